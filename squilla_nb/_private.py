@@ -1,0 +1,170 @@
+"""Every use of another project's private API. Each is detected at run time and has a test.
+
+Nothing here imports IPython: a shell is reached only if the process already has one.
+"""
+
+import asyncio
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+# asyncio and nest-asyncio
+
+
+@contextlib.contextmanager
+def _outside_task() -> Iterator[None]:
+    loop = asyncio._get_running_loop()
+    task = asyncio.current_task(loop) if loop else None
+    if loop is None or task is None or not hasattr(asyncio, "_leave_task"):
+        yield
+        return
+    asyncio._leave_task(loop, task)
+    try:
+        yield
+    finally:
+        asyncio._enter_task(loop, task)
+
+
+@contextlib.contextmanager
+def parked_loop() -> Iterator[None]:
+    """Hide this thread's running loop, so that the code inside may run a loop of its own."""
+    loop = asyncio._get_running_loop()
+    if loop is None:
+        yield
+        return
+    with _outside_task():
+        asyncio._set_running_loop(None)
+        asyncio.set_event_loop(reentrant_loop())
+        try:
+            yield
+        finally:
+            asyncio.set_event_loop(loop)
+            asyncio._set_running_loop(loop)
+
+
+@functools.cache
+def reentrant_loop() -> asyncio.AbstractEventLoop:
+    """The loop for the agent's own async code, which may call run_until_complete() from inside it.
+
+    nest-asyncio patches a loop's class, so it is given a class that nothing else uses.
+    """
+    import nest_asyncio
+
+    class Patched(asyncio.SelectorEventLoop):
+        pass
+
+    class Reentrant(Patched):
+        def run_until_complete(self, future: Any) -> Any:
+            with _outside_task():  # Python 3.14 hangs if the outer task stays current
+                return super().run_until_complete(future)
+
+    loop = Patched()
+    with contextlib.suppress(AttributeError):  # unpatched, it still serves all but nested runs
+        nest_asyncio._patch_loop(loop)
+    loop.__class__ = Reentrant
+    return loop
+
+
+def pin_native_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    """Keep a loop working on Python 3.14 after the user's nest_asyncio.apply() replaces asyncio.Task."""
+    native = getattr(sys.modules.get("_asyncio"), "Task", None)
+    if native is not None:
+        loop.set_task_factory(lambda loop, coroutine, **options: native(coroutine, loop=loop, **options))
+
+
+def frame_of(thread: threading.Thread) -> FrameType | None:
+    return sys._current_frames().get(thread.ident or 0)
+
+
+# IPython and ipykernel
+
+
+def ipython_shell() -> Any:
+    module = sys.modules.get("IPython")
+    return module.get_ipython() if module else None
+
+
+def in_cell_task() -> bool:
+    """Whether the running task is a cell's own, rather than one that a cell has started."""
+    task = asyncio.current_task()
+    return getattr(task and task.get_coro(), "__name__", "") == "run_cell_async"
+
+
+def kernel_will_await(shell: Any) -> bool:
+    """Whether the cell now being transformed comes straight from the kernel, which can await it.
+
+    Cells nested in %%time, %%capture or run_cell() are transformed from elsewhere, and cannot.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and (frame.f_code.co_name != "transform_cell" or frame.f_locals.get("self") is not shell):
+        frame = frame.f_back
+    caller = frame.f_back if frame else None
+    return (
+        caller is not None
+        and caller.f_code.co_name == "do_execute"
+        and shell.autoawait
+        and "asyncio" in str(shell.loop_runner).lower()
+        and asyncio._get_running_loop() is not None
+    )
+
+
+def someone_can_type() -> bool:
+    """Whether input() would reach a person. In a kernel, each cell's request says so."""
+    kernel = getattr(ipython_shell(), "kernel", None)
+    if kernel is not None:
+        return bool(getattr(kernel, "_allow_stdin", False))
+    try:
+        return bool(sys.stdin and sys.stdin.isatty())
+    except ValueError:  # closed
+        return False
+
+
+def comms_reach_awaiting_cells() -> bool:
+    """Whether this kernel delivers clicks while a cell awaits."""
+    return tuple(getattr(sys.modules.get("ipykernel"), "version_info", ())[:2]) >= (7, 4)
+
+
+def without_traceback(error: BaseException, text: str) -> None:
+    """Have IPython show this text for the error. Rendering a real traceback can take seconds."""
+    error._render_traceback_ = text.splitlines  # type: ignore[attr-defined]
+
+
+# ipywidgets
+
+
+def with_classes(kind: Any, classes: list[str], *args: Any, **traits: Any) -> Any:
+    """Make a widget that has these CSS classes. add_class() would cost a message for each."""
+    if "_dom_classes" in kind.class_trait_names():
+        return kind(*args, _dom_classes=classes, **traits)
+    widget = kind(*args, **traits)
+    for name in classes:
+        widget.add_class(name)
+    return widget
+
+
+def on_first_view(widget: Any, callback: Callable[[], object]) -> None:
+    """Call back once a front end has drawn the widget."""
+    if widget.has_trait("_view_count"):
+        widget._view_count = 0
+        widget.observe(lambda change: change.new and callback(), "_view_count")
+
+
+def on_early_message(widget: Any, callback: Callable[[dict[str, Any]], object]) -> bool:
+    """Pass the widget's messages to callback on arrival, even while code holds the kernel thread.
+
+    The callback runs on the kernel's shell-channel thread. Returns whether this kernel has the hook.
+    """
+    route = getattr(widget.comm, "_reply_subshell_for", None)
+    if route is None:
+        return False
+
+    def intercept(data: dict[str, Any] | None, default: object) -> object:
+        callback(data or {})
+        return route(data, default)
+
+    widget.comm._reply_subshell_for = intercept
+    return True

@@ -1,0 +1,159 @@
+"""Agent: puts a model, tools and the standard wrappers around the loop."""
+
+import time
+import weakref
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from typing import Any, Literal
+
+from . import providers
+from .core import request, steps
+from .core.approval import Approver, PendingCall, ask_function, deny_all
+from .core.config import AgentConfig
+from .core.control import CancelToken, scope_of
+from .core.conversation import Conversation
+from .core.errors import UsageError
+from .core.events import Event, Notice
+from .core.large_output import shortened
+from .core.messages import Message, Turn
+from .core.model import Model
+from .core.text import encodable
+from .core.tool import Tool, is_async, tool
+from .core.turn import Hook, Setup, TurnRun, log
+from .core.waiting import Waiter
+
+
+def standard_setup(
+    model: Model, system: str, tools: Sequence[Tool], config: AgentConfig, approver: Approver | None
+) -> Setup:
+    """The setup of one turn. Guardrails keep counts, so each turn needs its own."""
+    return Setup(
+        model,
+        system,
+        tools,
+        config,
+        approver,
+        request_wrappers=[request.never_empty, request.retried, request.images_if_seen, request.abandoned_calls_named],
+        call_wrappers=[shortened],
+        steps=[*steps.guardrails(config), steps.truncation, steps.iteration_limit, steps.steering],
+    )
+
+
+def as_tools(functions: Iterable[Callable[..., Any]]) -> list[Tool]:
+    tools: dict[str, Tool] = {}
+    for function in functions:
+        if isinstance(function, list | tuple):
+            raise UsageError("tools holds a list. Unpack it, as in tools=[mine, *tools.builtin()].")
+        declared = tool(function)
+        if tools.setdefault(declared.name, declared).function != declared.function:
+            raise UsageError(f'Two tools are named "{declared.name}". Rename one with tool(function, name="...").')
+    return list(tools.values())
+
+
+def _text(what: str, value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise UsageError(f"{what} must be some text, not {value!r:.60}.")
+    return encodable(value)
+
+
+class Agent:
+    """A model, its tools and one conversation. It runs one turn at a time.
+
+    Args:
+        model: "PROVIDER[:NAME]" or a model object. By default, the embedded model.
+        base_url: The server's address, up to its API version, such as "http://localhost:8080/v1".
+        api_key: The server's key, if it wants one.
+        system: The system prompt.
+        tools: Functions, with or without @tool.
+        approve: Who answers for calls that need approval: "none", "all", or a function of the call.
+        config: The turn's limits.
+        hooks: Functions that get every event, in order.
+    """
+
+    def __init__(
+        self,
+        model: str | Model | None = None,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        system: str | None = None,
+        tools: Iterable[Callable[..., Any]] = (),
+        approve: Literal["all", "none"] | Callable[[PendingCall], object] = "none",
+        config: AgentConfig | None = None,
+        hooks: Iterable[Hook] = (),
+    ) -> None:
+        self._model = providers.resolve(model, base_url=base_url, api_key=api_key)
+        self._system = encodable(system or "")
+        if callable(tools):
+            raise UsageError("tools must be a list, as in tools=[function].")
+        self._tools = as_tools(tools)
+        self._config = config or AgentConfig()
+        if not isinstance(self._config, AgentConfig):
+            raise UsageError("config must be an AgentConfig, as in config=AgentConfig(max_iterations=10).")
+        self._hooks = [] if callable(hooks) else list(hooks)
+        if callable(hooks) or not all(callable(hook) and not is_async(hook) for hook in self._hooks):
+            raise UsageError("hooks must be a list of plain functions. To await on events, iterate run_turn().")
+        self._approver: Approver | None = None
+        if callable(approve):
+            self._approver = ask_function(approve)
+        elif approve == "none":
+            self._approver = deny_all('To allow it, give the Agent approve="all" or a function.')
+        elif approve != "all":
+            raise UsageError(f'approve must be "all", "none" or a function, not {approve!r}.')
+        self._conversation = Conversation()
+
+    @property
+    def history(self) -> tuple[Message, ...]:
+        """The messages of the turns that have ended."""
+        return self._conversation.messages
+
+    def run_turn(
+        self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """Run a turn and yield its events. Closing or dropping the iterator stops the turn."""
+        run = self._prepare(prompt, cancel, deadline)
+        events = Waiter(run).events()
+        # After a `break`, asyncio closes the iterator only later; the stop must not wait for that.
+        weakref.finalize(events, run.interrupt).atexit = False
+        return events
+
+    async def run(self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None) -> Turn:
+        """Run a turn to its end. `deadline` is in seconds from its start."""
+        return await Waiter(self._prepare(prompt, cancel, deadline)).wait()
+
+    def run_sync(self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None) -> Turn:
+        """Run a turn and block until its end. It works inside a running loop too."""
+        return Waiter(self._prepare(prompt, cancel, deadline)).block()
+
+    def interrupt(self, reason: str | None = None) -> None:
+        """Stop the running turn, from any thread. Does nothing when none runs."""
+        self._conversation.interrupt(reason)
+
+    def steer(self, text: str) -> None:
+        """Add a user message after the current calls' results, from any thread. Between turns, it joins the next."""
+        self._conversation.steering.append(_text("What you steer with", text))
+
+    def _prepare(self, prompt: str, cancel: CancelToken | None, deadline: float | None) -> TurnRun:
+        if cancel is not None and not isinstance(cancel, CancelToken):
+            raise UsageError(f"cancel must be a CancelToken, not {type(cancel).__name__}.")
+        if deadline is not None and (not isinstance(deadline, int | float) or deadline != deadline):
+            raise UsageError(f"deadline must be a number of seconds, not {deadline!r}.")
+        return TurnRun(
+            self._conversation,
+            standard_setup(self._model, self._system, self._tools, self._config, self._approver),
+            Message("user", _text("The prompt", prompt)),
+            hooks=[_NoticeLog(), *self._hooks],
+            cancel=scope_of(cancel) if cancel else None,
+            deadline=deadline,
+        )
+
+
+class _NoticeLog:
+    """Without a timeline, notices such as a download's size go to the log, which shows them by default."""
+
+    def __init__(self) -> None:
+        self._next_progress = 0.0
+
+    def __call__(self, event: Event) -> None:
+        if type(event) is Notice and (event.progress is None or time.monotonic() >= self._next_progress):
+            self._next_progress = time.monotonic() + 5
+            log.warning("%s", event.text)

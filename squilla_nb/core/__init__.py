@@ -1,0 +1,1 @@
+"""The agent loop and all that it needs, in plain asyncio."""

@@ -1,0 +1,172 @@
+"""One call, from the model's request to its result: validate, approve, run."""
+
+import contextvars
+import dataclasses
+import functools
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+from . import events
+from .activity import repeating
+from .context import CallContext, enter_call
+from .control import Scope, Stop, Stopped
+from .errors import ToolError, suggest
+from .images import caption, pictures_in
+from .messages import Call, CallRequest, CallStatus, Result
+from .output import Output
+from .places.job import Job
+from .places.kernel import kernel_thread
+from .places.thread import off_loop
+from .results import describe, invoke, invoke_async
+from .text import encodable, one_line, paragraphs
+from .tool import Tool
+
+if TYPE_CHECKING:
+    from .turn import TurnRun
+
+CallWrapper = Callable[["CallRun", Callable[[], Awaitable[Result]]], Awaitable[Result]]
+
+
+class Refused(Exception):
+    """Ends a call that has not started."""
+
+    def __init__(self, status: CallStatus, text: str) -> None:
+        super().__init__(text)
+        self.result = Result(text, status)
+
+
+class CallRun:
+    """A call in progress."""
+
+    def __init__(self, turn: "TurnRun", request: CallRequest) -> None:
+        self.turn = turn
+        self.request = request
+        self.scope = Scope(turn.scope)
+        self.tool: Tool | None = None
+        self.values: dict[str, Any] = {}
+        self.key: Hashable | None = None
+        self.started: float | None = None
+        self.record: Call | None = None
+
+    def emit(self, event: events.Event) -> None:
+        self.turn.emit(event, self.request.id)
+
+    def announce_wait(self, reason: str) -> None:
+        self.emit(events.ToolWaiting(self.request.name, reason))
+
+    def validate(self, tools: dict[str, Tool]) -> Tool:
+        name = self.request.name
+        if (tool := tools.get(name)) is None:
+            choices = f"The tools are: {', '.join(tools)}." if tools else "You have no tools; answer in words."
+            raise ToolError(f'There is no tool "{one_line(name, 80)}".{suggest(name, tools)} {choices}')
+        if self.request.fault:
+            raise ToolError(f"{self.request.fault} Call it again as {tool.signature.usage()}, with one JSON object.")
+        self.values = tool.signature.validate(self.request.arguments)
+        self.tool, self.key = tool, tool.key_of(self.values)
+        return tool
+
+    @property
+    def needs_approval(self) -> bool:
+        assert self.tool is not None
+        return self.turn.setup.approver is not None and self.tool.policy.needs_approval(self.values)
+
+    async def approve(self) -> None:
+        approver = self.turn.setup.approver
+        assert approver is not None
+        self.announce_wait("waits for approval")
+        with self.turn.activity.held():
+            if denial := await approver(self):
+                raise Refused("denied", denial)
+
+    async def run(self) -> None:
+        self.scope.check()
+        self.started = time.monotonic()
+        self.emit(events.ToolStarted(self.request.name, self.request.arguments, time=self.started))
+        step: Callable[[], Awaitable[Result]] = self._execute
+        for wrapper in reversed(self.turn.setup.call_wrappers):
+            step = functools.partial(wrapper, self, step)
+        self.end(await step())
+
+    def fail(self, error: BaseException) -> None:
+        """End the call for something that happened outside its tool."""
+        if isinstance(error, Refused):
+            self.end(error.result)
+        elif not isinstance(error, Stopped):
+            self.end(Result(describe(error), "error"))
+        elif self.started is None:
+            self.end(Result(f"Not run: skipped due to user interrupt ({error.stop.message.rstrip('.')}).", "skipped"))
+        else:
+            self.end(Result(error.stop.message, error.stop.status))
+
+    def end(self, result: Result) -> None:
+        request, now, text = self.request, time.monotonic(), encodable(result.text)
+        ended = None if self.started is None else now
+        self.scope.close()
+        self.record = Call(
+            request.id, request.name, request.arguments, result.status, text, self.started, ended, result.images
+        )
+        if self.started is None:
+            self.emit(events.ToolNotRun(request.name, result.status, text))
+        else:
+            self.emit(events.ToolFinished(request.name, result.status, text, result.printed, result.displays, time=now))
+
+    async def _execute(self) -> Result:
+        tool, turn, started = self.tool, self.turn, self.started
+        assert tool is not None and started is not None
+        output = Output(swallows=turn.setup.shows_output)
+        context = contextvars.copy_context()
+        context.run(enter_call, CallContext(self.request.id, self.scope, output))
+        runner, awaits = turn.places.choose(tool)
+        bound = tool.signature.bind(tool.function, self.values)
+        work = functools.partial(invoke_async, bound) if awaits else functools.partial(invoke, bound)
+        job = Job(turn.setup.on_kernel(work) if runner == kernel_thread.run else work, self.scope, context)
+        interval, timeout = turn.setup.config.heartbeat_interval, tool.policy.timeout
+
+        def beat() -> float:
+            now = time.monotonic()
+            self.emit(events.ToolHeartbeat(tool.name, now - started, now - output.written_at, output.latest()))
+            return interval
+
+        def time_out() -> None:
+            self.scope.stop(Stop(f"Timed out after {timeout:g} s.", status="timed_out"))
+
+        with turn.activity.held(), repeating(interval, beat), repeating(timeout or float("inf"), time_out):
+            await runner(job)
+        ended = job.done.is_set
+        output.closed = ended  # an abandoned call's later prints must not land in another cell
+        if not ended:
+            turn.conversation.abandoned[job] = f"{tool.name} (call {self.request.id})"
+        return await _with_displays(self._result(job, ended, output.text()), output)
+
+    def _result(self, job: Job, ended: bool, printed: str) -> Result:
+        value: Result | None = job.value if ended else None
+        so_far = printed.strip() and f"It had printed:\n{printed}"
+        if not ended:
+            reason = self.scope.reason.message if self.scope.reason else ""
+            return Result(paragraphs(f"{reason} The call did not stop, and may still be running.", so_far), "abandoned")
+        if job.stop is not None:
+            returned = value.text and f"It returned as it stopped:\n{value.text}" if value else ""
+            headline = f"{job.stop.message} The call was stopped, and what it had done so far stands."
+            return Result(paragraphs(headline, so_far, returned), job.stop.status)
+        if value is None:
+            assert job.error is not None
+            return Result(paragraphs(describe(job.error), so_far), "error")
+        assert self.tool is not None
+        if value.text and not self.tool.policy.prints_its_result:
+            return dataclasses.replace(value, printed=printed)
+        parts = (printed, value.text) if value.status == "ok" else (value.text, printed)  # a failure comes first
+        return dataclasses.replace(value, text=paragraphs(*parts))
+
+
+async def _with_displays(result: Result, output: Output) -> Result:
+    displays = output.displays()
+    if not displays:
+        return result if result.text else dataclasses.replace(result, text="(no output)")
+    images = await off_loop(lambda: pictures_in(displays), Scope())  # a stopped call keeps its plots
+    notes = [f"[Shown to the user: {caption(display)}]" for display in displays]
+    if output.displays_dropped:
+        notes.insert(0, f"[{output.displays_dropped:,} earlier displays were not kept.]")
+    return dataclasses.replace(
+        result, text=paragraphs(result.text, *notes), images=result.images + images, displays=displays
+    )

@@ -1,0 +1,47 @@
+"""The limits of a turn."""
+
+from dataclasses import dataclass
+
+from .errors import UsageError
+
+Thresholds = tuple[int, int] | None
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise UsageError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+def check_seconds(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
+        raise UsageError(f"{name} must be a number of seconds above 0, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentConfig:
+    """The limits of a turn. Each guardrail is (warn at, end at) in rounds in a row, or None for off."""
+
+    max_iterations: int = 50
+    max_safe_tool_concurrency: int = 6
+    heartbeat_interval: float = 1.0
+    inactivity_timeout: float | None = 1800
+    max_retries: int = 3
+    identical_failure_guardrail: Thresholds = (2, 5)
+    tool_failure_guardrail: Thresholds = (3, 8)
+    repeated_read_guardrail: Thresholds = (2, 5)
+
+    def __post_init__(self) -> None:
+        check_count("max_iterations", self.max_iterations)
+        check_count("max_safe_tool_concurrency", self.max_safe_tool_concurrency)
+        check_count("max_retries", self.max_retries, least=0)
+        check_seconds("heartbeat_interval", self.heartbeat_interval)
+        if self.inactivity_timeout is not None:
+            check_seconds("inactivity_timeout", self.inactivity_timeout)
+        for name in ("identical_failure_guardrail", "tool_failure_guardrail", "repeated_read_guardrail"):
+            match getattr(self, name):
+                case None:
+                    pass
+                case (int(warn), int(end)) if 1 <= warn <= end:
+                    pass
+                case other:
+                    raise UsageError(f"{name} must be (warn at, end at), such as (2, 5), or None; not {other!r}.")

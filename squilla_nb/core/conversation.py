@@ -1,0 +1,53 @@
+"""What lasts from one turn to the next."""
+
+import threading
+from collections import deque
+from typing import TYPE_CHECKING
+
+from .errors import UsageError
+from .large_output import Archive
+from .messages import Message, Turn
+from .places.job import Job
+
+if TYPE_CHECKING:
+    from .turn import TurnRun
+
+
+class Conversation:
+    """A list of immutable turns, and the one that is running."""
+
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        self.steering: deque[str] = deque()
+        self.archive = Archive()
+        self.abandoned: dict[Job, str] = {}
+        self.running: TurnRun | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        return tuple(message for turn in self.turns for message in turn.messages)
+
+    def claim(self, run: "TurnRun") -> "TurnRun | None":
+        """Make this the running turn. Returns a stopped one that is still ending, which must be waited for."""
+        with self._lock:
+            earlier = self.running
+            if earlier is not None and not earlier.scope.is_set:
+                raise UsageError("This agent is already running a turn. Wait for it, or make a second Agent.")
+            self.running = run
+            return earlier
+
+    def release(self, run: "TurnRun", still_ending: "TurnRun | None") -> None:
+        with self._lock:
+            if self.running is run:
+                self.running = still_ending
+
+    def interrupt(self, reason: str | None = None) -> None:
+        if run := self.running:
+            run.interrupt(reason)
+
+    def still_running(self) -> list[str]:
+        """The abandoned calls that have not ended yet."""
+        for job in [job for job in self.abandoned if job.done.is_set]:
+            self.abandoned.pop(job, None)
+        return list(self.abandoned.values())

@@ -1,0 +1,74 @@
+"""Keeps long results out of the model's window, and lets it read the rest."""
+
+import dataclasses
+import functools
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from .errors import ToolError
+from .messages import Result
+from .text import clip
+from .tool import Policy, Tool
+
+if TYPE_CHECKING:
+    from .call import CallRun
+
+MAX_RESULT = 30_000  # characters
+MAX_ARCHIVE = 20_000_000  # characters in all; the oldest results go first
+_KEPT = MAX_RESULT - 400  # leaves room for the note
+
+
+class Archive:
+    """The whole text of the results that were cut."""
+
+    def __init__(self) -> None:
+        self._texts: dict[int, str] = {}
+        self._count = 0
+
+    @property
+    def tools(self) -> list[Tool]:
+        """The reader is offered only once there is something to read."""
+        return [self._reader] if self._count else []
+
+    @functools.cached_property
+    def _reader(self) -> Tool:
+        return Tool(self.read_output, "read_output", Policy("safe", run_in="loop", only_reads=True))
+
+    def shorten(self, text: str) -> str:
+        if len(text) <= MAX_RESULT:
+            return text
+        self._count += 1
+        self._texts[self._count] = clip(text, MAX_ARCHIVE - 100)
+        while sum(map(len, self._texts.values())) > MAX_ARCHIVE:
+            del self._texts[next(iter(self._texts))]
+        return clip(text, _KEPT, f"; read on with read_output(id={self._count}, offset={_KEPT // 2})")
+
+    async def read_output(self, id: int, offset: int = 0, find: str = "") -> str:
+        """Read more of a result that was cut.
+
+        Args:
+            id: From the note in that result.
+            offset: The character to start at.
+            find: Start instead just before the next place that has this text.
+        """
+        if (text := self._texts.get(id)) is None:
+            raise ToolError(f"No output {id} is kept. Make the call again, and have it print less.")
+        start = max(0, offset if offset >= 0 else len(text) + offset)
+        if find:
+            if (found := text.find(find, start)) < 0:
+                raise ToolError(f"That text is not in output {id} after character {start:,}.")
+            start = max(start, found - 200)
+        if start >= len(text):
+            raise ToolError(f"Output {id} has only {len(text):,} characters.")
+        end = min(start + _KEPT, len(text))
+        rest = f"read on with offset={end}" if end < len(text) else "that is the end"
+        return f"{text[start:end]}\n[characters {start:,} to {end:,} of {len(text):,}; {rest}]"
+
+
+async def shortened(call: "CallRun", run: Callable[[], Awaitable[Result]]) -> Result:
+    """A wrapper around one call."""
+    result = await run()
+    if len(result.text) <= MAX_RESULT and len(result.printed) <= MAX_RESULT:
+        return result
+    text = call.turn.conversation.archive.shorten(result.text)
+    return dataclasses.replace(result, text=text, printed=clip(result.printed, _KEPT))

@@ -1,0 +1,120 @@
+"""The immutable values of a conversation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Role = Literal["user", "assistant", "tool"]
+CallStatus = Literal["ok", "error", "denied", "skipped", "cancelled", "timed_out", "abandoned"]
+TurnStatus = Literal["ok", "cut_short", "cancelled", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens as the server counted them."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """A picture for the model, and the words that stand in for it where the model can't see."""
+
+    media_type: str
+    base64: str = field(repr=False)
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class Display:
+    """A MIME bundle for the screen."""
+
+    data: Mapping[str, Any] = field(repr=False)
+    metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class CallRequest:
+    """A call as the model made it. `fault` says why its arguments could not be read."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    fault: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """Data that a provider wants back unchanged, such as signed reasoning.
+
+    It is valid only for the model that wrote it. With a `prefix`, which is a hash of the system prompt, tools and
+    messages before it, it is valid only after the same ones.
+    """
+
+    origin: str
+    prefix: int | None
+    data: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One entry of the history."""
+
+    role: Role
+    text: str
+    calls: tuple[CallRequest, ...] = ()
+    call_id: str | None = None
+    images: tuple[Image, ...] = ()
+    opaque: Opaque | None = field(default=None, repr=False)
+    prompt: str | None = field(default=None, repr=False)  # what the user typed, where `text` adds to it
+    # A provider keeps its encoding here, so that a step costs the same however long the history is.
+    encoded: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a call gave: text and images for the model; prints and displays for the screen."""
+
+    text: str
+    status: CallStatus = "ok"
+    images: tuple[Image, ...] = ()
+    printed: str = ""
+    displays: tuple[Display, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A call that has ended. The times are time.monotonic()'s, and None if it never ran."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    status: CallStatus
+    result: str
+    started: float | None = None
+    ended: float | None = None
+    images: tuple[Image, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One prompt and all that followed from it. `reason` says why a status is not "ok"."""
+
+    id: str
+    prompt: str
+    text: str
+    status: TurnStatus
+    reason: str | None
+    usage: Usage
+    model: str
+    calls: tuple[Call, ...] = field(repr=False)
+    messages: tuple[Message, ...] = field(repr=False)
+
+    @property
+    def value(self) -> Any:
+        """The answer as a Python value."""
+        return self.text

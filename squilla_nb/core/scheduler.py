@@ -1,0 +1,128 @@
+"""Runs the calls of one reply: side by side where they allow it, and with results in call order."""
+
+import asyncio
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from . import events
+from .call import CallRun, Refused
+from .control import Latch, Stopped, first, interruption
+from .messages import Call, CallRequest
+from .slots import Slots
+from .tool import Tool
+
+if TYPE_CHECKING:
+    from .turn import TurnRun
+
+
+@dataclass
+class _Stage:
+    """Calls that may overlap, or one that runs alone. A stage opens when the one before has ended."""
+
+    alone: bool
+    opened: Latch = field(default_factory=Latch)
+    tasks: list[asyncio.Task[None]] = field(default_factory=list)
+
+
+class Batch:
+    def __init__(self, turn: "TurnRun", requests: Sequence[CallRequest], tools: Sequence[Tool]) -> None:
+        self._turn = turn
+        self._calls = [CallRun(turn, request) for request in requests]
+        self._tools = {tool.name: tool for tool in tools}
+        self._reported = 0
+        self._everyone = Slots(turn.setup.config.max_safe_tool_concurrency)
+        self._asking = Slots(1)
+        self._keys: defaultdict[Hashable, Slots] = defaultdict(lambda: Slots(1))
+        self._abandoned: list[CallRun] = []
+        limits: dict[str, int] = {}
+        for policy in (tool.policy for tool in tools):
+            if policy.group and policy.limit:
+                limits[policy.group] = min(policy.limit, limits.get(policy.group, policy.limit))
+        self._groups = {group: Slots(limit) for group, limit in limits.items()}
+
+    async def run(self, refusal: str | None = None) -> list[Call]:
+        """Give every call its result. With a refusal, all are skipped for that reason."""
+        self._turn.in_flight = {call.request.id: call.scope for call in self._calls}
+        for call in self._calls:
+            call.emit(events.ToolRequested(call.request.name, call.request.arguments))
+        stages = self._plan(refusal)
+        self._report()
+        for stage in stages:
+            stage.opened.set()
+            while not all(task.done() for task in stage.tasks):
+                try:
+                    await asyncio.wait(stage.tasks)
+                except asyncio.CancelledError:  # the loop is closing; each call still gets its result
+                    self._turn.scope.stop(interruption())
+        for call in self._calls:
+            if call.record is None:  # its task was cancelled before its first step
+                call.fail(Stopped(interruption()))
+        self._report()
+        self._turn.in_flight = {}
+        return [call.record for call in self._calls if call.record]
+
+    def _plan(self, refusal: str | None) -> list[_Stage]:
+        stages: list[_Stage] = []
+        for call in self._calls:
+            try:
+                self._turn.scope.check()
+                if refusal:
+                    raise Refused("skipped", refusal)
+                tool = call.validate(self._tools)
+            except (Exception, Stopped) as error:
+                call.fail(error)
+                continue
+            alone = tool.concurrency == "mutex" or (tool.concurrency == "keyed" and call.key is None)
+            if alone or not stages or stages[-1].alone:
+                stages.append(_Stage(alone))
+            stages[-1].tasks.append(asyncio.create_task(self._see_through(call, stages[-1])))
+        return stages
+
+    async def _see_through(self, call: CallRun, stage: _Stage) -> None:
+        with contextlib.ExitStack() as held:
+            try:
+                await self._admit(call, stage, held)
+                await call.run()
+            except asyncio.CancelledError:
+                self._turn.scope.stop(interruption())
+                call.fail(Stopped(interruption()))
+            except (Exception, Stopped) as error:
+                call.fail(error)
+            if call.record and call.record.status == "abandoned":
+                self._abandoned.append(call)
+        self._report()
+
+    async def _admit(self, call: CallRun, stage: _Stage, held: contextlib.ExitStack) -> None:
+        """Wait for the call's turn. The global slot comes last, so that a waiting call holds none."""
+
+        async def take(slots: Slots, reason: str, until: contextlib.ExitStack = held) -> None:
+            await slots.acquire(call.scope, functools.partial(call.announce_wait, reason))
+            until.callback(slots.release)
+
+        assert call.tool is not None
+        if not stage.opened.is_set:
+            call.announce_wait("waits to run alone" if stage.alone else "waits for an earlier call")
+            await first(stage.opened, call.scope)
+        call.scope.check()
+        if call.key is not None:
+            await take(self._keys[call.key], "waits for its key")
+        for other in self._abandoned:
+            if stage.alone or (call.key is not None and call.key == other.key):
+                name = other.request.name
+                raise Refused("skipped", f"Not run: the earlier call of {name} was abandoned and may still be running.")
+        if call.needs_approval:
+            with contextlib.ExitStack() as asking:
+                await take(self._asking, "waits for approval", asking)
+                await call.approve()
+        if group := call.tool.policy.group:
+            await take(self._groups[group], f"waits for {group}")
+        await take(self._everyone, "waits for a free slot")
+
+    def _report(self) -> None:
+        while self._reported < len(self._calls) and (record := self._calls[self._reported].record):
+            self._calls[self._reported].emit(events.ToolResult(record.name, record.status, record.result))
+            self._reported += 1

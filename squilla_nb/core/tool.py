@@ -1,0 +1,216 @@
+"""A tool: a function with the policy that it runs under."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from .config import check_count, check_seconds
+from .errors import UsageError, suggest
+from .schema import Signature
+
+Concurrency = Literal["safe", "keyed", "mutex"]
+Place = Literal["thread", "kernel", "process"]
+Arguments = dict[str, Any]
+
+_PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Preview:
+    """All that a person must see to approve a call. `language` names a Pygments lexer."""
+
+    text: str
+    language: str = "text"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How a tool's calls are ordered, approved and run."""
+
+    concurrency: Concurrency = "mutex"
+    group: str | None = None
+    limit: int | None = None
+    key: Callable[[Arguments], object] | None = None
+    timeout: float | None = None
+    run_in: Place | Literal["loop"] | None = None  # "loop" keeps a built-in coroutine on the turn's own loop
+    needs_approval: Callable[[Arguments], bool] = lambda _: False
+    preview: Callable[[Arguments], Preview] | None = None  # runs on a thread, and may raise ToolError
+    only_reads: bool = False
+    prints_its_result: bool = False  # the model gets what it printed, as well as what it returned
+    finishes_anyway: bool = False  # a stop waits for it: it is short, and worse when left half done
+
+
+def always(_: Arguments) -> bool:
+    return True
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """A function that a model may call. It can still be called directly."""
+
+    function: Callable[..., Any] = field(repr=False)
+    name: str
+    policy: Policy = field(default=Policy(), repr=False)
+    described_as: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        vars(self).update(__wrapped__=self.function, __name__=self.name, __doc__=self.function.__doc__)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        """Bind a decorated method to its object."""
+        if instance is None or not inspect.isfunction(self.function):
+            return self
+        return Tool(self.function.__get__(instance, owner), self.name, self.policy, self.described_as)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tool, (self.function, self.name)  # in another process it is only ever called
+
+    @property
+    def concurrency(self) -> Concurrency:
+        return self.policy.concurrency
+
+    @property
+    def description(self) -> str:
+        return self.described_as or self.signature.description
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return self.signature.schema
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return Signature(self.name, self.function)
+
+    @functools.cached_property
+    def is_async(self) -> bool:
+        return is_async(self.function)
+
+    def key_of(self, arguments: Arguments) -> Hashable | None:
+        """The call's key. None, for any reason, makes a keyed call run alone."""
+        try:
+            key = self.policy.key(arguments) if self.policy.key else None
+        except Exception:
+            return None
+        try:
+            hash(key)
+        except TypeError:
+            return repr(sorted(key.items(), key=repr) if isinstance(key, dict) else key)
+        return key
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+class Options(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    concurrency: Concurrency | None
+    group: str | None
+    limit: int | None
+    key: str | Callable[..., object] | None
+    timeout: float | None
+    approve: bool
+    run_in: Place | None
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Unpack[Options]) -> Tool: ...
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None, /, **options: Unpack[Options]
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Declare a function as a tool. Its schema comes from its signature and docstring.
+
+    Args:
+        name: What the model calls it. By default, the function's name.
+        description: What the model is told about it. By default, the docstring.
+        concurrency: "safe" runs beside other calls. "mutex", the default, runs alone.
+        group: Names the tools that share one `limit`.
+        limit: How many of the group's calls may be in flight.
+        key: An argument's name, or a function of the arguments. Calls with equal keys keep their order.
+        timeout: Seconds after which a call is stopped.
+        approve: Whether each call needs approval.
+        run_in: "thread", "kernel" or "process".
+    """
+    for option in options.keys() - Options.__annotations__.keys():
+        raise UsageError(f'tool() has no option "{option}".{suggest(option, Options.__annotations__)}')
+    if function is None:
+        return lambda function: tool(function, **options)
+    if isinstance(function, Tool):
+        if not options:
+            return function
+        raise UsageError(f"{function.name} is a tool already. Give the options where it is declared.")
+    if not callable(function):
+        raise UsageError(f"A tool must be a function, not {type(function).__name__}.")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise UsageError(f"{function.__name__} is a generator. A tool must return its result; it may print progress.")
+
+    name = options.get("name") or getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    if not _PORTABLE_NAME.fullmatch(name):
+        raise UsageError(
+            f'Models can\'t call a tool named "{name}". Give it up to 64 ASCII letters, digits, "_" and "-", '
+            'with tool(function, name="...").'
+        )
+    signature = Signature(name, function)
+    declared = Tool(function, name, _policy(options, signature), options.get("description"))
+    vars(declared)["signature"] = signature
+    return declared
+
+
+def _policy(options: Options, signature: Signature) -> Policy:
+    key, group, limit = options.get("key"), options.get("group"), options.get("limit")
+    concurrency = options.get("concurrency") or ("mutex" if key is None else "keyed")
+    if concurrency not in ("safe", "keyed", "mutex"):
+        raise UsageError(f'concurrency must be "safe" or "mutex", not {concurrency!r}.')
+    if key is not None and concurrency == "mutex":
+        raise UsageError('A tool with a key runs beside others. Drop either key or concurrency="mutex".')
+    if key is None and concurrency == "keyed":
+        raise UsageError('A keyed tool needs a key, such as key="path".')
+    if (group is None) != (limit is None):
+        raise UsageError('group and limit go together, as in group="db", limit=4.')
+    if limit is not None:
+        check_count("limit", limit)
+        if concurrency == "mutex":
+            raise UsageError('A mutex tool runs alone, so a limit means nothing. Add concurrency="safe".')
+    if (timeout := options.get("timeout")) is not None:
+        check_seconds("timeout", timeout)
+    if (run_in := options.get("run_in")) not in (None, "thread", "kernel", "process"):
+        raise UsageError(f'run_in must be "thread", "kernel" or "process", not {run_in!r}.')
+    if not isinstance(approve := options.get("approve", False), bool):
+        raise UsageError(f"approve must be True or False, not {approve!r}. The Agent's approve= says who answers.")
+    return Policy(
+        concurrency=concurrency if key is None else "keyed",
+        group=group,
+        limit=limit,
+        key=None if key is None else _key_reader(key, signature),
+        timeout=timeout,
+        run_in=run_in,
+        needs_approval=lambda _: approve,
+        only_reads=concurrency == "safe" and key is None,
+    )
+
+
+def _key_reader(key: str | Callable[..., object], signature: Signature) -> Callable[[Arguments], object]:
+    if isinstance(key, str):
+        if key not in signature.names and not signature.open_ended:
+            raise UsageError(f'key="{key}" is not an argument of {signature.usage()}.{suggest(key, signature.names)}')
+        return lambda arguments: arguments.get(key)
+    if not callable(key):
+        raise UsageError(f"key must be an argument's name or a function, not {key!r}.")
+    try:
+        wanted = inspect.signature(key).parameters
+    except (TypeError, ValueError):
+        return key
+    if any(item.kind is item.VAR_KEYWORD for item in wanted.values()) and "args" not in wanted:
+        return lambda arguments: key(**arguments)
+    if wanted.keys() <= set(signature.names):
+        return lambda arguments: key(**{name: arguments[name] for name in wanted if name in arguments})
+    return key

@@ -1,0 +1,177 @@
+"""Starts a turn and waits for it: by blocking, by awaiting, or by iterating its events.
+
+In a cell, the turn runs on a loop of our own, while the cell serves the jobs that need the kernel thread.
+"""
+
+import asyncio
+import contextlib
+import functools
+import os
+import queue
+import sys
+import threading
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterator
+
+from .. import _private
+from .activity import repeating
+from .control import call_in, first
+from .errors import Cancelled, TurnInterrupted, UsageError
+from .events import Event
+from .messages import Turn
+from .places import Places
+from .places.kernel import holder, kernel_thread, on_kernel_thread
+from .turn import TurnRun
+
+_THREAD_NAME = "squilla-loop"
+_LOOK_FOR_SIGNALS = 0.1  # seconds; a signal that lands on another thread doesn't wake this one
+_loop_lock = threading.Lock()
+_tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
+
+
+@functools.cache
+def _own_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    _private.pin_native_tasks(loop)
+    threading.Thread(target=_run_forever, args=[loop], name=_THREAD_NAME, daemon=True).start()
+    return loop
+
+
+def _run_forever(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # from a task that a tool started
+            loop.run_forever()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_own_loop.cache_clear)
+
+
+def refuse_nested_turn() -> None:
+    if on_kernel_thread() and holder(sys._getframe()):
+        raise UsageError(
+            "A turn can't start from code that another turn is running on the kernel thread. "
+            'If this is your tool, declare it with run_in="thread".'
+        )
+
+
+class Waiter:
+    def __init__(self, run: TurnRun) -> None:
+        self._run = run
+        self._interrupts = 0
+        self._wake: Callable[[], object] = lambda: None
+
+    def block(self) -> Turn:
+        if threading.current_thread().name == _THREAD_NAME:
+            raise UsageError("run_sync() would block the loop that runs it. Use `await agent.run(...)` here.")
+        bell: queue.SimpleQueue[None] = queue.SimpleQueue()  # a signal handler may ring it
+        self._wake = lambda: bell.put(None)
+        main = on_kernel_thread()
+        places = Places(serves_kernel=main, in_cell=main and _private.ipython_shell() is not None)
+        with self._started(places, on_own_loop=True, listens=main):
+            while not self._over:
+                if not self._serve():
+                    with contextlib.suppress(queue.Empty):
+                        bell.get(timeout=_LOOK_FOR_SIGNALS)
+        return self._outcome()
+
+    async def wait(self) -> Turn:
+        async for _ in self.events(wanted=False):
+            pass
+        return self._outcome()
+
+    async def events(self, *, wanted: bool = True) -> AsyncGenerator[Event, None]:
+        """Yield every event, then raise the turn's error."""
+        run, loop, bell = self._run, asyncio.get_running_loop(), asyncio.Event()
+        in_cell = on_kernel_thread() and _private.in_cell_task()
+        moves = in_cell or (on_kernel_thread() and any(tool.policy.run_in == "kernel" for tool in run.setup.tools))
+        self._wake = lambda: call_in(loop, bell.set)
+        backlog: deque[Event] = deque()
+        ring = self._wake if moves else bell.set
+
+        def deliver(event: Event) -> None:
+            backlog.append(event)
+            if len(backlog) == 1:
+                ring()
+
+        if wanted:
+            run.hooks.append(deliver)
+        with self._started(Places(moves, in_cell, loop if moves else None), on_own_loop=moves, listens=in_cell):
+            try:
+                while True:
+                    bell.clear()
+                    over = self._over
+                    while backlog:
+                        yield backlog.popleft()
+                    if over:
+                        break
+                    if self._serve():
+                        await asyncio.sleep(0)  # lets clicks through between jobs
+                    else:
+                        with repeating(_LOOK_FOR_SIGNALS, lambda: _LOOK_FOR_SIGNALS):
+                            await bell.wait()
+            finally:
+                if not self._over:  # we were cancelled or closed; cancelled again, we leave at once
+                    run.interrupt()
+                    await first(run.done)
+        self._outcome()
+
+    def listening(self) -> contextlib.AbstractContextManager[None]:
+        """Take SIGINT as a request to stop this turn."""
+        return kernel_thread.listening(self._on_interrupt) if on_kernel_thread() else contextlib.nullcontext()
+
+    def raise_if_interrupted(self) -> None:
+        if self._interrupts:
+            error = TurnInterrupted("Interrupted.")
+            error.turn = self._run.result or self._run.snapshot(Cancelled("Interrupted."))
+            _private.without_traceback(error, "Interrupted.")
+            raise error
+
+    @contextlib.contextmanager
+    def _started(self, places: Places, *, on_own_loop: bool, listens: bool) -> Iterator[None]:
+        run = self._run
+        if on_own_loop:
+            refuse_nested_turn()
+        with contextlib.ExitStack() as stack:
+            if listens:
+                stack.enter_context(self.listening())
+            if places.serves_kernel:
+                kernel_thread.wakers.append(self._wake)
+                stack.callback(kernel_thread.wakers.remove, self._wake)
+            run.places = places
+            after = run.conversation.claim(run)
+            stack.callback(run.done.subscribe(self._wake))
+            stack.callback(run.interrupt)
+
+            def start() -> None:
+                task = asyncio.create_task(run.execute(after))
+                _tasks.add(task)
+                task.add_done_callback(_tasks.discard)
+                task.add_done_callback(lambda _: run.ensure_ended(after))
+
+            if on_own_loop:
+                with _loop_lock:
+                    call_in(_own_loop(), start)
+            else:
+                start()
+            yield
+
+    @property
+    def _over(self) -> bool:
+        return self._run.done.is_set or self._interrupts > 1
+
+    def _serve(self) -> bool:
+        return self._run.places.serves_kernel and kernel_thread.serve(self._on_interrupt)
+
+    def _on_interrupt(self) -> None:
+        self._interrupts += 1
+        self._run.interrupt()
+        self._wake()
+
+    def _outcome(self) -> Turn:
+        run = self._run
+        self.raise_if_interrupted()
+        if run.error is not None:
+            raise run.error
+        assert run.result is not None
+        return run.result

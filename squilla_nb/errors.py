@@ -1,0 +1,5 @@
+"""The errors that a turn can raise. Each carries what had been done as `.turn`."""
+
+from .core.errors import Cancelled, DeadlineExceeded, ModelError, SquillaError, Stalled, TurnInterrupted, UsageError
+
+__all__ = ["Cancelled", "DeadlineExceeded", "ModelError", "SquillaError", "Stalled", "TurnInterrupted", "UsageError"]

@@ -1,0 +1,41 @@
+"""The events that hooks and `Agent.run_turn` deliver. Later releases may add kinds."""
+
+from .core.events import (
+    Event,
+    ModelRequestStarted,
+    ModelResponseFinished,
+    Notice,
+    RetryScheduled,
+    Steered,
+    TextDelta,
+    TextWithdrawn,
+    ToolFinished,
+    ToolHeartbeat,
+    ToolNotRun,
+    ToolRequested,
+    ToolResult,
+    ToolStarted,
+    ToolWaiting,
+    TurnFinished,
+    TurnStarted,
+)
+
+__all__ = [
+    "Event",
+    "ModelRequestStarted",
+    "ModelResponseFinished",
+    "Notice",
+    "RetryScheduled",
+    "Steered",
+    "TextDelta",
+    "TextWithdrawn",
+    "ToolFinished",
+    "ToolHeartbeat",
+    "ToolNotRun",
+    "ToolRequested",
+    "ToolResult",
+    "ToolStarted",
+    "ToolWaiting",
+    "TurnFinished",
+    "TurnStarted",
+]

@@ -1,0 +1,81 @@
+"""Keeps what a tool displays, and what IPython would show on its behalf, with that tool's call."""
+
+import base64
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..core.context import diverted
+from ..core.errors import ToolError
+from ..core.messages import Display
+from ..core.output import Output
+from ..core.results import describe
+from ..core.text import encodable
+
+
+def as_display(data: dict[str, Any], metadata: dict[str, Any] | None) -> Display:
+    def storable(value: Any) -> Any:
+        if isinstance(value, bytes):
+            return base64.b64encode(value).decode("ascii")
+        return encodable(value) if isinstance(value, str) else value
+
+    return Display({kind: storable(value) for kind, value in data.items()}, dict(metadata or {}))
+
+
+def _take_display(output: Output, data: dict[str, Any], metadata: dict[str, Any] | None = None, **options: Any) -> bool:
+    display_id = (options.get("transient") or {}).get("display_id")
+    if options.get("update") and not output.has_display(display_id):
+        return False  # it updates an output of the user's
+    if data.keys() == {"text/plain"} and not display_id:
+        output.write(f"{data['text/plain']}\n")
+    else:
+        output.display(as_display(data, metadata), display_id)
+    return True
+
+
+def _take_clear(output: Output, *_: Any, **__: Any) -> bool:
+    output.clear_displays()
+    return True
+
+
+def _take_traceback(output: Output, exc_tuple: Any = None, *_: Any, **__: Any) -> bool:
+    if error := (exc_tuple[1] if exc_tuple else sys.exception()):
+        output.write(f"{describe(error)}\n")
+    return True
+
+
+def _take_help(output: Output, payload: dict[str, Any], *_: Any, **__: Any) -> bool:
+    if payload.get("source") != "page":
+        return False
+    output.write(f"{payload['data'].get('text/plain', '')}\n")
+    return True
+
+
+def _refuse_exit(_: Output) -> bool:
+    raise ToolError("exit() would shut down the user's kernel, so it was refused. The code stopped there.")
+
+
+@contextlib.contextmanager
+def displays_captured(shell: Any) -> Iterator[None]:
+    with (
+        diverted(shell.display_pub, "publish", _take_display),
+        diverted(shell.display_pub, "clear_output", _take_clear),
+        diverted(shell.payload_manager, "write_payload", _take_help),
+        diverted(shell, "showtraceback", _take_traceback),
+        diverted(shell, "ask_exit", _refuse_exit),
+    ):
+        yield
+
+
+def with_figures(work: Callable[[], Any]) -> Callable[[], Any]:
+    """Show the figures that the work drew, however it ends, as the end of a cell would."""
+
+    def run() -> Any:
+        try:
+            return work()
+        finally:
+            if inline := sys.modules.get("matplotlib_inline.backend_inline"):
+                inline.flush_figures()
+
+    return run

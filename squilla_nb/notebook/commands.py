@@ -1,0 +1,157 @@
+"""The commands of %squilla. Each returns the text to print, and none starts a turn."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..core.conversation import Conversation
+from ..core.errors import UsageError, suggest
+from ..core.messages import Usage
+from ..core.text import one_line, plural
+from ..providers import PROVIDERS
+from . import flags
+from .session import Session
+from .settings import APPROVALS
+
+
+@dataclass(frozen=True)
+class Command:
+    run: Callable[[Session, str], str]
+    usage: str
+    completions: Sequence[str]
+
+
+COMMANDS: dict[str, Command] = {}
+_Run = Callable[[Session, str], str]
+
+
+def command(usage: str = "", completions: Sequence[str] = ()) -> Callable[[_Run], _Run]:
+    def register(run: _Run) -> _Run:
+        COMMANDS[run.__name__] = Command(run, usage, completions)
+        return run
+
+    return register
+
+
+def dispatch(session: Session, line: str) -> str:
+    name, rest = flags.next_word(re.sub(r"(^|\s+)#.*", "", line))
+    if name in ("", "help", "-h", "--help"):
+        return overview()
+    if (found := COMMANDS.get(name)) is None:
+        hint = suggest(name, COMMANDS) or " To ask the agent, use %agent."
+        raise UsageError(f'%squilla has no command "{name}".{hint} The commands are {", ".join(COMMANDS)}.')
+    if rest and not found.usage:
+        raise UsageError(f'"%squilla {name}" takes nothing after it.')
+    return found.run(session, rest.strip())
+
+
+def overview() -> str:
+    return "\n".join(f"%squilla {f'{name} {item.usage}':<32}{item.run.__doc__}" for name, item in COMMANDS.items())
+
+
+@command("[SPEC] [--base-url URL]", [*PROVIDERS, "--base-url"])
+def model(session: Session, rest: str) -> str:
+    """Choose the model, or show it."""
+    given, rest = flags.parse(rest, [flags.BASE_URL])
+    written, rest = flags.next_word(rest)
+    later, rest = flags.parse(rest, [flags.BASE_URL])
+    if rest:
+        raise UsageError(f'"{rest}" is one word too many. Write "%squilla model PROVIDER:NAME [--base-url URL]".')
+    if written or given:
+        spec = session.read_spec(written, session.shell.user_ns) if written else session.settings.model
+        session.choose_model(spec, (given | later).get(flags.BASE_URL))
+    return "\n".join(filter(None, [f"Model: {_model_line(session)}", session.model().missing()]))
+
+
+def _model_line(session: Session) -> str:
+    spec, url = session.settings.model, session.base_url_for(session.settings.model)
+    if not isinstance(spec, str):
+        return session.model().label
+    address = re.sub(r"(?<=//)[^/]*@|[?].*", "", url)  # a password or key in it must not land in the notebook
+    return (spec or "local (none is named)") + (f" at {address}" if address else "")
+
+
+@command("[ask|all|none]", APPROVALS)
+def approve(session: Session, rest: str) -> str:
+    """Choose who approves calls. This forgets each "always"."""
+    if rest:
+        if rest not in APPROVALS:
+            raise UsageError(f'"%squilla approve" takes ask, all or none, not "{rest}".')
+        session.settings.approve = rest
+        session.person.always.clear()
+    return f"Approval: {_approval_line(session)}"
+
+
+def _approval_line(session: Session) -> str:
+    always = ", ".join(sorted(session.person.always))
+    return f"{session.settings.approve}" + (f" (always allowed: {always})" if always else "")
+
+
+@command("[add|remove NAMES]", ["add", "remove"])
+def tools(session: Session, rest: str) -> str:
+    """List the tools, or change them for later turns."""
+    namespace = session.shell.user_ns
+    if not rest:
+        offered = session.tools(namespace)
+        width = max((len(item.name) for item in offered), default=0)
+        lines = (f"{item.name:<{width}}  {item.concurrency:<5}  {one_line(item.description, 80)}" for item in offered)
+        return "\n".join(lines) or "No tools."
+    action, *names = rest.replace(",", " ").split() or [""]
+    if action not in ("add", "remove") or not names:
+        raise UsageError('Write "%squilla tools", "%squilla tools add NAMES" or "%squilla tools remove NAMES".')
+    if action == "add":
+        found = {name: session.find_tool(name, namespace) for name in names}
+        session.removed -= set(names)
+        own = [name for name, item in found.items() if item is not session.builtin.get(name)]
+        session.added = list(dict.fromkeys([*session.added, *own]))
+    else:
+        known = [*session.builtin, *session.added]
+        for name in set(names).difference(known):
+            raise UsageError(f'"{name}" is not among the tools.{suggest(name, known)} List them with "%squilla tools".')
+        session.removed |= set(names).difference(session.added)
+        session.added = [name for name in session.added if name not in names]
+    return f"Tools: {_tool_names(session)}"
+
+
+def _tool_names(session: Session) -> str:
+    builtin = [name for name in session.builtin if name not in session.removed]
+    return ", ".join(dict.fromkeys([*builtin, *session.added])) or "none"
+
+
+@command()
+def status(session: Session, _: str) -> str:
+    """Show the model, approval, tools and tokens used."""
+    turns = session.conversation.turns
+    used = sum((turn.usage for turn in turns), Usage())
+    lines = [
+        f"Model: {_model_line(session)}",
+        f"Approval: {_approval_line(session)}",
+        f"Tools: {_tool_names(session)}",
+        f"Conversation: {plural(len(turns), 'turn')}; {used.input_tokens:,} tokens in, {used.output_tokens:,} out",
+    ]
+    if abandoned := session.conversation.still_running():
+        lines.append(f"Abandoned and still running: {', '.join(abandoned)}")
+    return "\n".join(lines)
+
+
+@command()
+def history(session: Session, _: str) -> str:
+    """List the conversation's turns."""
+    lines = []
+    for number, turn in enumerate(session.conversation.turns, 1):
+        lines.append(f"{number}. [{turn.status}, {turn.model}] {one_line(turn.prompt, 200)}")
+        counts = Counter((call.name, call.status) for call in turn.calls)
+        calls = [f"{name} {state}" + (f" ×{count}" if count > 1 else "") for (name, state), count in counts.items()]
+        lines += [f"   calls: {', '.join(calls)}"] if calls else []
+        lines += [f"   → {one_line(turn.text, 400)}"] if turn.text else []
+    return "\n".join(lines) or "No turns yet."
+
+
+@command()
+def reset(session: Session, _: str) -> str:
+    """Start a new conversation. Variables and settings stay."""
+    earlier, session.conversation = session.conversation, Conversation()
+    session.conversation.abandoned = earlier.abandoned
+    session.person.always.clear()
+    return "The conversation is empty. Your variables and settings are unchanged."

@@ -1,0 +1,84 @@
+"""%agent, %%agent and %squilla, with their help and completion."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from IPython.core.error import TryNext
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
+
+from .. import _private
+from ..core.errors import Cancelled, SquillaError, UsageError
+from ..core.text import visible
+from . import commands, flags
+from .cell import AgentCell
+from .session import Session
+
+
+@contextlib.contextmanager
+def short_errors() -> Iterator[None]:
+    """End the cell with a line or two and no traceback."""
+    try:
+        yield
+    except SquillaError as error:
+        text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
+        _private.without_traceback(error, visible(text))
+        raise
+
+
+@magics_class
+class AgentMagics(Magics):
+    def __init__(self, shell: Any, session: Session) -> None:
+        super().__init__(shell)
+        self.session = session
+
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def agent(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> None:
+        """Give the agent a task in this kernel.
+
+        %agent [FLAGS] TEXT, or %%agent [FLAGS] with the text below it. The text is literal, but
+        $`expression` puts in a value. Interrupt the kernel to stop the turn.
+
+        -m, --model SPEC      the model for this turn; $`name` passes a model object
+        --base-url URL        its server
+        -t, --tools a,b       also offer these functions of yours
+        -y, --yes             approve every call of this turn
+        --deadline SECONDS    end the turn after this long
+        -o, --out NAME        bind the answer to a variable
+        --                    ends the flags
+        """
+        with short_errors():
+            AgentCell(self.session, line, cell or "", local_ns).block()
+
+    async def awaited(self, line: str, cell: str) -> None:
+        """What a whole agent cell is rewritten to, so that the kernel's loop runs while it waits."""
+        with short_errors():
+            await AgentCell(self.session, line, cell).wait()
+
+    def refuse_several_lines(self) -> None:
+        with short_errors():
+            raise UsageError("%agent takes one line, and what follows it is not Python. For more lines, use %%agent.")
+
+    @no_var_expand
+    @line_magic
+    def squilla(self, line: str) -> None:
+        with short_errors():
+            print(visible(commands.dispatch(self.session, line)))
+
+    squilla.__doc__ = f"Set up and inspect the agent. No command starts a turn.\n\n{commands.overview()}"
+
+    def complete_agent(self, _: Any, event: Any) -> list[str]:
+        if not event.symbol.startswith("-"):
+            raise TryNext
+        return [flag.name for flag in flags.AGENT_FLAGS]
+
+    def complete_squilla(self, _: Any, event: Any) -> list[str]:
+        words = event.text_until_cursor.removesuffix(event.symbol).split()[1:]
+        if not words:
+            return list(commands.COMMANDS)
+        if words[0] == "tools" and words[1:]:
+            functions = [name for name, value in self.session.shell.user_ns.items() if callable(value)]
+            return [*self.session.builtin, *(name for name in functions if not name.startswith("_"))]
+        return list(commands.COMMANDS[words[0]].completions) if words[0] in commands.COMMANDS else []

@@ -1,0 +1,13 @@
+"""A pytest plugin that has nbval ignore our timelines' HTML, whose bars and times differ on every run.
+
+Their plain text is still compared, as is every other output.
+"""
+
+from typing import Any
+
+TIMELINE = r'(?s)<div class="squilla-timeline".*?<span class="squilla-timeline-end"></span>'
+
+
+def pytest_collectstart(collector: Any) -> None:
+    if isinstance(patterns := getattr(collector, "sanitize_patterns", None), dict):
+        patterns[TIMELINE] = "(timeline)"

@@ -1,0 +1,62 @@
+"""The notebook's settings, as traits: `%config Squilla`."""
+
+import dataclasses
+import os
+from typing import Any
+
+import traitlets
+from traitlets.config import Configurable
+
+from ..core.config import AgentConfig
+from ..core.errors import UsageError
+
+APPROVALS = ("ask", "all", "none")
+_DEFAULTS = AgentConfig()
+
+
+def from_environment(name: str, choices: tuple[str, ...]) -> str:
+    """The variable's value, or the first choice."""
+    value = os.environ.get(name, "").strip().lower() or choices[0]
+    if value not in choices:
+        raise UsageError(f'{name} is "{value}". Set it to one of {", ".join(choices)}.')
+    return value
+
+
+def _guardrail(default: object, symptom: str) -> Any:
+    return traitlets.Any(default, allow_none=True, help=f"(warn at, end at) when {symptom}, or None.").tag(config=True)
+
+
+class Squilla(Configurable):
+    model = traitlets.Any(help="PROVIDER[:NAME] or a model object. By default SQUILLA_MODEL.").tag(config=True)
+    base_url = traitlets.Unicode(help="The model server's address. By default SQUILLA_BASE_URL.").tag(config=True)
+    approve = traitlets.Enum(APPROVALS, help="Who approves calls. By default SQUILLA_APPROVE, or ask.").tag(config=True)
+
+    max_iterations = traitlets.Int(_DEFAULTS.max_iterations, help="Rounds of calls in a turn.").tag(config=True)
+    max_safe_tool_concurrency = traitlets.Int(_DEFAULTS.max_safe_tool_concurrency, help="Calls in flight.").tag(
+        config=True
+    )
+    heartbeat_interval = traitlets.Float(_DEFAULTS.heartbeat_interval, help="Seconds between heartbeats.").tag(
+        config=True
+    )
+    inactivity_timeout = traitlets.Float(
+        _DEFAULTS.inactivity_timeout, allow_none=True, help="Seconds that the model may be silent."
+    ).tag(config=True)
+    max_retries = traitlets.Int(_DEFAULTS.max_retries, help="Retries of one request.").tag(config=True)
+    identical_failure_guardrail = _guardrail(_DEFAULTS.identical_failure_guardrail, "one call fails identically")
+    tool_failure_guardrail = _guardrail(_DEFAULTS.tool_failure_guardrail, "one tool keeps failing")
+    repeated_read_guardrail = _guardrail(_DEFAULTS.repeated_read_guardrail, "a read returns the same thing")
+
+    @traitlets.default("model")
+    def _model_default(self) -> str:
+        return os.environ.get("SQUILLA_MODEL", "").strip()
+
+    @traitlets.default("base_url")
+    def _base_url_default(self) -> str:
+        return os.environ.get("SQUILLA_BASE_URL", "").strip()
+
+    @traitlets.default("approve")
+    def _approve_default(self) -> str:
+        return from_environment("SQUILLA_APPROVE", APPROVALS)
+
+    def agent_config(self) -> AgentConfig:
+        return AgentConfig(**{field.name: getattr(self, field.name) for field in dataclasses.fields(AgentConfig)})

@@ -1,0 +1,71 @@
+"""Rewrites %agent and %%agent before IPython can read their text as Python, a prompt to strip, or a call for help."""
+
+import ast
+import re
+from typing import Any
+
+from IPython.core.inputtransformer2 import TransformerManager
+
+from .. import _private
+
+AWAITED = "await get_ipython().magics_manager.registry['AgentMagics'].awaited"
+_LINE_MAGIC = re.compile(r"([ \t]*(?:[\w.]+ *= *)?)%agent[ \t]+(\S.*)")
+_MARKER = "squilla_marker"
+
+
+class Rewriter:
+    """One of the shell's cleanup transformers."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._plain = TransformerManager()
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        source = "".join(lines)
+        if "%agent" not in source:
+            return lines
+        # IPython also splits at form feeds and Unicode's separators, which in a prompt are only text.
+        rows = re.split(r"\r\n|\r|\n", source.rstrip("\r\n"))
+        start = next((index for index, row in enumerate(rows) if row.strip() and not row.lstrip().startswith("#")), 0)
+        first, body = rows[start].strip(), "\n".join(rows[start + 1 :])
+        if found := re.fullmatch(r"%%agent(?:\s+(.*))?", first, re.DOTALL):
+            return [self._whole_cell(found[1] or "", body)]
+        if first.startswith("%%"):
+            return lines
+        if found := re.fullmatch(r"%agent\s+(.*)", first, re.DOTALL):
+            if not body.strip():
+                return [self._whole_cell(found[1], "")]
+            if not self._is_code(self._with_calls(rows)):
+                return ["get_ipython().magics_manager.registry['AgentMagics'].refuse_several_lines()\n"]
+        return self._with_calls(rows)
+
+    def _whole_cell(self, line: str, body: str) -> str:
+        if _private.kernel_will_await(self._shell):
+            return f"{AWAITED}({line!r}, {body!r})\n"
+        if body.strip():
+            return f"get_ipython().run_cell_magic('agent', {line!r}, {body!r})\n"
+        return f"get_ipython().run_line_magic('agent', {line!r})\n"
+
+    def _with_calls(self, rows: list[str]) -> list[str]:
+        """Rewrite each %agent among other code. IPython tells us which are statements and which sit in a string."""
+        done: list[str] = []
+        for row in rows:
+            if found := _LINE_MAGIC.fullmatch(row):
+                probe = "".join([*done, f"{found[1]}%{_MARKER}\n"])
+                if f"run_line_magic('{_MARKER}'" in self._transformed(probe):
+                    row = f"{found[1]}get_ipython().run_line_magic('agent', {found[2]!r})"
+            done.append(row + "\n")
+        return done
+
+    def _transformed(self, source: str) -> str:
+        try:
+            return str(self._plain.transform_cell(source))
+        except SyntaxError:
+            return source
+
+    def _is_code(self, lines: list[str]) -> bool:
+        try:
+            ast.parse(self._transformed("".join(lines)))
+        except (SyntaxError, ValueError):
+            return False
+        return True

@@ -1,0 +1,222 @@
+"""The parts of a timeline as HTML. The live widget and the saved output are both made of them."""
+
+import json
+import math
+
+from ...core.text import clip, one_line, plural
+from . import markup
+from .markup import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, RED, text
+from .state import Row, Timeline
+
+FRAME = "border:1px solid rgba(128,128,128,.3);border-radius:6px;padding:6px 12px;font-size:13px;line-height:1.4"
+ROW = "display:flex;align-items:center;gap:6px;min-height:21px"
+
+TURN_LOOKS = {
+    "ok": ("✓", "Done", GREEN),
+    "cut_short": ("!", "Cut short", AMBER),
+    "cancelled": ("■", "Interrupted", AMBER),
+    "failed": ("✕", "Failed", RED),
+}
+_LOOKS = {
+    "waiting": ("○", GREY),
+    "running": ("●", BLUE),
+    "ok": ("✓", GREEN),
+    "error": ("✕", RED),
+    "timed_out": ("✕", RED),
+    "denied": ("⊘", RED),
+    "cancelled": ("■", AMBER),
+    "abandoned": ("!", PURPLE),
+    "skipped": ("–", GREY),
+    "said": ("»", BLUE),
+}
+_LANGUAGES = {"code": "python", "command": "bash"}
+_CUT = "overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
+_MARK, _LABEL, _TRACK, _NOTE = "flex:0 0 16px", "flex:0 0 34%", "position:relative;flex:1 1 0%", "flex:0 0 22%"
+
+
+def seconds(value: float) -> str:
+    if value < 59.95:
+        return f"{value:.1f} s"
+    minutes, rest = divmod(round(value), 60)
+    return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
+
+
+def _tokens(count: int) -> str:
+    return f"{count / 1000:.1f}k" if count >= 1000 else str(count)
+
+
+def dim(body: str, style: str = "") -> str:
+    return f'<span style="opacity:.7;{style}">{body}</span>'
+
+
+def span_of(timeline: Timeline) -> float:
+    """The seconds that the axis covers. A live one leaves the bars room to grow."""
+    return max(timeline.now * 1.02, 0.1) if timeline.turn else max(timeline.now * 1.12, 2)
+
+
+def heading(timeline: Timeline, *, stopping: bool = False) -> str:
+    if timeline.turn is None:
+        running = sum(row.status == "running" for row in timeline.calls.values())
+        mark, word, colour = ("■", "Stopping", AMBER) if stopping else ("●", "Running", BLUE)
+        facts = [f"{plural(running, 'tool')} in flight" if running else "", timeline.model]
+    else:
+        mark, word, colour = TURN_LOOKS[timeline.turn.status]
+        most = timeline.most_at_once() if timeline.went_well else 0
+        facts = [timeline.tally() + (f", {most} at once" if most > 1 else "")]
+    rest = " · ".join(filter(None, [seconds(timeline.now), *facts]))
+    return f'<span style="{_CUT}"><b style="color:{colour}">{mark} {word}</b> {dim(text("· " + rest))}</span>'
+
+
+def cost(timeline: Timeline) -> str:
+    assert timeline.turn is not None
+    usage = timeline.turn.usage
+    counted = [f"{_tokens(usage.input_tokens)} in", f"{_tokens(usage.output_tokens)} out"] if usage.input_tokens else []
+    return dim(text(" · ".join([*counted, timeline.model])), f"margin-left:auto;font-size:12px;{_CUT}")
+
+
+def axis(span: float) -> str:
+    unit, symbol = (3600, "h") if span > 18_000 else (60, "min") if span > 300 else (1, "s")
+    rough = span / unit / 7
+    step = next(
+        n * 10 ** math.floor(math.log10(rough))
+        for n in (1, 2, 5, 10)
+        if n * 10 ** math.floor(math.log10(rough)) >= rough
+    )
+    ticks = "".join(
+        f'<span style="position:absolute;left:{100 * index * step * unit / span:.1f}%;white-space:nowrap;'
+        f'border-left:1px solid rgba(128,128,128,.5);padding-left:3px">{index * step:g} {symbol}</span>'
+        for index in range(int(0.92 * span / unit / step) + 1)
+    )
+    return (
+        f'<div style="display:flex;gap:6px;font-size:10px;opacity:.7;margin-top:4px"><span style="{_MARK}"></span>'
+        f'<span style="{_LABEL}"></span><span style="{_TRACK};height:15px">{ticks}</span>'
+        f'<span style="{_NOTE}"></span></div>'
+    )
+
+
+def _placed(start: float, end: float, span: float, style: str, kind: str = "") -> str:
+    left, width = 100 * start / span, 100 * (end - start) / span
+    name = f' class="squilla-bar squilla-{kind}"' if kind else ""
+    return f'<span{name} style="position:absolute;left:{left:.1f}%;width:{width:.1f}%;{style}"></span>'
+
+
+def _bars(row: Row, now: float, span: float) -> str:
+    end = now if row.ended is None else row.ended
+    waited_until = end if row.started is None else row.started
+    bars = ""
+    if waited_until - row.requested > span / 100:
+        bars = _placed(row.requested, waited_until, span, f"top:6px;border-top:2px dotted {GREY};opacity:.7")
+    if row.started is not None:
+        colour = _LOOKS[row.status][1]
+        if row.call_id:
+            look = f"top:1px;height:12px;background:{colour};opacity:.9"
+        else:
+            look = f"top:4px;height:6px;background:{GREY if row.status in ('ok', 'running') else colour};opacity:.5"
+        bars += _placed(
+            row.started, end, span, f"min-width:3px;border-radius:3px;{look}", row.status if row.call_id else ""
+        )
+    return bars
+
+
+def _note(row: Row, now: float) -> tuple[str, str]:
+    """What is said at a row's end, and its duration. A status is always in words as well as in colour."""
+    took = "" if row.started is None else seconds((now if row.ended is None else row.ended) - row.started)
+    match row.status:
+        case "waiting":
+            return row.remark or "waits", ""
+        case "running" if row.quiet_since is not None and now - row.quiet_since >= 3:
+            return f"quiet for {seconds(now - row.quiet_since)}", ""
+        case "running":
+            return one_line(row.output.rstrip().rpartition("\n")[2], 60), took
+        case "error":
+            return one_line(row.output.partition("\n")[0], 60) or "failed", took
+        case "ok" | "said":
+            return "", took
+        case "abandoned":
+            return "may still be running", ""
+    return row.status.replace("_", " "), took
+
+
+def cells(row: Row, now: float, span: float, *, room: int = 0) -> str:
+    """The inside of a row. `room` is pixels to leave free at its end."""
+    mark, colour = _LOOKS[row.status]
+    if row.name == "model" and not row.call_id:
+        mark, label = mark if row.status == "error" else "", dim(f"model {text(row.remark if row.started else '')}")
+    else:
+        faded = "opacity:.6" if row.status in ("waiting", "skipped") else ""
+        label = f'<span style="{faded}"><b>{text(one_line(row.name, 64))}</b> {dim(text(row.subject))}</span>'
+    words, took = _note(row, now)
+    note = f'<span style="{_CUT}">{text(words)}</span>' if words else ""
+    note += f'<span style="flex:none;white-space:pre">{" · " if words else ""}{took}</span>' if took else ""
+    faint = ";opacity:.7" if not row.call_id or row.started is None else ""
+    return (
+        f'<span style="{_MARK};color:{colour}" title="{row.status}">{mark}</span>'
+        f'<span style="{_LABEL};{MONO};{_CUT}">{label}</span>'
+        f'<span style="{_TRACK};height:14px;background:rgba(128,128,128,.09);border-radius:3px">'
+        f"{_bars(row, now, span)}</span>"
+        f'<span style="{_NOTE};display:flex;justify-content:flex-end;overflow:hidden;box-sizing:border-box;'
+        f'font-size:12px;padding-right:{room}px{faint}">{note}</span>'
+    )
+
+
+def details(row: Row, limit: int) -> str:
+    """What opens under a row: its arguments and output, with about `limit` characters of each."""
+    parts = []
+    for name, value in list(row.arguments.items())[:30]:
+        shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr)
+        if name in _LANGUAGES and isinstance(value, str):
+            parts.append(markup.code(clip(shown, limit), _LANGUAGES[name]))
+        else:
+            gap = "\n" if "\n" in shown else " "
+            parts.append(markup.code(clip(f"{name}:{gap}{shown}", max(40, limit // len(row.arguments)))))
+    if output := row.output or ("".join(row.text) if row.made_calls else ""):
+        rule = "margin-top:5px;padding-top:5px;border-top:1px solid rgba(128,128,128,.2);" if parts else ""
+        parts.append(f'<div style="{rule}opacity:.8">{markup.code(clip(output.rstrip(), limit))}</div>')
+    edge = f"border-left:2px solid {_LOOKS[row.status][1]};margin:2px 0 6px 22px;max-height:420px;overflow:auto"
+    return markup.panel("".join(parts), edge) if parts else ""
+
+
+def miniature(timeline: Timeline, span: float) -> str:
+    """The bars in three lanes or so, small enough for the heading."""
+    lanes: list[float] = []
+    placed = []
+    for row in timeline.pick(60):
+        if row.started is not None and row.ended is not None:
+            lane = next((index for index, free_at in enumerate(lanes) if free_at <= row.started), len(lanes))
+            lanes[lane : lane + 1] = [row.ended]
+            placed.append((row.started, row.ended, min(lane, 5), GREEN if row.call_id else f"{GREY};opacity:.5"))
+    count = min(len(lanes), 6) or 1
+    pitch = min(6, 18 // count)
+    bars = "".join(
+        _placed(
+            start,
+            end,
+            span,
+            f"top:{lane * pitch}px;height:{pitch - 1}px;min-width:2px;border-radius:2px;background:{look}",
+        )
+        for start, end, lane, look in placed
+    )
+    return f'<span style="position:relative;flex:0 0 120px;height:{count * pitch - 1}px;margin:0 6px">{bars}</span>'
+
+
+def remark(line: str, colour: str | None = None) -> str:
+    style = f"color:{colour}" if colour else "opacity:.75"
+    return f'<div style="font-size:12px;margin:3px 0;{style}">{text(line)}</div>'
+
+
+def remarks(timeline: Timeline) -> str:
+    """What the user must see even when the timeline is folded."""
+    lines = [remark(notice) for notice in timeline.notices[-20:]]
+    if timeline.progress:
+        done = _placed(0, timeline.progress.progress or 0, 1, f"height:4px;border-radius:2px;background:{BLUE}")
+        track = (
+            f'<div style="position:relative;height:4px;margin-bottom:4px;background:rgba(128,128,128,.2)">{done}</div>'
+        )
+        lines.append(remark(timeline.progress.text) + track)
+    if timeline.turn and timeline.turn.status == "cut_short":
+        lines.append(remark(timeline.turn.reason or "", AMBER))
+    return "".join([*lines, remark(timeline.caveat, AMBER) if timeline.caveat else ""])
+
+
+def left_out(timeline: Timeline, shown: int) -> str:
+    return remark(f"{plural(len(timeline.rows) - shown, 'more row')} not drawn") if len(timeline.rows) > shown else ""

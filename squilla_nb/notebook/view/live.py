@@ -1,0 +1,255 @@
+"""The live timeline. A thread of its own redraws it, so that drawing never holds up the turn or the kernel."""
+
+import contextvars
+import functools
+import importlib.resources
+import re
+import threading
+import time
+from collections import deque
+from typing import Any
+
+import ipywidgets
+from IPython.display import display
+
+from ... import _private
+from ...core import events
+from ...core.control import Latch, Scope, first
+from ...core.messages import Turn
+from ...core.text import clip, plural
+from ...core.tool import Preview
+from ...core.turn import TurnRun
+from . import drawing, markup
+from .state import Row
+from .views import View
+from .widgets import Widgets
+
+MAX_ROWS = 24
+_SLOTS = 32  # more than the rows, so that a slot rests before it means another call
+_SECONDS_PER_UPDATE = 0.1
+_DETAIL = 2_000  # characters
+_FREEZE_AFTER = 1_500  # characters of the answer
+_LIVE_TAIL = 20_000
+_FIRST_ROW = 3  # of the grid, after the heading and the axis
+
+
+@functools.cache
+def _stylesheet() -> str:
+    css = importlib.resources.files(__package__).joinpath("live.css").read_text(encoding="utf-8")
+    toggles = (
+        f".squilla-frame:has(.squilla-toggle.squilla-slot-{n}:checked) .squilla-details.squilla-slot-{n}"
+        for n in range(_SLOTS)
+    )
+    return f"<style>{css}{','.join(toggles)}{{display:block}}</style>"
+
+
+class LiveView(View):
+    """Each row on screen has a slot: a checkbox that opens it and a button that cancels it, neither ever redrawn."""
+
+    def __init__(self, run: TurnRun, *, awaits: bool) -> None:
+        super().__init__()
+        self.drawn = Latch()  # by a front end, which has thus shown that it runs widgets
+        self.takes_clicks = awaits and _private.comms_reach_awaiting_cells()
+        self._run = run
+        self._events: deque[events.Event] = deque()
+        self._slots: dict[Row, int] = {}
+        self._free_slots = deque(range(_SLOTS))
+        self._cancel_buttons: dict[int, Any] = {}
+        self._detail_cache: dict[Row, tuple[object, str]] = {}
+        self._frozen_text = ""
+        self._tail_text = ""
+        self._plots_shown = 0
+        self._updates = 0
+        self._painted_at: dict[Any, float] = {}
+
+        self._widgets = make = Widgets()
+        self._has_controls = self.takes_clicks or make.reach_a_busy_kernel
+        self._rows, self._details = make.html("squilla-layer"), make.html("squilla-layer")
+        toggle = '<input type="checkbox" class="squilla-toggle squilla-slot-{}" aria-label="Show this row\'s details">'
+        toggles = make.html("squilla-layer", _stylesheet() + "".join(map(toggle.format, range(_SLOTS))))
+        controls = make.box("squilla-controls", *self._controls())
+        self._frame = make.box(f"squilla-frame squilla-{run.id}", controls, toggles, self._rows, self._details)
+        self._question, self._plots = make.box("squilla-live"), make.html()
+        self._tail = make.make(ipywidgets.HTMLMath, "squilla-prose")
+        self._answer = make.box("squilla-live", self._tail)
+        root = make.box("squilla-live", self._frame, self._question, self._answer, self._plots)
+        _private.on_first_view(root, self.drawn.set)
+        self._paint()
+        view = {"version_major": 2, "version_minor": 0, "model_id": root.model_id}
+        self._output = display(
+            {"application/vnd.jupyter.widget-view+json": view, "text/plain": "Running…"}, raw=True, display_id=True
+        )
+        self.shown_at = time.monotonic()
+        self._finished = threading.Event()
+        self._painter = threading.Thread(
+            target=contextvars.copy_context().run, args=[self._keep_painting], name="squilla-view", daemon=True
+        )
+        self._painter.start()
+
+    def _controls(self) -> list[Any]:
+        if not self._has_controls:
+            return []
+        return [
+            self._widgets.text_box("Steer…", self._run.conversation.steering.append),
+            self._widgets.button("■ Stop", "Stop this turn", self._run.interrupt, "squilla-stop", urgent=True),
+        ]
+
+    def on_event(self, event: events.Event) -> None:
+        self._events.append(event)
+
+    def finish(self, turn: Turn, notes: list[str]) -> None:
+        self._finished.set()
+        self._painter.join()
+        try:
+            self._catch_up()
+            super().finish(turn, notes)
+        finally:
+            self._widgets.close()
+
+    def _show(self, bundle: dict[str, str]) -> None:
+        self._output.update(bundle, raw=True)
+
+    async def ask(self, name: str, preview: Preview, scope: Scope) -> tuple[str, str]:
+        """Returns "once", "always" or "deny", and the reason typed. The buttons are new, so a late click is harmless."""
+        make, answered, choices = Widgets(), Latch(), []
+
+        def button(label: str, tooltip: str, choice: str, classes: str = "") -> Any:
+            def choose() -> None:
+                choices.append(choice)
+                answered.set()
+
+            return make.button(label, tooltip, choose, classes)
+
+        try:
+            reason = make.text_box("Reason, if you deny")
+            controls = make.box(
+                "squilla-controls",
+                button("Run", "Allow this call", "once", "squilla-run"),
+                button("Always", "Allow every call of this tool", "always"),
+                button("Deny", "Refuse this call", "deny"),
+                reason,
+            )
+            lines = preview.text.count("\n") + 1
+            title = f'<b style="color:{markup.AMBER}">Approve {markup.text(name)}?</b>'
+            title += drawing.dim(f"· {plural(lines, 'line')}") if lines > 10 else ""
+            body = markup.panel(markup.code(preview.text, preview.language), "grid-row:2;margin:4px 0")
+            shown = make.html("squilla-layer", f'<div style="{drawing.ROW};grid-row:1">{title}</div>{body}')
+            self._question.children = [make.box("squilla-frame", controls, shown)]
+            await first(answered, scope)
+            scope.check()
+            return choices[0], reason.value
+        finally:
+            self._question.children = []
+            make.close()
+
+    def _catch_up(self) -> None:
+        while self._events:
+            super().on_event(self._events.popleft())
+        self.timeline.tick(time.monotonic())
+
+    def _keep_painting(self) -> None:
+        pause = _SECONDS_PER_UPDATE
+        while not self._finished.wait(pause):
+            began, self._updates = time.monotonic(), 0
+            self._catch_up()
+            if self.timeline.turn is None:
+                self._paint()
+            pause = max(_SECONDS_PER_UPDATE * max(1, self._updates), 3 * (time.monotonic() - began))
+
+    def _set(self, widget: Any, value: str, *, at_most_every: float = 0) -> None:
+        now = time.monotonic()
+        if widget.value != value and now - self._painted_at.get(widget, 0) >= at_most_every:
+            widget.value, self._painted_at[widget] = value, now
+            self._updates += 1
+
+    def _paint(self) -> None:
+        self._paint_answer()
+        streaming = self._updates > 0
+        rows = self.timeline.pick(MAX_ROWS)
+        moved = self._assign_slots(rows)
+        self._set(self._rows, self._draw_rows(rows), at_most_every=0.5 if streaming and not moved else 0)
+        self._set(self._details, "".join(map(self._draw_details, rows)), at_most_every=0 if moved else 0.5)
+        self._paint_plots()
+
+    def _assign_slots(self, rows: list[Row]) -> bool:
+        """Returns whether the rows on screen have changed."""
+        before = list(self._slots)
+        for row in set(before).difference(rows):
+            self._free_slots.append(self._slots.pop(row))
+            self._detail_cache.pop(row, None)
+        self._slots = {row: self._slots[row] if row in self._slots else self._free_slots.popleft() for row in rows}
+        if missing := [
+            slot for row, slot in self._slots.items() if self._can_cancel(row) and slot not in self._cancel_buttons
+        ]:
+            for slot in missing:
+                cancel, classes = functools.partial(self._cancel, slot), f"squilla-cancel squilla-slot-{slot}"
+                self._cancel_buttons[slot] = self._widgets.button("✕", "Cancel this call", cancel, classes, urgent=True)
+            self._frame.children += tuple(self._cancel_buttons[slot] for slot in missing)
+            self._updates += 1
+        return before != rows
+
+    def _can_cancel(self, row: Row) -> bool:
+        return self._has_controls and row.call_id is not None and row.status == "running"
+
+    def _cancel(self, slot: int) -> None:
+        for row, taken in list(self._slots.items()):
+            if taken == slot and row.call_id:
+                self._run.cancel_call(row.call_id)
+
+    def _draw_rows(self, rows: list[Row]) -> str:
+        timeline, span = self.timeline, drawing.span_of(self.timeline)
+        heading = drawing.heading(timeline, stopping=self._run.scope.is_set)
+        room = "padding-right:280px" if self._has_controls else ""
+        parts = [f'<div style="{drawing.ROW};grid-row:1;{room}">{heading}</div>']
+        parts += [f'<div style="grid-row:2">{drawing.axis(span)}</div>'] if rows else []
+        rules = []
+        for position, row in enumerate(rows):
+            place, slot = f"grid-row:{_FIRST_ROW + 2 * position}", f"squilla-slot-{self._slots[row]}"
+            cells = drawing.cells(row, timeline.now, span, room=34 if self._can_cancel(row) else 0)
+            parts.append(f'<div style="{drawing.ROW};{place}">{cells}</div>')
+            kinds = ["toggle"] * bool(row.call_id or row.output) + ["cancel"] * self._can_cancel(row)
+            rules += [
+                f".squilla-live .squilla-{self._run.id} .squilla-{kind}.{slot}{{display:block;{place}}}"
+                for kind in kinds
+            ]
+        pending = [
+            drawing.remark(f"To be sent after this step: {text}") for text in list(self._run.conversation.steering)
+        ]
+        footer = drawing.left_out(timeline, len(rows)) + "".join(pending) + drawing.remarks(timeline)
+        parts.append(f'<div style="grid-row:{_FIRST_ROW + 2 * MAX_ROWS}">{footer}</div>')
+        return f"<style>{''.join(rules)}</style>{''.join(parts)}"
+
+    def _draw_details(self, row: Row) -> str:
+        version = row.status, row.output, row.made_calls
+        if row not in self._detail_cache or self._detail_cache[row][0] != version:
+            self._detail_cache[row] = version, drawing.details(row, _DETAIL)
+        line = _FIRST_ROW + 2 * list(self._slots).index(row) + 1
+        body = self._detail_cache[row][1]
+        return (
+            f'<div class="squilla-details squilla-slot-{self._slots[row]}" style="grid-row:{line}">{body}</div>'
+            if body
+            else ""
+        )
+
+    def _paint_answer(self) -> None:
+        """Finished blocks move into widgets of their own, so each update sends and typesets only the tail."""
+        answer = self.timeline.answer.replace("\r", "")
+        if not answer.startswith(self._frozen_text):
+            self._frozen_text, self._answer.children = "", [self._tail]
+        tail = answer[len(self._frozen_text) :]
+        if tail == self._tail_text:
+            return
+        if len(tail) > _FREEZE_AFTER and (cut := markup.last_block_start(tail)):
+            block = self._widgets.make(ipywidgets.HTMLMath, "squilla-prose", markup.markdown(tail[:cut]))
+            self._answer.children = [*self._answer.children[:-1], block, self._tail]
+            self._frozen_text, tail = self._frozen_text + tail[:cut], tail[cut:]
+            self._updates += 2
+        self._tail_text = tail
+        self._set(self._tail, markup.markdown(clip(tail, _LIVE_TAIL)))
+
+    def _paint_plots(self) -> None:
+        if len(self.timeline.displays) != self._plots_shown:
+            self._plots_shown = len(self.timeline.displays)
+            pictures = [item.data.get("image/png") for item in self.timeline.displays]
+            recent = [data for data in pictures if isinstance(data, str) and re.fullmatch(r"[\w+/=\n]+", data)][-3:]
+            self._set(self._plots, "".join(f'<img alt="A plot" src="data:image/png;base64,{data}">' for data in recent))

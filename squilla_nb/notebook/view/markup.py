@@ -1,0 +1,141 @@
+"""Text, code and Markdown as HTML that runs nothing, loads nothing, and survives an untrusted notebook.
+
+Such a notebook loses <style> and CSS variables, so all colours are inline, and suit both light and dark themes.
+"""
+
+import functools
+import html
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ...core.text import visible
+
+BLUE, GREEN, RED, AMBER, PURPLE, GREY = "#2f81f7", "#2da44e", "#e5534b", "#c58b13", "#a371f7", "#8b949e"
+MONO = "font-family:ui-monospace,Menlo,Consolas,monospace;font-size:12px"
+
+_PRE = f"{MONO};margin:0;padding:0;border:0;background:none;color:inherit;line-height:1.4;white-space:pre-wrap"
+_TOKEN_COLOURS = {
+    "Token.Comment": GREY,
+    "Token.Generic.Deleted": RED,
+    "Token.Generic.Inserted": GREEN,
+    "Token.Generic.Subheading": PURPLE,
+    "Token.Keyword": PURPLE,
+    "Token.Literal.Number": AMBER,
+    "Token.Literal.String": GREEN,
+    "Token.Name.Builtin": BLUE,
+    "Token.Name.Class": BLUE,
+    "Token.Name.Function": BLUE,
+    "Token.Name.Tag": BLUE,
+    "Token.Operator.Word": PURPLE,
+}
+_HIGHLIGHTED_UP_TO = 20_000  # characters
+_UNSAFE_TEX = re.compile(
+    r"\\(href|url|style|class|cssId|data|require|includegraphics|bbox|mmlToken|unicode|[gex]?def|let|csname|(re)?newcommand)(?![A-Za-z])"
+)
+
+
+def text(value: str) -> str:
+    """Text that stays text, even to MathJax, which finds no delimiter that stands in an element of its own."""
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(visible(value)))
+
+
+def code(source: str, language: str = "text") -> str:
+    source = visible(source)
+    body = html.escape(source, quote=False)
+    if language != "text" and len(source) <= _HIGHLIGHTED_UP_TO and (lexer := _lexer(language)):
+        pieces = [(_colour(kind), piece) for _, kind, piece in lexer.get_tokens_unprocessed(source)]
+        if "".join(piece for _, piece in pieces) == source:  # some lexers drop or change text
+            escaped = ((colour, html.escape(piece, quote=False)) for colour, piece in pieces)
+            body = "".join(
+                f'<span style="color:{colour}">{piece}</span>' if colour else piece for colour, piece in escaped
+            )
+    return f'<pre style="{_PRE};word-break:break-word">{body}</pre>'
+
+
+def panel(body: str, style: str = "") -> str:
+    return f'<div style="background:rgba(128,128,128,.09);padding:6px 10px;border-radius:3px;{style}">{body}</div>'
+
+
+@functools.lru_cache(maxsize=32)
+def _lexer(language: str) -> Any:
+    import pygments.lexers
+    import pygments.util
+
+    try:
+        return pygments.lexers.get_lexer_by_name(language)
+    except pygments.util.ClassNotFound:
+        return None
+
+
+@functools.cache
+def _colour(kind: Any) -> str | None:
+    return None if kind is None else _TOKEN_COLOURS.get(str(kind)) or _colour(kind.parent)
+
+
+def markdown(source: str) -> str:
+    rendered: str = _parser().render(source)
+    return rendered
+
+
+def last_block_start(source: str) -> int:
+    """Where the last top-level block begins. More text can't change what comes before."""
+    if source.count("$$") % 2 or source.count("\\[") > source.count("\\]"):
+        return 0
+    lines = [token.map[0] for token in _parser().parse(source) if token.level == 0 and token.map]
+    return sum(len(line) + 1 for line in source.split("\n")[: lines[-1]]) if lines else 0
+
+
+def _maths(tex: str, *, display: bool) -> str:
+    if _UNSAFE_TEX.search(tex):
+        return f"<code>{html.escape(tex)}</code>"
+    return f"\\[{html.escape(tex)}\\]" if display else f"\\({html.escape(tex)}\\)"
+
+
+def _bracketed_maths(state: Any, silent: bool) -> bool:
+    """Many models write \\(x\\) and \\[x\\], which Markdown would take for escapes."""
+    closer = {"\\(": "\\)", "\\[": "\\]"}.get(state.src[state.pos : state.pos + 2])
+    if closer is None or (end := state.src.find(closer, state.pos + 2, min(state.posMax, state.pos + 5_000))) < 0:
+        return False
+    if not silent:
+        token = state.push("math_inline" if closer == "\\)" else "math_inline_double", "math", 0)
+        token.content = state.src[state.pos + 2 : end]
+    state.pos = end + 2
+    return True
+
+
+@functools.cache
+def _parser() -> Any:
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.dollarmath import dollarmath_plugin
+
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    # As in Pandoc, a closing dollar has no space before it and no digit after, which tells prices from maths.
+    parser.use(dollarmath_plugin, allow_labels=False, allow_space=False, allow_digits=False, double_inline=True)
+    parser.inline.ruler.before("escape", "bracketed_maths", _bracketed_maths)
+    parser.validateLink = lambda url: not re.match(r"\s*(?!https?:|mailto:)[a-z][\w+.-]*:", url, re.I)  # type: ignore[method-assign]
+
+    def block_of_code(token: Any) -> str:
+        language = (token.info.split() or ["text"])[0]
+        return panel(code(token.content.removesuffix("\n"), language), "margin:0 0 1em")
+
+    def link(address: str) -> str:
+        return f'<a href="{html.escape(address)}" target="_blank" rel="noopener noreferrer">'
+
+    rules = {
+        "text": lambda token: text(token.content),
+        "fence": block_of_code,
+        "code_block": block_of_code,
+        "link_open": lambda token: link(token.attrs["href"]),
+        "image": lambda token: f"{link(token.attrs['src'])}[image: {text(token.content or token.attrs['src'])}]</a>",
+        "math_inline": lambda token: _maths(token.content, display=False),
+        "math_inline_double": lambda token: _maths(token.content, display=True),
+        "math_block": lambda token: f"<p>{_maths(token.content, display=True)}</p>",
+    }
+    for name, rule in rules.items():
+
+        def render(_: Any, tokens: Sequence[Any], index: int, *rest: Any, rule: Any = rule) -> Any:
+            return rule(tokens[index])
+
+        parser.add_render_rule(name, render)
+    return parser

@@ -1,0 +1,181 @@
+"""What a timeline shows, folded from a turn's events. It needs no kernel."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...core import events
+from ...core.messages import Display, Turn
+from ...core.text import one_line, plural
+
+ACTIVE = ("waiting", "running")
+_ENDINGS = {
+    "ok": "finished",
+    "error": "failed",
+    "timed_out": "timed out",
+    "denied": "denied",
+    "cancelled": "cancelled",
+    "abandoned": "may still be running",
+    "skipped": "skipped",
+}
+
+
+@dataclass(eq=False)
+class Row:
+    """A call, or an attempt at a request. Times are seconds into the turn. `status` is a call's, or in ACTIVE."""
+
+    name: str
+    requested: float
+    call_id: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    status: str = "waiting"
+    started: float | None = None
+    ended: float | None = None
+    remark: str = ""  # why it waits, or which attempt it is
+    output: str = ""
+    quiet_since: float | None = None
+    text: list[str] = field(default_factory=list)
+    made_calls: bool = False
+
+    @property
+    def subject(self) -> str:
+        """The arguments in a few words."""
+        if not self.arguments:
+            return ""
+        first = next(iter(self.arguments.values()))
+        if isinstance(first, str) and first.strip():
+            return one_line(first, 80)
+        pairs = (
+            f"{name}={json.dumps(value, ensure_ascii=False, default=repr)}" for name, value in self.arguments.items()
+        )
+        return one_line(" ".join(pairs), 80)
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.calls: dict[str, Row] = {}
+        self.replies: list[Row] = []
+        self.model = ""
+        self.caveat: str | None = None
+        self.notices: list[str] = []
+        self.progress: events.Notice | None = None
+        self.displays: list[Display] = []
+        self.turn: Turn | None = None
+        self.origin: float | None = None
+        self.now = 0.0
+        self._retry: Row | None = None
+
+    def tick(self, time: float) -> None:
+        if self.origin is None:
+            self.origin = time
+        if self.turn is None:
+            self.now = max(self.now, time - self.origin)
+
+    def apply(self, event: events.Event) -> None:
+        self.tick(event.time)
+        at = event.time - (self.origin or 0)
+        if event.call_id is not None:
+            self._apply_to_call(event, event.call_id, at)
+            return
+        match event:
+            case events.TextDelta(text):
+                self.replies[-1].text.append(text)
+            case events.TextWithdrawn():
+                self.replies[-1].text.clear()
+            case events.RetryScheduled(attempt, delay):
+                self._retry = Row("model", at, remark=f"attempt {attempt} in {delay:.1f} s")
+                self.rows.append(self._retry)
+            case events.ModelRequestStarted(attempt, model, caveat):
+                self.model, self.caveat, self.progress = model, caveat, None
+                if (row := self._retry) is None:
+                    self.rows.append(row := Row("model", at))
+                row.status, row.started, row.remark = "running", at, f"attempt {attempt}" if attempt > 1 else ""
+                self.replies.append(row)
+                self._retry = None
+            case events.ModelResponseFinished(_, success, error):
+                row = self.replies[-1]
+                row.status, row.ended, row.output = "ok" if success else "error", at, error or ""
+            case events.Steered(text):
+                self.rows.append(Row("you", at, arguments={"said": text}, status="said", ended=at))
+            case events.Notice(text, progress):
+                if progress is None:
+                    self.notices.append(text)
+                else:
+                    self.progress = event
+            case events.TurnFinished(turn):
+                self.close(turn)
+
+    def _apply_to_call(self, event: events.Event, call_id: str, at: float) -> None:
+        if isinstance(event, events.ToolRequested):
+            self.calls[call_id] = Row(event.name, at, call_id, event.arguments)
+            self.rows.append(self.calls[call_id])
+            self.replies[-1].made_calls = True
+        row = self.calls[call_id]
+        match event:
+            case events.ToolWaiting(_, reason):
+                row.remark = reason
+            case events.ToolStarted():
+                row.status, row.started, row.remark = "running", at, ""
+            case events.ToolHeartbeat(_, _, quiet, output):
+                row.output, row.quiet_since = output, at - quiet
+            case events.ToolNotRun(_, status, result):
+                row.status, row.ended, row.remark, row.output = status, at, "", result
+            case events.ToolFinished(_, status, result, printed, displays):
+                row.status, row.ended = status, at
+                row.output = f"{printed.rstrip()}\n→ {result}" if printed.strip() else result
+                self.displays += displays
+
+    def close(self, turn: Turn) -> None:
+        """End the timeline. Rows are still open here when the user has stopped waiting for them."""
+        if self.turn is not None:
+            return
+        self.turn, self.progress, self.model = turn, None, self.model or turn.model
+        for row in self.rows:
+            if row.status in ACTIVE:
+                running = "abandoned" if row.call_id else "cancelled"
+                row.status, row.ended, row.remark = "skipped" if row.status == "waiting" else running, self.now, ""
+                row.text.clear()
+        if turn.status == "cancelled" and self.replies and self.replies[-1].output == turn.reason:
+            self.replies[-1].status = "cancelled"
+
+    @property
+    def answer(self) -> str:
+        """Each reply that made no call, of which steering can bring several, and the newest one's text."""
+        spoken = [row for row in self.replies if row.text]
+        return "\n\n".join("".join(row.text) for row in spoken if not row.made_calls or row is self.replies[-1])
+
+    @property
+    def went_well(self) -> bool:
+        ended_well = self.turn is not None and self.turn.status == "ok"
+        return ended_well and all(row.status == "ok" for row in self.calls.values())
+
+    def tally(self) -> str:
+        """Such as "2 finished, 1 cancelled"."""
+        counts = Counter(row.status for row in self.calls.values())
+        if self.went_well or not counts:
+            return plural(len(self.calls), "tool") if counts else ""
+        return ", ".join(f"{counts[status]:,} {words}" for status, words in _ENDINGS.items() if counts[status])
+
+    def most_at_once(self) -> int:
+        spans = [(row.started, row.ended or self.now) for row in self.calls.values() if row.started is not None]
+        running = most = 0
+        for _, change in sorted(edge for start, end in spans for edge in ((start, 1), (end, -1))):
+            running += change
+            most = max(most, running)
+        return most
+
+    def pick(self, limit: int) -> list[Row]:
+        """At most `limit` rows, in order: what runs, then what went wrong, then those nearest the present."""
+        if len(self.rows) <= limit:
+            return list(self.rows)
+        rows = self.rows
+        present = next((index for index, row in enumerate(rows) if row.status in ACTIVE), len(rows))
+
+        def rank(index: int) -> tuple[bool, bool, int]:
+            status = rows[index].status
+            notable = self.turn is not None and (status not in ("ok", "skipped") or rows[index].call_id is None)
+            return status != "running", not notable, abs(index - present)
+
+        return [rows[index] for index in sorted(sorted(range(len(rows)), key=rank)[:limit])]

@@ -1,0 +1,159 @@
+"""The one module that speaks HTTP for models."""
+
+import asyncio
+import contextlib
+import functools
+import ipaddress
+import json
+import os
+import re
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from ..core.errors import ModelError, UsageError
+from ..core.text import one_line
+from . import faults
+from .sse import MAX_EVENT, EventParser
+
+CONNECT_TIMEOUT = 20.0  # seconds; once connected, silence is the watchdog's business
+_MAX_ERROR_BODY = 64_000
+
+
+def checked_url(base_url: str) -> str:
+    url = str(base_url).strip()
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(httpx.URL(url).host) and parts.port != 0
+    except (ValueError, httpx.InvalidURL):
+        valid = False
+    if not valid or re.search(r"\s", url):
+        raise UsageError("The base URL must be a full address, such as http://localhost:8080/v1.")
+    return url
+
+
+def host_of(url: str) -> str:
+    """The host and port, without any password."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def join(base_url: str, path: str) -> str:
+    """Add a path, unless the user gave it already, and keep the query."""
+    parts = urlsplit(base_url)
+    return parts._replace(path=parts.path.rstrip("/").removesuffix(path) + path).geturl()
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+@functools.lru_cache(maxsize=4)
+def _tls(_cert_file: str | None, _cert_dir: str | None) -> ssl.SSLContext:
+    return httpx.create_ssl_context()  # slow, and it reads these two variables
+
+
+def client_for(url: str, **options: Any) -> httpx.AsyncClient:
+    """A client that honours the proxy and CA variables, but goes straight to this machine."""
+    direct = is_loopback(url)
+    try:
+        if direct and url.startswith("http:"):
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        else:
+            tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+        options.setdefault("timeout", httpx.Timeout(None, connect=CONNECT_TIMEOUT))
+        return httpx.AsyncClient(verify=tls, trust_env=not direct, **options)
+    except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+        raise ModelError(
+            f"The proxy or certificate settings can't be used ({_cause(error)}). Check HTTPS_PROXY and SSL_CERT_FILE."
+        ) from None
+
+
+def _cause(error: BaseException) -> str:
+    text = re.sub(r"//[^/\s]*@", "//", str(error))  # a proxy's address may hold its password
+    return one_line(text, 160).rstrip(".") or type(error).__name__
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where a model's requests go."""
+
+    url: str
+    key_advice: str
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secret: str | None = field(default=None, repr=False)
+
+    def fault(self, status: int | None, error: dict[str, Any], headers: Mapping[str, str]) -> ModelError:
+        if self.secret and len(self.secret) >= 8:  # servers quote the key that they refuse
+            error = {**error, "message": str(error.get("message") or "").replace(self.secret, "[key]")}
+        return faults.fault(host_of(self.url), status, error, headers, self.key_advice)
+
+
+def broken(endpoint: Endpoint, how: str) -> ModelError:
+    return ModelError(f"The reply from {host_of(endpoint.url)} broke off ({how}). Try again.", retryable=True)
+
+
+async def stream(
+    client: httpx.AsyncClient, endpoint: Endpoint, body: bytes, on_event: Callable[[dict[str, Any]], bool | None]
+) -> bool:
+    """POST, and pass on each event's JSON until `on_event` or the server says that it is over, if either does."""
+    headers = {"Content-Type": "application/json", "Accept": "text/event-stream", **endpoint.headers}
+    try:
+        async with (
+            client.stream("POST", endpoint.url, content=body, headers=headers) as response,
+            contextlib.aclosing(response.aiter_bytes()) as chunks,  # type: ignore[type-var]
+        ):
+            kind = response.headers.get("content-type", "")
+            if not response.is_success or "html" in kind:
+                error = faults.read_error(await _read(chunks, _MAX_ERROR_BODY))
+                raise endpoint.fault(response.status_code, error, response.headers)
+
+            def deliver(events: list[bytes]) -> bool:
+                return any(data == b"[DONE]" or (data and on_event(_parsed(endpoint, data))) for data in events)
+
+            if "application/json" in kind:  # a server that doesn't stream
+                deliver([await _read(chunks, MAX_EVENT)])
+                return False
+            parser = EventParser()
+            async for chunk in chunks:
+                if deliver(parser.feed(chunk)):
+                    with contextlib.suppress(TimeoutError, httpx.HTTPError):
+                        async with asyncio.timeout(0.1):  # read to the end, so that the connection can be reused
+                            await _read(chunks, _MAX_ERROR_BODY)
+                    return True
+            return deliver(parser.finish())
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        host, untrusted = host_of(endpoint.url), "CERTIFICATE_VERIFY_FAILED" in str(error)
+        advice = "Point SSL_CERT_FILE at its CA." if untrusted else "Check the base URL, and that the server is up."
+        raise ModelError(f"Can't connect to {host} ({_cause(error)}). {advice}", retryable=not untrusted) from None
+    except httpx.HTTPError as error:
+        raise broken(endpoint, _cause(error)) from None
+
+
+async def _read(chunks: AsyncIterator[bytes], limit: int) -> bytes:
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if len(body) >= limit:
+            break
+    return bytes(body[:limit])
+
+
+def _parsed(endpoint: Endpoint, data: bytes) -> dict[str, Any]:
+    try:
+        event = json.loads(data.decode("utf-8", "replace"))
+    except (ValueError, RecursionError):
+        raise broken(endpoint, "an event was not JSON") from None
+    if not isinstance(event, dict):
+        raise broken(endpoint, "an event was not a JSON object")
+    if event.get("error") or event.get("object") == "error":
+        raise endpoint.fault(None, faults.error_in(event), {})
+    return event

@@ -1,0 +1,82 @@
+"""The embedded model: llama.cpp's server as a child process, spoken to like any other."""
+
+import contextlib
+import functools
+import importlib.util
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from ...core.errors import ModelError, UsageError
+from ...core.model import Audience, Link, Model
+from .. import http
+from ..openai_chat import chat, chat_endpoint
+from . import hub, server, tiny
+
+DEFAULT = hub.File("ggml-org/Qwen3.5-4B-GGUF", "Qwen3.5-4B-Q4_K_M.gguf")
+CONTEXT = 16_384  # tokens
+_PACKAGES = ("xllamacpp", "gguf", "numpy", "filelock")
+
+
+class LocalModel(Model):
+    """`name` is "" for the default, "tiny", a GGUF file's path, or OWNER/REPO/FILE on Hugging Face."""
+
+    sees_images = False
+
+    def __init__(self, name: str) -> None:
+        self.label = f"local:{name}" if name else "local"
+        self._has_fallback = not name
+        self._source: Path | hub.File | None = None  # None is the tiny model
+        if name != "tiny":
+            self._source = _source_of(name) if name else DEFAULT
+
+    def missing(self) -> str | None:
+        if all(importlib.util.find_spec(package) for package in _PACKAGES):
+            return None
+        return (
+            'The embedded model needs the "local" extra: pip install ".[local]" in squilla_nb\'s folder. '
+            'Or use a server: "%squilla model openai-chat:NAME --base-url URL".'
+        )
+
+    @contextlib.asynccontextmanager
+    async def connect(self, audience: Audience) -> AsyncIterator[Link]:
+        if missing := self.missing():
+            raise ModelError(missing)
+        path = await self._weights(audience)
+        is_tiny = self._source is None
+        context, template = (tiny.CONTEXT, tiny.TEMPLATE) if is_tiny else (CONTEXT, None)
+        async with server.running(path, context, template, audience) as served:
+            # The server closes each connection while it advertises keep-alive.
+            endpoint = chat_endpoint(served.url, served.token, "Restart the kernel.", Connection="close")
+            async with http.client_for(served.url) as client:
+                send = functools.partial(chat, client, endpoint)
+                if is_tiny:
+                    yield Link("local:tiny", functools.partial(tiny.reply, send), tiny.CAVEAT)
+                else:
+                    fields = {"chat_template_kwargs": {"enable_thinking": False}}
+                    yield Link(self.label, functools.partial(send, fields))
+
+    async def _weights(self, audience: Audience) -> Path:
+        if isinstance(self._source, Path):
+            return self._source
+        if self._source is not None:
+            try:
+                return await hub.fetch(self._source, audience, ask=True)
+            except hub.Unavailable as error:
+                if not self._has_fallback:
+                    raise
+                audience.notice(f"The default embedded model can't be had ({error.cause}), so local:tiny stands in.")
+                self._source, self.label = None, "local:tiny"
+        return await tiny.weights(audience)
+
+
+def _source_of(name: str) -> Path | hub.File:
+    path = Path(name).expanduser()
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4) != b"GGUF":
+                raise UsageError(f"{path} is not a GGUF file. Give a model in llama.cpp's format.")
+        return path.resolve()
+    parts = name.split("/")
+    if len(parts) >= 3 and name.endswith(".gguf") and all(part and part[0] not in ".~" for part in parts):
+        return hub.File("/".join(parts[:2]), "/".join(parts[2:]))
+    raise UsageError(f'There is no file "{name}". Use local, local:tiny, local:PATH or local:OWNER/REPO/FILE.gguf.')

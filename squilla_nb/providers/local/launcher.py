@@ -1,0 +1,33 @@
+"""The embedded model's process. It runs as a script, and serves until it is killed."""
+
+import json
+import os
+import threading
+
+
+def main() -> None:
+    import psutil
+    import xllamacpp
+
+    settings = json.loads(os.environ.pop("SQUILLA_SERVER"))
+    params = xllamacpp.CommonParams()
+    params.model.path = settings["model"]
+    params.hostnames, params.port = ["127.0.0.1"], 0
+    params.api_keys = [settings["token"]]
+    params.n_ctx = settings["context"]
+    params.cache_ram_mib = 512
+    params.n_batch = params.n_ubatch = 128  # a closed stream is noticed only between batches
+    params.ui = False
+    # Its threads wait for one another, so it runs far slower if it must share a core with the kernel.
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = max(1, min(psutil.cpu_count(logical=False) or usable, usable - 1))
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    if settings["template"]:
+        params.chat_template = settings["template"]
+    server = xllamacpp.Server(params)
+    print("squilla-ready", server.listening_address, flush=True)
+    threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Starts llama.cpp's server, and keeps it for later turns."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from ...core.control import Latch, first
+from ...core.errors import ModelError, ToolError
+from ...core.model import Audience
+from ...core.places.children import Child, exit_description
+from ...core.text import one_line
+
+
+class Server:
+    def __init__(self, path: Path, context: int, template: str | None) -> None:
+        self.token = secrets.token_urlsafe(24)  # without one, any web page could use it
+        self.url = ""
+        self.users = 0
+        self.ready = Latch()
+        self._log = ""
+        settings = {"model": str(path), "context": context, "template": template, "token": self.token}
+        launcher = Path(__file__).with_name("launcher.py")
+        try:
+            self.child = Child(
+                [sys.executable, "-P", str(launcher)],
+                self._read,
+                env={**os.environ, "SQUILLA_SERVER": json.dumps(settings)},  # a command line is public
+            )
+        except ToolError as error:
+            raise ModelError(str(error)) from None
+
+    def _read(self, text: str) -> None:
+        self._log = (self._log + text)[-100_000:]
+        if not self.ready.is_set and (found := re.search(r"squilla-ready (\S+)\n", self._log)):
+            self.url = f"{found[1]}/v1"
+            self.ready.set()
+
+    def failure(self) -> ModelError:
+        if "libgomp" in self._log:
+            return ModelError("The embedded model needs the system library libgomp. Install the package libgomp1.")
+        lines = self._log.strip().splitlines()
+        said = next((line for line in lines if "error" in line.lower()), lines[-1] if lines else "no message")
+        return ModelError(
+            f"The embedded model's server did not start ({exit_description(self.child.returncode)}: "
+            f"{one_line(said, 200)}). Check the model file, or choose another model."
+        )
+
+
+_servers: dict[Path, Server] = {}
+_lock = threading.Lock()
+
+
+def stop_idle_servers() -> None:
+    for path, server in list(_servers.items()):
+        if not server.users:
+            _servers.pop(path).child.send(signal.SIGKILL)
+
+
+@contextlib.asynccontextmanager
+async def running(path: Path, context: int, template: str | None, audience: Audience) -> AsyncIterator[Server]:
+    with _lock:
+        server = _servers.get(path)
+        if server is None or server.child.exited.is_set:
+            stop_idle_servers()  # each holds gigabytes
+            server = _servers[path] = Server(path, context, template)
+        server.users += 1
+    try:
+        if not server.ready.is_set:
+            audience.notice("Starting the embedded model", 1)
+            await first(server.ready, server.child.exited)
+        if not server.ready.is_set:
+            raise server.failure()
+        yield server
+    finally:
+        with _lock:
+            server.users -= 1
+            if not server.ready.is_set:
+                stop_idle_servers()

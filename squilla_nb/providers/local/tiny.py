@@ -1,0 +1,114 @@
+"""local:tiny: a model of 135 million parameters, coached by examples to make one call and then answer."""
+
+import dataclasses
+import json
+import re
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...core.control import Scope
+from ...core.errors import ModelError
+from ...core.messages import CallRequest, Message, Usage
+from ...core.model import Audience, OnText, Reply, Request
+from ...core.places.children import Child
+from ...core.text import clip, one_line
+from ...core.tool import Tool
+from . import hub
+
+REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CAVEAT = "Demonstration model: local:tiny shows the machinery, and is too small to trust."
+CONTEXT = 4096  # tokens
+TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+_ANSWER = "answer"
+_EXAMPLES = [
+    ("Read the file plan.md.", "read_file", "plan.md"),
+    ("Hello!", _ANSWER, ""),
+    ("What files are in the folder data?", "list_dir", "data"),
+    ("Find all the .csv files.", "glob_search", "*.csv"),
+    ("Calculate 12 * 7 in Python.", "run_python", "12 * 7"),
+    ("What does results/log.txt say? Who wrote it?", "read_file", "results/log.txt"),
+    ("Search the files for the word error.", "grep_search", "error"),
+    ("Run the shell command uptime.", "exec_command", "uptime"),
+    ("What is the capital of Peru?", _ANSWER, ""),
+    ("List the files here.", "list_dir", "."),
+    ("Run this Python code: len(names)", "run_python", "len(names)"),
+    ("Which files mention glucose?", "grep_search", "glucose"),
+    ("Read survey.csv and tell me how many rows it has.", "read_file", "survey.csv"),
+]
+
+Send = Callable[[Mapping[str, Any], Request, OnText], Awaitable[Reply]]
+
+
+async def weights(audience: Audience) -> Path:
+    """Download the model and convert it, once."""
+    path = hub.File(REPO, "q8_0.gguf").path
+    if path.exists():
+        return path
+    async with hub.making(path, audience):
+        if path.exists():
+            return path
+        names = ("config.json", "tokenizer.json", "model.safetensors")
+        sources = [await hub.fetch(hub.File(REPO, name), audience) for name in names]
+        audience.notice("Converting the model, which happens once", 1)
+        log: list[str] = []
+        partial, script = path.with_suffix(".part"), Path(__file__).with_name("convert.py")
+        child = Child([sys.executable, "-P", str(script), str(path.parent), str(partial)], log.append)
+        await child.wait(Scope())
+        if child.returncode:
+            said = one_line("".join(log).strip().rpartition("\n")[2], 200)
+            raise ModelError(f"local:tiny could not be converted ({said}). Delete {path.parent} and try again.")
+        partial.replace(path)
+        for source in sources:
+            source.unlink()
+    return path
+
+
+async def reply(send: Send, request: Request, on_text: OnText) -> Reply:
+    """It sees only the newest prompt and that prompt's results; more would only confuse it."""
+    results = [message.text for message in _since_last_prompt(request) if message.role == "tool"]
+    prompt = clip(next(m.prompt or m.text for m in reversed(request.messages) if m.role == "user"), 1_000)
+    usage = Usage()
+    if not results and request.may_call and (tools := _usable(request)):
+        choice = await _choose(send, prompt, tools, on_text)
+        if choice.calls:
+            return choice
+        usage = choice.usage or usage
+    question = f"{clip(results[-1], 1_500).strip()}\n\n{prompt}" if results else prompt
+    system = "Answer in one short sentence" + (", from the text that you are given." if results else ".")
+    fields = {"temperature": 0, "max_tokens": 120, "stop": ["\n\n"]}
+    answer = await send(fields, Request(system, [Message("user", question)], ()), on_text)
+    return dataclasses.replace(answer, usage=usage + (answer.usage or Usage()))
+
+
+def _since_last_prompt(request: Request) -> list[Message]:
+    start = max(index for index, message in enumerate(request.messages) if message.role == "user")
+    return list(request.messages[start:])
+
+
+def _usable(request: Request) -> dict[str, Tool]:
+    """The tools that can be called with one argument."""
+    return {tool.name: tool for tool in request.tools if len(tool.schema.get("required", ())) <= 1}
+
+
+async def _choose(send: Send, prompt: str, tools: dict[str, Tool], on_text: OnText) -> Reply:
+    """Have the model pick a tool and write its argument. A grammar keeps it to that form."""
+    listing = "\n".join(f"{name}: {one_line(tool.description, 60)}" for name, tool in tools.items())
+    messages = []
+    for asked, name, argument in _EXAMPLES:
+        if name in tools or name == _ANSWER:
+            messages += [Message("user", asked), Message("assistant", f"{name}({json.dumps(argument)})")]
+    names = " | ".join(json.dumps(name) for name in tools)
+    grammar = f'root ::= ({names}) "(\\"" [^"\\\\\\n]{{0,120}} "\\")" | "{_ANSWER}(\\"\\")"'
+    request = Request(f"Pick the tool for each request.\n{listing}", [*messages, Message("user", prompt)], ())
+    picked = await send({"temperature": 0, "max_tokens": 160, "grammar": grammar}, request, lambda _: on_text(""))
+    found = re.fullmatch(r'([\w-]+)\("(.*)"\)', picked.text)
+    if not found or (tool := tools.get(found[1])) is None:
+        return Reply("", usage=picked.usage)
+    parameters = [*tool.schema.get("required", ()), *tool.schema.get("properties", ())]
+    return Reply("", (CallRequest("", tool.name, dict.fromkeys(parameters[:1], found[2])),), "tool_calls", picked.usage)

@@ -1,0 +1,107 @@
+"""The tools that read and write one file or folder."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from ..core.errors import ToolError
+from ..core.messages import Result
+from ..core.text import plural
+from ..core.tool import Arguments, Policy, Preview, Tool, always
+from . import reading, writing
+from .workspace import Workspace, shown
+
+TIMEOUT = 120  # seconds
+MAX_LISTED = 500
+
+
+def reading_policy(workspace: Workspace, path_of: Callable[[Arguments], str]) -> Policy:
+    return Policy(
+        "safe",
+        timeout=TIMEOUT,
+        run_in="thread",
+        only_reads=True,
+        needs_approval=lambda arguments: workspace.is_guarded(path_of(arguments)),
+        preview=lambda arguments: Preview(
+            "\n".join(
+                [f"Read {shown(workspace.resolve(path_of(arguments)))}"]
+                + [f"{name}: {value}" for name, value in arguments.items() if name != "path"]
+            )
+        ),
+    )
+
+
+def file_tools(workspace: Workspace) -> list[Tool]:
+    def read_file(path: str, start: int = 1, lines: int = 2000, column: int = 1) -> Result:
+        """Read a text file, a notebook's cells or an image. start is the first line."""
+        real = workspace.resolve(path)
+        with workspace.plain_errors(real):
+            return reading.read(workspace, real, start, lines, column)
+
+    def list_dir(path: str = ".") -> str:
+        """List a folder, with sizes."""
+        real = workspace.resolve(path)
+        with workspace.plain_errors(real), os.scandir(real) as found:
+            entries = sorted(found, key=lambda entry: entry.name)
+        rows = [_row(entry) for entry in entries[:MAX_LISTED]]
+        if len(entries) > MAX_LISTED:
+            rows.append(f"[and {len(entries) - MAX_LISTED:,} more; narrow it with glob_search]")
+        return "\n".join(rows) or "(empty folder)"
+
+    def plan(arguments: Arguments) -> writing.Change:
+        real = workspace.resolve(arguments["path"])
+        with workspace.plain_errors(real):
+            if "content" in arguments:
+                return writing.plan_write(workspace, real, arguments["content"])
+            everywhere = arguments.get("everywhere", False)
+            return writing.plan_edit(workspace, real, arguments["old"], arguments["new"], everywhere)
+
+    def preview(arguments: Arguments) -> Preview:
+        real = workspace.resolve(arguments["path"])
+        if "content" in arguments:
+            workspace.note_seen(real, if_unseen=True)  # a change while the person decides must not be overwritten
+        try:
+            return Preview(plan(arguments).diff(), "diff")
+        except ToolError as error:
+            if workspace.is_guarded(arguments["path"]):  # even a failure tells the model about the content
+                return Preview(f"Try a change to {shown(real)}, which will fail: {error}")
+            raise
+
+    def apply(change: writing.Change, *, model_knows_it: bool) -> Path:
+        with workspace.plain_errors(change.path):
+            writing.write_atomically(change.path, change.data)
+        if model_knows_it:
+            workspace.note_seen(change.path)
+        return change.path
+
+    def write_file(path: str, content: str) -> str:
+        """Create a text file, or replace all of one."""
+        change = plan({"path": path, "content": content})
+        name = workspace.name(apply(change, model_knows_it=True))
+        return f"Wrote {name} ({plural(len(change.data), 'byte')}).{change.note}"
+
+    def edit_file(path: str, old: str, new: str, everywhere: bool = False) -> str:
+        """Replace the exact text old with new. It must occur once, unless everywhere is set."""
+        change = plan({"path": path, "old": old, "new": new, "everywhere": everywhere})
+        name = workspace.name(apply(change, model_knows_it=not workspace.changed_since_seen(change.path)))
+        return f"Edited {name}.{change.note}"
+
+    reads = reading_policy(workspace, lambda arguments: arguments.get("path", "."))
+    writes = Policy(needs_approval=always, preview=preview, finishes_anyway=True)
+    return [
+        Tool(read_file, "read_file", reads),
+        Tool(list_dir, "list_dir", reads),
+        Tool(write_file, "write_file", writes),
+        Tool(edit_file, "edit_file", writes),
+    ]
+
+
+def _row(entry: os.DirEntry[str]) -> str:
+    try:
+        return (
+            f"{shown(entry.name)}/"
+            if entry.is_dir()
+            else f"{shown(entry.name)} ({plural(entry.stat().st_size, 'byte')})"
+        )
+    except OSError:
+        return f"{shown(entry.name)} (can't be read)"

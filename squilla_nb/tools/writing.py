@@ -1,0 +1,115 @@
+"""Changes to a file: planned first, so that what is approved is what is written, then written atomically."""
+
+import contextlib
+import difflib
+import os
+import re
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.errors import ToolError
+from ..core.text import encodable
+from . import textfile
+from .textfile import Encoding
+from .workspace import Workspace, shown
+
+MAX_EDITED = 20_000_000  # bytes
+
+
+@dataclass(frozen=True)
+class Change:
+    """`before` is None for a new file, and a note for one that is not text that we can compare."""
+
+    path: Path
+    before: str | None
+    after: str
+    data: bytes
+    note: str = ""
+
+    def diff(self) -> str:
+        before, after = (
+            textfile.with_line_ending(encodable(text), "\n").removesuffix("\n").split("\n") if text else []
+            for text in (self.before, self.after)
+        )
+        source = "(new file)" if self.before is None else shown(self.path)
+        lines = list(difflib.unified_diff(before, after, source, shown(self.path), lineterm=""))
+        return "\n".join(lines or [f"--- {source}", f"+++ {shown(self.path)}", "(no line changes)"])
+
+
+def _current(workspace: Workspace, path: Path) -> tuple[str, Encoding] | None:
+    """The file's text, or None if it is binary or too large."""
+    if workspace.require_file(path) > MAX_EDITED:
+        return None
+    data = path.read_bytes()
+    if encoding := textfile.sniff(data):
+        with contextlib.suppress(UnicodeError):
+            if encoding.encode(text := encoding.decode(data)) == data:
+                return text, encoding
+    return None
+
+
+def plan_write(workspace: Workspace, path: Path, content: str) -> Change:
+    """A file that exists keeps its encoding and line ends."""
+    if not path.exists():
+        return Change(path, None, content, content.encode("utf-8", "replace"))
+    if workspace.changed_since_seen(path):
+        raise ToolError(f"{workspace.name(path)} has changed since you read it. Read it again, then write.")
+    if (current := _current(workspace, path)) is None:
+        before = f"({path.stat().st_size:,} bytes, which are binary or too many to show)"
+        return Change(path, before, content, content.encode("utf-8", "replace"))
+    before, encoding = current
+    if (ending := textfile.line_ending(before)) != "\n":
+        content = textfile.with_line_ending(content, ending)
+    try:
+        return Change(path, before, content, encoding.encode(content))
+    except UnicodeEncodeError:
+        note = f" It is now UTF-8, since {encoding.name} can't hold this text."
+        return Change(path, before, content, content.encode("utf-8", "replace"), note)
+
+
+def plan_edit(workspace: Workspace, path: Path, old: str, new: str, everywhere: bool) -> Change:
+    """Every byte outside the replaced text stays as it is."""
+    name = workspace.name(path)
+    if not old:
+        raise ToolError("old is empty. Give the text to replace, or use write_file.")
+    if (current := _current(workspace, path)) is None:
+        raise ToolError(f"{name} is binary, or over the limit of {MAX_EDITED:,} bytes. Change it with Python code.")
+    before, encoding = current
+    pattern = re.compile(r"(?:\r\n|\r|\n)".join(map(re.escape, re.split(r"\r\n|\r|\n", old))))
+    replacement = textfile.with_line_ending(new, textfile.line_ending(before))
+    after, count = pattern.subn(lambda _: replacement, before)
+    if not count:
+        why = " A notebook is JSON on disk, unlike what read_file shows." if path.suffix == ".ipynb" else ""
+        raise ToolError(f"The old text is not in {name}.{why} Read the file, and copy the text exactly.")
+    if count > 1 and not everywhere:
+        raise ToolError(f"The old text is in {name} {count} times. Add lines around it, or set everywhere.")
+    try:
+        return Change(path, before, after, encoding.encode(after), f" Replaced {count} places." if count > 1 else "")
+    except UnicodeEncodeError as error:
+        character = error.object[error.start]
+        raise ToolError(f'{name} is in {encoding.name}, which has no "{character}". Use another character.') from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Readers see the old content or the new, never a part. The file keeps its mode and, where we may, its owner."""
+    existing = path.stat() if path.exists() else None
+    if existing and not os.access(path, os.W_OK):
+        raise PermissionError(13, "The file is read-only")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".squilla-{secrets.token_hex(6)}.tmp")
+    try:
+        with open(
+            temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if existing else 0o666)
+        ) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if existing:
+            with contextlib.suppress(OSError, AttributeError):
+                os.chown(temporary, existing.st_uid, existing.st_gid)
+            shutil.copymode(path, temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

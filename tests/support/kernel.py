@@ -1,0 +1,160 @@
+"""A real ipykernel, driven as a front end drives it."""
+
+import os
+import queue
+import subprocess
+import sys
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import KernelManager
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+@dataclass
+class Cell:
+    """A cell as a notebook would hold it, and the messages behind that."""
+
+    id: str
+    outputs: list = field(default_factory=list)
+    messages: list = field(default_factory=list)
+    prompts: list = field(default_factory=list)
+    reply: dict | None = None
+    idle: bool = False
+
+    @property
+    def status(self):
+        return self.reply["status"]
+
+    @property
+    def printed(self):
+        return "".join(output.get("text", "") for output in self.outputs)
+
+    @property
+    def error(self):
+        return "\n".join(line for output in self.outputs for line in output.get("traceback", ()))
+
+    def shown(self, kind):
+        return [output["data"][kind] for output in self.outputs if kind in output.get("data", ())]
+
+    @property
+    def text(self):
+        return "\n".join(self.shown("text/plain"))
+
+    @property
+    def html(self):
+        return "\n".join(self.shown("text/html"))
+
+
+class Kernel:
+    def __init__(self, folder, **env):
+        self.folder = folder
+        self.manager = KernelManager()
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
+        self.manager._kernel_spec = KernelSpec(argv=argv, language="python")
+        self.manager.start_kernel(cwd=str(folder), env=os.environ | env, stderr=subprocess.DEVNULL)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(timeout=60)
+        self.pid = self.manager.provisioner.pid
+        self.cells = {}
+        self.widgets = {}  # the open ones' state, by id
+        self.answers = deque()  # for input()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.stop_channels()
+        self.manager.shutdown_kernel(now=True)
+
+    def start(self, code, *, stdin=False, cell_id=None):
+        content = {"code": code, "silent": False, "allow_stdin": stdin, "stop_on_error": True, "store_history": True}
+        message = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id} if cell_id else {})
+        self.client.shell_channel.send(message)
+        self.cells[message["msg_id"]] = cell = Cell(message["msg_id"])
+        return cell
+
+    def finish(self, cell, timeout=60):
+        self.until(lambda: cell.reply and cell.idle, timeout)
+        return self.cells.pop(cell.id)
+
+    def attempt(self, code, **options):
+        return self.finish(self.start(code, **options))
+
+    def run(self, code, **options):
+        cell = self.attempt(code, **options)
+        assert cell.status == "ok", cell.error or cell.status
+        return cell
+
+    def value(self, expression):
+        """The expression's value, which must be a literal."""
+        import ast
+
+        return ast.literal_eval(self.run(f"print(ascii(({expression})))").printed)
+
+    def interrupt(self):
+        self.manager.interrupt_kernel()
+
+    def until(self, condition, timeout=60):
+        give_up = time.monotonic() + timeout
+        while not (found := condition()):
+            assert time.monotonic() < give_up, f"the kernel never got there: {[c.outputs for c in self.cells.values()]}"
+            self._pump()
+        return found
+
+    def until_file(self, name):
+        self.until((self.folder / name).exists)
+
+    def find_widget(self, **state):
+        return self.until(lambda: next((id for id, w in self.widgets.items() if state.items() <= w.items()), None))
+
+    def show_widgets(self):
+        """Tell the kernel, as a browser does, that the live view has been drawn."""
+        self.set_widget(self.until(lambda: self._live_view()), _view_count=1)
+
+    def _live_view(self):
+        return next((view["model_id"] for cell in self.cells.values() for view in cell.shown(WIDGET)), None)
+
+    def set_widget(self, id, **state):
+        self._comm(id, {"method": "update", "state": state, "buffer_paths": []})
+
+    def click(self, description):
+        self._comm(self.find_widget(description=description), {"method": "custom", "content": {"event": "click"}})
+
+    def _comm(self, id, data):
+        self.client.shell_channel.send(self.client.session.msg("comm_msg", {"comm_id": id, "data": data}))
+
+    def _pump(self):
+        for channel, wait in ((self.client.iopub_channel, 0.002), (self.client.shell_channel, 0), (self.client.stdin_channel, 0)):
+            try:
+                self._take(channel.get_msg(timeout=wait))
+            except queue.Empty:
+                continue
+
+    def _take(self, message):
+        kind, content = message["msg_type"], message["content"]
+        if kind == "comm_open":
+            self.widgets[content["comm_id"]] = content["data"].get("state", {})
+        elif kind == "comm_msg":
+            self.widgets.get(content["comm_id"], {}).update(content["data"].get("state", {}))
+        elif kind == "comm_close":
+            self.widgets.pop(content["comm_id"], None)
+        if (cell := self.cells.get(message["parent_header"].get("msg_id"))) is None:
+            return
+        cell.messages.append(message)
+        if kind == "execute_reply":
+            cell.reply = content
+        elif kind == "status":
+            cell.idle = content["execution_state"] == "idle"
+        elif kind in ("stream", "display_data", "execute_result", "error"):
+            cell.outputs.append(content)
+        elif kind == "update_display_data":
+            cell.outputs = [content if o.get("transient") == content["transient"] else o for o in cell.outputs]
+        elif kind == "input_request":
+            cell.prompts.append(content["prompt"])
+            if self.answers:
+                self.client.input(self.answers.popleft())
