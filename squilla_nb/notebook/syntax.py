@@ -10,7 +10,15 @@ from .. import _private
 
 AWAITED = "await get_ipython().magics_manager.registry['AgentMagics'].awaited"
 _LINE_MAGIC = re.compile(r"([ \t]*(?:[\w.]+ *= *)?)%agent[ \t]+(\S.*)")
+_CELL_MAGIC = re.compile(r"%%agent(?:\s+(.*))?", re.DOTALL)
+_WRAPPER = re.compile(r"%%(time|timeit|capture|prun)\b")
 _MARKER = "squilla_marker"
+
+
+def _blocking(line: str, body: str) -> str:
+    if body.strip():
+        return f"get_ipython().run_cell_magic('agent', {line!r}, {body!r})\n"
+    return f"get_ipython().run_line_magic('agent', {line!r})\n"
 
 
 class Rewriter:
@@ -28,8 +36,10 @@ class Rewriter:
         rows = re.split(r"\r\n|\r|\n", source.rstrip("\r\n"))
         start = next((index for index, row in enumerate(rows) if row.strip() and not row.lstrip().startswith("#")), 0)
         first, body = rows[start].strip(), "\n".join(rows[start + 1 :])
-        if found := re.fullmatch(r"%%agent(?:\s+(.*))?", first, re.DOTALL):
+        if found := _CELL_MAGIC.fullmatch(first):
             return [self._whole_cell(found[1] or "", body)]
+        if _WRAPPER.match(first) and (found := _CELL_MAGIC.fullmatch(body.partition("\n")[0].strip())):
+            return [f"{first}\n", _blocking(found[1] or "", body.partition("\n")[2])]
         if first.startswith("%%"):
             return lines
         if found := re.fullmatch(r"%agent\s+(.*)", first, re.DOTALL):
@@ -40,11 +50,8 @@ class Rewriter:
         return self._with_calls(rows)
 
     def _whole_cell(self, line: str, body: str) -> str:
-        if _private.kernel_will_await(self._shell):
-            return f"{AWAITED}({line!r}, {body!r})\n"
-        if body.strip():
-            return f"get_ipython().run_cell_magic('agent', {line!r}, {body!r})\n"
-        return f"get_ipython().run_line_magic('agent', {line!r})\n"
+        awaits = _private.kernel_will_await(self._shell)
+        return f"{AWAITED}({line!r}, {body!r})\n" if awaits else _blocking(line, body)
 
     def _with_calls(self, rows: list[str]) -> list[str]:
         """Rewrite each %agent among other code. IPython tells us which are statements and which sit in a string."""

@@ -129,7 +129,11 @@ class Kernel:
         self.client.shell_channel.send(self.client.session.msg("comm_msg", {"comm_id": id, "data": data}))
 
     def _pump(self):
-        for channel, wait in ((self.client.iopub_channel, 0.002), (self.client.shell_channel, 0), (self.client.stdin_channel, 0)):
+        for channel, wait in (
+            (self.client.iopub_channel, 0.002),
+            (self.client.shell_channel, 0),
+            (self.client.stdin_channel, 0),
+        ):
             try:
                 self._take(channel.get_msg(timeout=wait))
             except queue.Empty:

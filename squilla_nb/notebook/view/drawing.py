@@ -71,7 +71,10 @@ def cost(timeline: Timeline) -> str:
     assert timeline.turn is not None
     usage = timeline.turn.usage
     counted = [f"{_tokens(usage.input_tokens)} in", f"{_tokens(usage.output_tokens)} out"] if usage.input_tokens else []
-    return dim(text(" · ".join([*counted, timeline.model])), f"margin-left:auto;font-size:12px;{_CUT}")
+    kind = (timeline.caveat or "").partition(":")[0]  # shown even when the timeline is folded
+    facts = [*counted, *([] if timeline.model in kind.lower() else [timeline.model])]
+    warning = f'<span style="flex:none;font-size:12px;color:{AMBER}">{text(kind)}</span>' if kind else ""
+    return dim(text(" · ".join(facts)), f"margin-left:auto;font-size:12px;{_CUT}") + warning
 
 
 def axis(span: float) -> str:
@@ -215,7 +218,11 @@ def remarks(timeline: Timeline) -> str:
         lines.append(remark(timeline.progress.text) + track)
     if timeline.turn and timeline.turn.status == "cut_short":
         lines.append(remark(timeline.turn.reason or "", AMBER))
-    return "".join([*lines, remark(timeline.caveat, AMBER) if timeline.caveat else ""])
+    return "".join(lines)
+
+
+def caveat(timeline: Timeline) -> str:
+    return remark(timeline.caveat, AMBER) if timeline.caveat else ""
 
 
 def left_out(timeline: Timeline, shown: int) -> str:

@@ -110,7 +110,7 @@ class LiveView(View):
         self._output.update(bundle, raw=True)
 
     async def ask(self, name: str, preview: Preview, scope: Scope) -> tuple[str, str]:
-        """Returns "once", "always" or "deny", and the reason typed. The buttons are new, so a late click is harmless."""
+        """Returns "once", "always" or "deny", and the reason typed. New buttons make a late click harmless."""
         make, answered, choices = Widgets(), Latch(), []
 
         def button(label: str, tooltip: str, choice: str, classes: str = "") -> Any:
@@ -215,7 +215,12 @@ class LiveView(View):
         pending = [
             drawing.remark(f"To be sent after this step: {text}") for text in list(self._run.conversation.steering)
         ]
-        footer = drawing.left_out(timeline, len(rows)) + "".join(pending) + drawing.remarks(timeline)
+        footer = (
+            drawing.left_out(timeline, len(rows))
+            + "".join(pending)
+            + drawing.remarks(timeline)
+            + drawing.caveat(timeline)
+        )
         parts.append(f'<div style="grid-row:{_FIRST_ROW + 2 * MAX_ROWS}">{footer}</div>')
         return f"<style>{''.join(rules)}</style>{''.join(parts)}"
 

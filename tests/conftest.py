@@ -1,0 +1,119 @@
+import asyncio
+import os
+import re
+import threading
+
+import psutil
+import pytest
+from support import is_running, wait_until
+from support.kernel import Kernel
+from support.server import ModelServer
+
+# Done on import, so that no fixture, kernel or server of any scope can see a real key or address.
+for name in list(os.environ):
+    if re.search(r"_API_KEY$|_AUTH_TOKEN$|_BASE_URL$|^(OPENAI|ANTHROPIC|AZURE_OPENAI|FEISHU|OLLAMA|SQUILLA)_", name):
+        del os.environ[name]
+
+
+def our_threads():
+    return {thread for thread in threading.enumerate() if thread.name in ("squilla-tool", "squilla-child")}
+
+
+def our_children():
+    """Processes that we start in sessions of their own always have a watcher."""
+    found = set()
+    for child in psutil.Process().children():
+        try:
+            if is_running(child.pid) and "pkill" in " ".join(child.cmdline()):
+                found.add(child.pid)
+        except psutil.Error:
+            continue
+    return found
+
+
+@pytest.fixture(autouse=True)
+async def nothing_leaks():
+    threads, children = our_threads(), our_children()
+    yield
+    from squilla_nb.core.waiting import _own_loop
+
+    def leaks():
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        if _own_loop.cache_info().currsize:
+            tasks |= asyncio.all_tasks(_own_loop())
+        return [*tasks, *our_threads() - threads, *our_children() - children]
+
+    for _ in range(500):
+        if not leaks():
+            return
+        await asyncio.sleep(0.01)
+    pytest.fail(f"The test left these running: {leaks()}")
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+        assert not server.faults
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working directory."""
+    path = tmp_path / "work"
+    path.mkdir()
+    monkeypatch.chdir(path)
+    return path.resolve()
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("squilla_nb.core.request.FIRST_BACKOFF", 0.001)
+
+
+@pytest.fixture(scope="module")
+def module_kernel(tmp_path_factory):
+    with Kernel(tmp_path_factory.mktemp("kernel")) as kernel:
+        yield kernel
+
+
+PRELUDE = """\
+%load_ext squilla_nb
+import asyncio, os, pathlib, threading, time
+from squilla_nb import Agent, errors, is_interrupted, tool
+%squilla model openai-chat:m --base-url {url}
+def mark(name): pathlib.Path(name).touch()
+"""
+
+
+@pytest.fixture
+def kernel(module_kernel, server, folder):
+    """A kernel with an empty namespace and a new session, in `folder`, whose model is `server`."""
+    kernel = module_kernel
+    kernel.folder = folder
+    kernel.answers.clear()
+    forget = "get_ipython().magics_manager.registry.pop('AgentMagics', None)"
+    kernel.run(f"%reset -f\n%cd -q {folder}\n%unload_ext squilla_nb\n{forget}")
+    kernel.run(PRELUDE.format(url=server.url))
+    yield kernel
+    if kernel.cells:  # a failed test must not take the module's others with it
+        kernel.cells.clear()
+        kernel.manager.restart_kernel(now=True)
+        kernel.client.wait_for_ready(60)
+        kernel.pid = kernel.manager.provisioner.pid
+
+
+@pytest.fixture
+def new_kernel(server, folder):
+    """Starts a kernel of the test's own, with these environment variables."""
+    kernels = []
+
+    def start(**env):
+        kernels.append(Kernel(folder, **env))
+        kernels[-1].run(PRELUDE.format(url=server.url))
+        return kernels[-1]
+
+    yield start
+    for kernel in kernels:
+        kernel.__exit__()
+        wait_until(lambda kernel=kernel: not is_running(kernel.pid))

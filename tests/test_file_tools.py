@@ -1,0 +1,181 @@
+import codecs
+import json
+import os
+
+import pytest
+from support.turns import calls_of, scripted
+
+from squilla_nb import errors, tool, tools
+from squilla_nb.testing import call
+
+
+def use(name, approve="all", **arguments):
+    return calls_of([call(name, **arguments)], tools.builtin(), approve=approve)[0]
+
+
+def tree(folder, **files):
+    for name, text in files.items():
+        path = folder / name.replace("__", "/").replace("_dot_", ".")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+WESTERN = "site,café\nMünchen,5 °C – größer\nend\n"
+SAVED_AS = [
+    *[(WESTERN, bom, name) for bom, name in [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (b"", "cp1252")]],
+    *[(WESTERN, bom, "utf-16-le") for bom in (codecs.BOM_UTF16_LE, b"")],
+    (WESTERN, codecs.BOM_UTF16_BE, "utf-16-be"),
+    (WESTERN, codecs.BOM_UTF32_LE, "utf-32-le"),
+    ("site,说明\n北京,这是一个关于样本采集地点的中文说明，用于测试。\nend\n", b"", "gb18030"),
+    ("site,説明\n東京,これはサンプルの採取場所についての説明です。\nend\n", b"", "cp932"),
+    ("site,описание\nМосква,Это описание места, где были собраны образцы.\nend\n", b"", "cp1251"),
+]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"], ids=["lf", "crlf", "cr"])
+@pytest.mark.parametrize(("text", "bom", "encoding"), SAVED_AS, ids=[f"{row[2]}{len(row[1])}" for row in SAVED_AS])
+def test_a_file_reads_the_same_however_it_was_saved_and_keeps_that_form_when_changed(
+    folder, text, bom, encoding, ending
+):
+    def saved(text):
+        return bom + text.replace("\n", ending).encode(encoding)
+
+    path, second = folder / "a.csv", text.split("\n")[1]
+    path.write_bytes(saved(text))
+    path.chmod(0o640)
+    assert use("read_file", path="a.csv").result.startswith(text)
+    if ending == "\r\n":
+        assert use("grep_search", pattern=f"^{second}$").result == f"a.csv:2: {second}"
+    assert use("edit_file", path="a.csv", old=f"{second}\nend", new=f"{second}\nmore\nend").status == "ok"
+    assert path.read_bytes() == saved(text.replace("end", "more\nend"))
+    use("write_file", path="a.csv", content=text)
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (saved(text), 0o640)
+
+
+def test_an_edit_leaves_mixed_line_ends_and_stray_bytes_alone(folder):
+    (folder / "a").write_bytes("é à ü\r\n".encode() + b"caf\xe9\nold\r\n")
+    assert use("read_file", path="a").result == "é à ü\ncafé\nold\n"
+    use("edit_file", path="a", old="old", new=r"\1 new")
+    assert (folder / "a").read_bytes() == "é à ü\r\n".encode() + b"caf\xe9\n\\1 new\r\n"
+
+
+def test_ranges_of_lines_and_columns_say_how_to_read_on(folder):
+    tree(folder, a="1\n2\n3\n4", wide="x" * 28_000 + "yz\nnext", empty="")
+    assert use("read_file", path="a", start=2, lines=2).result == "2\n3\n[lines 2 to 3; read on with start=4]"
+    assert use("read_file", path="a", start=9).result == "a has only 4 lines."
+    assert use("read_file", path="wide").result.endswith("x\n[line 1 goes on; read on with start=1, column=28001]")
+    assert use("read_file", path="wide", column=28_001).result == "yz\nnext"
+    assert use("read_file", path="empty").result == "(empty file)"
+
+
+def test_only_the_start_of_a_huge_file_is_read(folder):
+    with (folder / "huge.csv").open("wb") as file:
+        file.write(b"a,b\n" * 50_000)
+        file.truncate(10**12)  # sparse; reading it all would outlast the test's time limit
+    assert use("read_file", path="huge.csv", lines=1).result.startswith("a,b\n[lines 1 to 1")
+    assert "over the limit" in use("edit_file", path="huge.csv", old="a", new="b").result
+
+
+def test_a_notebook_reads_as_cells(folder):
+    outputs = [{"output_type": "stream", "text": ["4\n"]}, {"output_type": "display_data", "data": {"image/png": "AA"}}]
+    cells = [{"cell_type": "markdown", "source": ["# Aim"]}, {"cell_type": "code", "source": "2+2", "outputs": outputs}]
+    (folder / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    shown = "# Cell 1 (markdown)\n# Aim\n\n# Cell 2 (code)\n2+2\n\n# Output\n4\n[image/png]\n"
+    assert use("read_file", path="a.ipynb").result == shown
+
+
+def test_what_is_not_a_text_file_gets_a_clear_word(folder):
+    (folder / "t.parquet").write_bytes(b"PAR1\x15\x04")
+    (folder / "bad.png").write_bytes(b"not a picture")
+    os.mkfifo(folder / "pipe")
+    said = {"t.parquet": "Parquet", "bad.png": "damaged", "pipe": "pipe", ".": "list_dir", "t.parqet": '"t.parquet"?'}
+    for path, words in said.items():
+        made = use("read_file", path=path)
+        assert (made.status, words in made.result) == ("error", True), made
+    assert use("grep_search", pattern="PAR").result == "No line matches."
+
+
+def test_an_edit_must_match_once(folder):
+    tree(folder, a="x x")
+    assert "2 times" in use("edit_file", path="a", old="x", new="y").result
+    assert "not in a" in use("edit_file", path="a", old="z", new="y").result
+    assert (folder / "a").read_text() == "x x"
+    use("edit_file", path="a", old="x", new="y", everywhere=True)
+    assert (folder / "a").read_text() == "y y"
+
+
+def test_editing_through_a_link_changes_its_target_and_approval_shows_the_real_path(folder):
+    tree(folder, data__real="old")
+    (folder / "link").symlink_to("data/real")
+    asked = []
+    use("edit_file", lambda call: asked.append(call.preview) or True, path="link", old="old", new="new")
+    assert ((folder / "link").is_symlink(), (folder / "data/real").read_text()) == (True, "new")
+    assert f"+++ {folder}/data/real" in asked[0]
+
+
+def test_the_users_change_between_a_read_and_a_write_survives(folder):
+    tree(folder, a="one")
+    user = tool(lambda: (folder / "a").write_text("two"), name="user")
+    read, write = call("read_file", path="a"), call("write_file", path="a", content="mine")
+    edit = call("edit_file", path="a", old="w", new="W")
+    agent = scripted(
+        [[read, call("user"), write, edit, write], ".", [read, write, write], "."], [user, *tools.builtin()]
+    )
+    refused = agent.run_sync("go").calls[2::2]
+    assert all("Read it again" in made.result for made in refused) and (folder / "a").read_text() == "tWo"
+    assert [made.status for made in agent.run_sync("go").calls] == ["ok"] * 3
+
+
+def test_the_users_change_while_they_look_at_the_diff_survives(folder):
+    tree(folder, a="one")
+    made = use("write_file", lambda call: bool((folder / "a").write_text("two")), path="a", content="mine")
+    assert (made.status, (folder / "a").read_text()) == ("error", "two")
+
+
+def test_a_write_that_fails_leaves_the_old_file_and_no_litter(folder, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    tree(folder, a="one")
+    monkeypatch.setattr(os, "fsync", full)
+    assert use("write_file", path="a", content="two").result == "No space left on device: a."
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"a": "one"}
+
+
+def test_reads_outside_the_root_and_of_key_files_need_approval(folder):
+    tree(folder, _dot_env="K=secret", a="plain", _dot_ssh__config="secret", **{"..__out": "secret"})
+    (folder / "to_env").symlink_to(".env")
+    (folder / "to_out").symlink_to("../out")
+    for path in (".env", "../out", "to_env", "to_out", ".ssh/config", str(folder.parent / "out")):
+        assert use("read_file", "none", path=path).status == "denied", path
+    assert use("list_dir", "none", path="..").status == use("glob_search", "none", pattern="../*").status == "denied"
+    assert use("grep_search", "none", pattern="K", path=".env").status == "denied"
+    assert use("glob_search", "none", pattern="*/../../*").result.startswith("No file")
+    assert use("grep_search", "none", pattern="secret|plain").result == "a:1: plain"
+    assert use("read_file", path="../out").result == "secret"
+
+
+def test_searches_skip_git_environments_and_checkpoints(folder):
+    skipped = ["_dot_git__a_dot_py", "_dot_ipynb_checkpoints__a_dot_py", "myenv__pyvenv_dot_cfg", "myenv__a_dot_py"]
+    tree(folder, **dict.fromkeys(["a_dot_py", "src__deep__b_dot_py", "src__c_dot_txt", *skipped], "hit"))
+    (folder / "src" / "loop").symlink_to("..")
+    assert use("glob_search", pattern="**/*.py").result == "a.py\nsrc/deep/b.py"
+    assert use("glob_search", pattern="src/*.{txt,py}").result == "src/c.txt"
+    assert (
+        use("grep_search", pattern="HIT", glob="*.py", ignore_case=True).result == "a.py:1: hit\nsrc/deep/b.py:1: hit"
+    )
+    assert use("list_dir", path="src").result == "c.txt (3 bytes)\ndeep/\nloop/"
+    assert "not a regular expression" in use("grep_search", pattern="(").result
+
+
+def test_a_runaway_regular_expression_can_be_stopped(folder):
+    tree(folder, a="a" * 60)
+    with pytest.raises(errors.DeadlineExceeded) as caught:
+        scripted([[call("grep_search", pattern="(a+)+b")]], tools.builtin()).run_sync("go", deadline=1)
+    assert caught.value.turn.calls[0].status == "cancelled"
+
+
+def test_a_root_that_is_named_holds_for_files_and_the_shell(folder):
+    tree(folder, a="outer", sub__a="inner")
+    made = calls_of([call("read_file", path="a"), call("exec_command", command="cat a")], tools.builtin("sub"))
+    assert [item.result for item in made] == ["inner", "inner"]

@@ -1,0 +1,137 @@
+"""The embedded model. Downloads are tested on a loopback hub; the real weights are fetched by `make demo`."""
+
+import asyncio
+import hashlib
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler
+
+import httpx
+import pytest
+from support import until, wait_until
+from support.server import Loopback
+from support.turns import of
+
+from squilla_nb import Agent, errors, events, tools
+from squilla_nb.providers.local import hub as downloads
+from squilla_nb.providers.local import server as llama
+from squilla_nb.providers.local import tiny
+
+TINY = downloads.File(tiny.REPO, "q8_0.gguf").path
+needs_tiny = pytest.mark.skipif(not TINY.exists(), reason="local:tiny is not downloaded; `make demo` fetches it")
+JUNK = b"GGUF" + bytes(range(256)) * 8000
+
+
+class Files(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_HEAD(self):
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.send_response(403 if self.server.refuses else 206 if start else 200)
+        self.send_header("Content-Length", str(len(JUNK) - start))
+        self.send_header("ETag", f'"{hashlib.sha256(JUNK).hexdigest()}"')
+        self.end_headers()
+        return start
+
+    def do_GET(self):
+        self.server.starts.append(start := self.do_HEAD())
+        self.wfile.write(self.server.content[start : start + 10**6])
+        self.server.go_on.wait(30)
+        self.wfile.write(self.server.content[start + 10**6 :])
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with Loopback(Files) as hub:
+        hub.content, hub.refuses, hub.starts, hub.go_on = JUNK, False, [], threading.Event()
+        hub.cache = tmp_path / "cache"
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        monkeypatch.setenv("HF_ENDPOINT", hub.address)
+        monkeypatch.setenv("SQUILLA_CACHE_DIR", str(hub.cache))
+        yield hub
+        hub.go_on.set()
+    llama.stop_idle_servers()
+
+
+@pytest.fixture
+def cached_tiny(hub):
+    path = hub.cache / "models" / tiny.REPO / TINY.name
+    path.parent.mkdir(parents=True)
+    path.symlink_to(TINY)
+
+
+async def test_a_download_says_its_size_shows_progress_stops_and_resumes(hub):
+    seen = []
+    agent = Agent("local:lab/model/m.gguf", hooks=[seen.append])
+    task = asyncio.create_task(agent.run("go"))
+    await until(lambda: any(path.stat().st_size > 500_000 for path in hub.cache.rglob("*.part")))
+    agent.interrupt()
+    with pytest.raises(errors.Cancelled):
+        await task
+    size, progress = of(events.Notice, seen)[:2]
+    assert "a download of 2 MB" in size.text and 0 < progress.progress < 1
+    assert not list(hub.cache.rglob("m.gguf"))
+
+    hub.go_on.set()
+    with pytest.raises(errors.ModelError, match=r"server did not start.*Check the model file"):
+        await agent.run("go")  # what it has fetched is no model
+    assert (hub.cache / "models/lab/model/m.gguf").read_bytes() == JUNK
+    assert hub.starts[0] == 0 and hub.starts[1] > 500_000
+
+
+def test_a_damaged_download_is_not_kept(hub):
+    hub.content = JUNK[:-1] + b"?"
+    hub.go_on.set()
+    with pytest.raises(errors.ModelError, match="arrived damaged"):
+        Agent("local:lab/model/m.gguf").run_sync("go")
+    assert [path.suffix for path in hub.cache.rglob("m.gguf*")] in ([], [".lock"])
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xllamacpp", None)
+    with pytest.raises(errors.ModelError, match='needs the "local" extra'):
+        Agent().run_sync("go")
+
+
+@needs_tiny
+def test_the_tiny_model_stands_in_reads_a_real_file_and_is_marked(hub, cached_tiny, folder, monkeypatch, server):
+    hub.refuses, seen = True, []
+    monkeypatch.setenv("OPENAI_API_KEY", "lying-around")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    (folder / "notes.txt").write_text("The sample was collected in Valparaiso.\n")
+    turn = Agent(tools=tools.builtin(), hooks=[seen.append]).run_sync("Read notes.txt. Where was the sample collected?")
+    assert [(made.name, made.status) for made in turn.calls] == [("read_file", "ok")]
+    assert "Valparaiso" in turn.text
+    assert "local:tiny stands in" in of(events.Notice, seen)[0].text
+    assert of(events.ModelRequestStarted, seen)[0].caveat.startswith("Demonstration")
+    assert not server.requests
+    (running,) = llama._servers.values()
+    assert httpx.post(f"{running.url}/chat/completions", json={}, trust_env=False).status_code == 401
+
+
+@needs_tiny
+def test_a_gguf_file_is_served_and_a_dead_server_is_replaced(hub):
+    agent = Agent(f"local:{TINY}")
+    for _ in range(2):
+        assert agent.run_sync("Say hello in one word.").usage.output_tokens > 0
+        (running,) = llama._servers.values()
+        running.child.send(9)
+        wait_until(lambda running=running: running.child.exited.is_set)
+
+
+@needs_tiny
+def test_in_a_notebook_the_user_is_asked_first_and_the_server_survives_an_interrupt(hub, cached_tiny, new_kernel):
+    kernel = new_kernel()
+    kernel.run('%config Squilla.model = ""')
+    kernel.answers.append("n")
+    cell = kernel.run("%agent Hello!", stdin=True)
+    assert "a download of 2 MB" in cell.prompts[0] and not hub.starts
+    assert all(words in cell.text for words in ["you declined", "Demonstration model", "%squilla model"])
+    servers = (
+        "[server.url for server in __import__('sys').modules['squilla_nb.providers.local.server']._servers.values()]"
+    )
+    before = kernel.value(servers)
+    kernel.interrupt()
+    assert not kernel.run("%agent Hello!", stdin=True).prompts
+    assert kernel.value(servers) == before

@@ -1,0 +1,187 @@
+"""%agent, %%agent and %squilla in a real kernel."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support.kernel import WIDGET
+from support.server import status
+
+LITERAL = (
+    "{v: k for k, v in d.items()} \\frac{a}{b} $HOME $a {a} } 'it\"s\n>>> x = 1\n... y\nIn [1]: z\n  indented \x0c end?"
+)
+
+
+def test_a_turn_shows_its_answer_and_calls_and_binds_its_text(kernel, server, folder):
+    (folder / "a.txt").write_text("seven")
+    server.script([("read_file", {"path": "a.txt"})], "It says **seven**.")
+    cell = kernel.run("%%agent -o said\nRead a.txt")
+    assert cell.text == "Done · 1 tool · m\n  ok        read_file a.txt\n\nIt says **seven**."
+    assert "<strong>seven</strong>" in cell.html and len(cell.outputs) == 1
+    assert kernel.value("said") == "It says **seven**."
+    assert not any(message["msg_type"] == "comm_open" for message in cell.messages)  # nobody is there
+
+
+def test_a_live_widget_becomes_static_output_and_is_closed(kernel):
+    cell = kernel.run("%agent hello", stdin=True)
+    assert any(WIDGET in message["content"].get("data", ()) for message in cell.messages)
+    assert [set(output["data"]) for output in cell.outputs] == [{"text/html", "text/plain"}]
+    assert not kernel.widgets
+
+
+@pytest.mark.parametrize(
+    ("code", "prompt"),
+    [
+        (f"%%agent\n{LITERAL}", LITERAL),
+        (f"%%time\n%%agent\n{LITERAL}", LITERAL),
+        ("%%agent\n>>> pasted\n>>> lines", ">>> pasted\n>>> lines"),
+        ("\n# a comment\n%%agent -y first\r\nsecond\r\n", "first\nsecond"),
+        ("%%agent only the line", "only the line"),
+        (r"%agent what's in C:\new\table {100} $x?", r"what's in C:\new\table {100} $x?"),
+        ("b = 1\nif b:\n    %agent what's {a}?\nc = 2", "what's {a}?"),
+        ("%agent -y -- -y is a flag\\", "-y is a flag\\"),
+        ("%agent -5 degrees -y", "-5 degrees -y"),
+        ("def f(b):\n    %agent $`a` and $`b + 1`\nf(4)", "3 and 5"),
+        ("%%capture\n%agent nested?", "nested?"),
+        ("get_ipython().run_cell('%%agent\\nnested');", "nested"),
+    ],
+    ids=range(12),
+)
+def test_the_prompt_arrives_as_it_was_typed(kernel, server, code, prompt):
+    kernel.run("a = 3")
+    kernel.run(code, stdin=True)
+    assert server.said("user")[0].endswith(prompt)
+
+
+def test_a_magic_inside_a_string_stays_a_string(kernel, server):
+    kernel.run('text = """\n%agent why?\n"""')
+    assert (kernel.value("text"), server.requests) == ("\n%agent why?\n", [])
+
+
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [
+        ("%agent --modle x hi", 'Did you mean "--model"'),
+        ("%agent -m", "-m needs a value"),
+        ("%agent -m gpt hi", 'no provider "gpt"'),
+        ("%agent -m $`df` hi", "not int"),
+        ("%agent -t mrak hi", 'Did you mean "mark"'),
+        ("%agent -t df hi", "must be a function"),
+        ("%agent -t mark, hi", "no spaces"),
+        ("%agent -o 2x hi", "can't be a variable"),
+        ("%agent --deadline soon hi", "number of seconds"),
+        ("%agent -o 'x hi", "closing ' is missing"),
+        ("%agent show $`dff`", 'Did you mean "df"'),
+        ("%agent -y", "no prompt"),
+        ("%%agent", "no prompt"),
+        ("%agent first line\nand it's second", "use %%agent"),
+        ("%squilla modle", 'Did you mean "model"'),
+        ("%squilla model nonesuch:x", "no provider"),
+        ("%squilla model openai-chat:a b", "one word too many"),
+        ("%squilla approve yes", "ask, all or none"),
+        ("%squilla tools remove read_fil", 'Did you mean "read_file"'),
+        ("%squilla tools add mark nonesuch", "no function"),
+        ("%squilla reset now", "takes nothing"),
+    ],
+)
+def test_bad_input_is_one_line_and_changes_nothing(kernel, server, code, says):
+    before = kernel.run("df = 1\n%agent first\n%squilla status").printed
+    cell = kernel.attempt(code)
+    assert (cell.status, len(cell.outputs)) == ("error", 1)
+    assert says in cell.error and "\n" not in cell.error
+    assert (kernel.run("%squilla status").printed, len(server.requests)) == (before, 1)
+
+
+def test_a_model_error_is_one_line_and_leaves_the_conversation_and_the_variable(kernel, server):
+    server.script(status(401))
+    cell = kernel.attempt("%agent -o x lost")
+    assert cell.error.startswith("ModelError: 127.0.0.1") and "\n" not in cell.error
+    assert cell.text.startswith("Failed")
+    kernel.run("%agent next")
+    assert (len(server.said("user")), kernel.value("'x' in globals()")) == (1, False)
+
+
+def test_a_model_for_one_turn_shares_the_conversation(kernel, server):
+    kernel.run("from squilla_nb.testing import ScriptedModel\nscript = ScriptedModel(['Written.'])")
+    cell = kernel.run("%agent -m $`script` one")
+    assert "Scripted model" in cell.text and "Scripted model" in cell.html.partition("</summary>")[0]
+    kernel.run(f"%agent --model=openai-chat:a:b:c --base-url {server.url} two")
+    kernel.run("%agent three")
+    assert [request["model"] for request in server.requests] == ["a:b:c", "m"]
+    assert server.said("assistant") == ["Written.", "done"]
+
+
+def test_tools_can_be_added_removed_and_offered_for_one_turn(kernel, server):
+    def offered():
+        return {item["function"]["name"] for item in server.requests[-1]["tools"]}
+
+    kernel.run(
+        "def f(): return 1\ndef g(): return 2\n%squilla tools add f\n%squilla tools remove exec_command, list_dir"
+    )
+    kernel.run("%agent -t g,list_dir go")
+    assert {"f", "g", "list_dir"} <= offered() and "exec_command" not in offered()
+    server.script([("f", {})])
+    kernel.run("def f(): return 'new'\n%agent go")
+    assert offered() & {"f", "g", "list_dir"} == {"f"} and server.said("tool") == ["new"]
+    assert "read_file" in kernel.run("%squilla tools").printed
+
+
+def test_history_status_reset_and_config(kernel, server):
+    server.script([("list_dir", {})], "Empty.")
+    kernel.run("%config Squilla.max_iterations = 1\n%agent look")
+    assert kernel.run("%squilla history").printed == "1. [cut_short, m] look\n   calls: list_dir ok\n   → Empty.\n"
+    kernel.run("%reload_ext squilla_nb")
+    assert "1 turn; 20 tokens in, 4 out" in kernel.run("%squilla status").printed
+    kernel.run("%squilla reset  # afresh\n%agent anew")
+    assert len(server.said("user")) == 1
+
+
+def test_settings_come_from_the_environment(new_kernel, server):
+    kernel = new_kernel(SQUILLA_APPROVE="all", SQUILLA_MODEL="openai-chat:env", SQUILLA_BASE_URL=server.url)
+    kernel.run("%unload_ext squilla_nb\nget_ipython().magics_manager.registry.pop('AgentMagics')\n%load_ext squilla_nb")
+    server.script([("run_python", {"code": "1 + 1"})])
+    kernel.run("%agent go")
+    assert (server.requests[0]["model"], server.said("tool")) == ("env", ["2"])
+
+
+def test_each_magic_has_help_and_completion(kernel, server):
+    for code, words in (("%agent?", "--deadline"), ("%%agent?", "--deadline"), ("%squilla?", "history")):
+        assert words in kernel.run(code).reply["payload"][0]["data"]["text/plain"]
+    cases = {
+        "%squilla hi": "history",
+        "%squilla approve a": "ask",
+        "%squilla tools add mar": "mark",
+        "%agent --dea": "--deadline",
+    }
+    for code, word in (cases | {"%%agent --too": "--tools"}).items():
+        reply = kernel.client.complete(code, reply=True, timeout=60)["content"]
+        assert any((code[: reply["cursor_start"]] + match).endswith(f" {word}") for match in reply["matches"]), code
+    assert not server.requests
+
+
+def test_text_is_unchanged_under_a_locale_that_is_not_utf8(new_kernel, server, folder):
+    text = "données 数据 → 🧪"
+    for _ in range(2):
+        kernel = new_kernel(LC_ALL="C", PYTHONCOERCECLOCALE="0", PYTHONUTF8="0")
+        assert kernel.value("__import__('sys').getfilesystemencoding()") == "ascii"
+        calls = [
+            ("write_file", {"path": text, "content": text}),
+            ("read_file", {"path": text}),
+            ("glob_search", {"pattern": "d*数*"}),
+        ]
+        calls += [("exec_command", {"command": f"cat '{text}'"}), ("run_python", {"code": f"print('{text}')"})]
+        server.script([*calls, ("grep_search", {"pattern": "数据"})], text)
+        assert kernel.run(f"%agent -y {text}").text.endswith(text)
+        assert server.said("user")[0].endswith(text)
+        assert server.said("tool")[1:] == [text] * 4 + [f"{text}:1: {text}"]
+    assert os.listdir(os.fsencode(folder)) == [text.encode()]
+
+
+def test_terminal_ipython_gets_text(server, folder):
+    server.script([("run_python", {"code": "x = await asyncio.sleep(0, 6) * 7"})], "Set \x1b[2Jit.")
+    lines = ["import asyncio", "%load_ext squilla_nb", f"%squilla model openai-chat:m --base-url {server.url}"]
+    script = "\n".join([*lines, "%agent -y what's x?", "print('x is', x)"])
+    argv = [sys.executable, "-m", "IPython", "--quick", "--HistoryManager.enabled=False", "--simple-prompt"]
+    shown = subprocess.run(argv, input=script, capture_output=True, text=True, check=True).stdout
+    assert all(words in shown for words in ["ok        run_python", "Set \\x1b[2Jit.\nDone", "x is 42"]), shown

@@ -1,0 +1,210 @@
+"""Approving, stopping and steering in a real kernel."""
+
+import json
+import os
+import signal
+
+import pytest
+from support import is_running, wait_until
+from support.server import delta, hang
+
+TOUCH = ("run_python", {"code": "mark('ran')"})
+AWAITED, BLOCKING = "%%agent -y {}\ngo", "%%time\n%%agent -y {}\ngo"
+
+
+def test_with_nobody_there_a_call_is_denied_at_once_and_the_output_says_how_to_allow_it(kernel, server, folder):
+    server.script([TOUCH])
+    cell = kernel.run("%agent go")
+    assert "denied    run_python" in cell.text and "SQUILLA_APPROVE=all" in cell.text
+    server.script([TOUCH])
+    assert not kernel.run("%squilla approve none\n%agent go", stdin=True).prompts
+    assert not (folder / "ran").exists()
+
+
+def test_without_widgets_input_asks_and_shows_the_whole_code(kernel, server):
+    hiding = "x = 1 # \x1b[2K\r\u202e" + "\n" * 50 + "y = 2"
+    server.script([("run_python", {"code": code}) for code in (hiding, "2", "3", "4", "5")])
+    kernel.answers.extend(["n", "not that one", "y", "a"])
+    cell = kernel.run("%agent go", stdin=True)
+    assert len(cell.prompts) == 4 and "x = 1 # \\x1b[2K\\r\\u202e" + "\n" * 50 + "y = 2" in cell.printed
+    assert server.said("tool") == [
+        "The user denied this call.",
+        "The user denied this call: not that one",
+        "3",
+        "4",
+        "5",
+    ]
+    assert "always allowed: run_python" in kernel.run("%squilla status").printed
+
+
+@pytest.mark.parametrize("cell", ["%%time\n%agent go", "%%capture\n%agent go"])
+def test_a_blocking_cell_never_waits_on_a_button(kernel, server, folder, cell):
+    server.script([TOUCH])
+    kernel.answers.append("y")
+    done = kernel.run(cell, stdin=True)
+    assert "mark('ran')" in done.printed + done.prompts[0] and (folder / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("button", "result", "later"), [("Run", "ok", "ok"), ("Deny", "denied", "ok"), ("■ Stop", "skipped", "aborted")]
+)
+def test_buttons_answer_and_queued_cells_are_never_lost(kernel, server, button, result, later):
+    kernel.run("order = []")
+    server.script([TOUCH])
+    cell, *queued = [kernel.start(code, stdin=True) for code in ("%agent go", "order.append(1)", "order.append(2)")]
+    kernel.show_widgets()
+    kernel.set_widget(kernel.find_widget(placeholder="Reason, if you deny"), value="not now")
+    kernel.click(button)
+    assert f"{result:<9} run_python" in kernel.finish(cell).text and not cell.prompts
+    assert [kernel.finish(other).status for other in queued] == [later, later]
+    assert kernel.value("order") == ([1, 2] if later == "ok" else [])
+    assert ("not now" in cell.html) == (button == "Deny")
+
+
+def test_an_interrupt_ends_a_question(kernel, server, folder):
+    server.script([TOUCH])
+    cell = kernel.start("%%time\n%agent go", stdin=True)
+    kernel.until(lambda: cell.prompts)
+    kernel.interrupt()
+    assert "skipped   run_python" in kernel.finish(cell).text and not (folder / "ran").exists()
+
+
+TOOLS = """
+async def coroutine():
+    mark("began")
+    await asyncio.sleep(600)
+async def blocks_the_loop():
+    mark("began")
+    time.sleep(600)
+@tool(concurrency="safe")
+def thread():
+    mark("began")
+    while True: time.sleep(0.001)
+"""
+RUNNING = {
+    "code": ("run_python", {"code": "mark('began'); time.sleep(600)"}),
+    "awaiting code": ("run_python", {"code": "mark('began'); await asyncio.sleep(600)"}),
+    "stubborn code": ("run_python", {"code": "while True:\n  try: mark('began'); time.sleep(600)\n  except: pass"}),
+    "a ! line": ("run_python", {"code": "!touch began; sleep 600\ntime.sleep(600)"}),
+    "shell": ("exec_command", {"command": "touch began; sleep 600"}),
+    **{name: (name, {}) for name in ("coroutine", "blocks_the_loop", "thread")},
+}
+FLAGS = "-t coroutine,blocks_the_loop,thread"
+
+
+# In a blocking wait, coroutines run on our loop, where only a second interrupt gets past one that blocks it.
+WAYS = [(running, how) for running in RUNNING for how in ("interrupt", "interrupt while blocking", "button")]
+WAYS.remove(("blocks_the_loop", "interrupt while blocking"))
+
+
+@pytest.mark.parametrize(("running", "how"), WAYS)
+def test_a_stop_keeps_what_finished_skips_the_rest_and_the_next_turn_works(kernel, server, running, how):
+    kernel.run(TOOLS)
+    server.script([("run_python", {"code": "'kept'"}), RUNNING[running], TOUCH])
+    cell = kernel.start((BLOCKING if "blocking" in how else AWAITED).format(FLAGS), stdin=True)
+    queued = kernel.start("mark('queued')")
+    kernel.until_file("began")
+    kernel.click("■ Stop") if how == "button" else kernel.interrupt()
+    assert (kernel.finish(cell).error, kernel.finish(queued).status) == ("Interrupted.", "aborted")
+    assert "Interrupted · 1 finished, 1 cancelled, 1 skipped" in cell.text
+    kernel.run("%agent next")
+    kept, _, skipped = server.said("tool")
+    assert kept == "'kept'" and "skipped due to user interrupt" in skipped
+    assert os.listdir(kernel.folder) == ["began"]
+
+
+def test_an_interrupt_closes_the_models_stream(kernel, server):
+    server.script(hang(delta(content="Par")))
+    cell = kernel.start("%agent lost")
+    kernel.until(server.hanging.is_set)
+    kernel.interrupt()
+    assert kernel.finish(cell).text == "Interrupted · m" and server.hung_up.wait(10)
+    assert kernel.run("%squilla history").printed == "No turns yet.\n"
+
+
+def test_two_interrupted_turns_and_a_restart_leave_one_result_per_call(new_kernel, server, folder):
+    for kernel in (new_kernel(), new_kernel()):
+        for _ in range(2):
+            server.script([("list_dir", {}), RUNNING["code"], TOUCH])
+            cell = kernel.start("%agent -y go")
+            kernel.until_file("began")
+            kernel.interrupt()
+            kernel.interrupt()
+            assert kernel.finish(cell).status == "error"
+            (folder / "began").unlink()
+        kernel.run("%agent next")
+        assert len(server.said("tool")) == 6
+
+
+def test_a_second_interrupt_gives_the_kernel_back_while_the_turn_cannot_end(kernel, server, folder):
+    kernel.run("free = threading.Event()\nasync def hog():\n    mark('began')\n    free.wait()")
+    server.script([("hog", {})])
+    cell = kernel.start(BLOCKING.format("-t hog"), stdin=True)
+    kernel.until_file("began")
+    kernel.interrupt()
+    kernel.until(lambda: "Stopping" in json.dumps(kernel.widgets))
+    kernel.interrupt()
+    assert "abandoned hog" in kernel.finish(cell).text
+    kernel.run("free.set()\n%agent next")
+    assert len(server.said("tool")) == 1
+
+
+def test_code_that_is_stopped_keeps_its_lines_and_its_plot(kernel, server):
+    code = "import matplotlib.pyplot as plt\nprint('step 1')\nplt.plot([1, 2])\nmark('began')\ntime.sleep(600)"
+    server.script([("run_python", {"code": code})])
+    cell = kernel.start("%agent -y go")
+    kernel.until_file("began")
+    kernel.interrupt()
+    assert "It had printed:\nstep 1" in kernel.finish(cell).html and len(cell.shown("image/png")) == 1
+    kernel.run("%agent next")
+    assert "step 1" in server.said("tool")[0] and "data:image/png" in json.dumps(server.requests[-1])
+
+
+@pytest.mark.parametrize("running", ["code", "coroutine"])
+def test_a_rows_cross_cancels_that_call_alone_and_the_box_steers(kernel, server, running):
+    kernel.run(TOOLS)
+    server.script([RUNNING[running], ("run_python", {"code": "'went on'"})])
+    cell = kernel.start(AWAITED.format(FLAGS), stdin=True)
+    kernel.until_file("began")
+    kernel.set_widget(kernel.find_widget(placeholder="Steer…"), value="Use metres.")
+    kernel.click("✕")
+    assert kernel.finish(cell).status == "ok"
+    assert server.said("tool")[0].startswith("The user cancelled this call.") and server.said("tool")[1] == "'went on'"
+    assert server.said("user")[1:] == ["Use metres."]
+
+
+def test_a_deadline_reaches_kernel_code(kernel, server):
+    server.script([RUNNING["code"]])
+    cell = kernel.attempt("%agent -y --deadline 1.5 go")
+    assert cell.error == "DeadlineExceeded: The deadline of 1.5 s has passed." and "cancelled run_python" in cell.text
+
+
+@pytest.mark.parametrize(
+    "way", ["agent.run_sync('go')", "await agent.run('go')", "await asyncio.create_task(agent.run('go'))"]
+)
+def test_the_kernels_interrupt_stops_a_turn_started_from_python(kernel, server, way):
+    kernel.run(f"{TOOLS}\nagent = Agent('openai-chat:m', base_url='{server.url}', tools=[thread])")
+    server.script([RUNNING["thread"]])
+    cell = kernel.start(f"try: {way}\nexcept Exception: mark('swallowed')")
+    kernel.until_file("began")
+    kernel.interrupt()
+    assert kernel.finish(cell).status == "error"
+    kernel.run("agent.run_sync('next');")
+    assert "The call was stopped" in server.said("tool")[0]
+
+
+@pytest.mark.parametrize("end", ["kill -9", "shutdown"])
+def test_no_child_outlives_the_kernel(new_kernel, server, folder, end):
+    kernel = new_kernel()
+    kernel.run(
+        "@tool(run_in='process')\ndef far():\n"
+        "    open('pids', 'a').write(f' {os.getpid()}')\n    mark('began')\n    time.sleep(600)"
+    )
+    left = "nohup sleep 600 & echo $! > pids; set -m; sleep 600 & echo $! >> pids"
+    server.script([("exec_command", {"command": left}), ("far", {})])
+    kernel.start("%agent -y -t far go")
+    kernel.until_file("began")
+    pids = (folder / "pids").read_text().split()
+    assert [is_running(pid) for pid in pids] == [True] * 3
+    os.kill(kernel.pid, signal.SIGKILL) if end == "kill -9" else kernel.manager.shutdown_kernel()
+    wait_until(lambda: not any(map(is_running, pids)))
