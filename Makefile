@@ -27,6 +27,7 @@ soak: $(VENV)/.has-test
 
 bench: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.interrupt_latency
+	$(BIN)/python -m benchmarks.context
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("This needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'

@@ -128,9 +128,36 @@ def comms_reach_awaiting_cells() -> bool:
     return tuple(getattr(sys.modules.get("ipykernel"), "version_info", ())[:2]) >= (7, 4)
 
 
+def cells_so_far(shell: Any) -> list[tuple[int, str, str, BaseException | None]]:
+    """The number, code, output and error of the cells that ran before we were loaded, as far as IPython kept them."""
+    history, failed = shell.history_manager, getattr(shell, "last_execution_result", None)
+    cells = []
+    for number, code in enumerate(getattr(history, "input_hist_raw", [])[:-1]):
+        pieces: list[str] = []
+        for output in getattr(history, "outputs", {}).get(number, ()):
+            pieces += output.bundle.get("stream") or [f"{output.bundle.get('text/plain', '')}\n"]
+        error = (
+            failed.error_before_exec or failed.error_in_exec if failed and failed.execution_count == number else None
+        )
+        if error is None and (kept := getattr(history, "exceptions", {}).get(number)):
+            error = type(kept["ename"], (Exception,), {})(kept["evalue"])
+        cells.append(
+            (number, code, "".join(pieces) or getattr(history, "output_hist_reprs", {}).get(number, ""), error)
+        )
+    return cells
+
+
 def without_traceback(error: BaseException, text: str) -> None:
     """Have IPython show this text for the error. Rendering a real traceback can take seconds."""
     error._render_traceback_ = text.splitlines  # type: ignore[attr-defined]
+
+
+# xarray
+
+
+def xarray_is_loaded(variable: Any) -> bool:
+    """Whether reading its values would neither compute nor touch a file."""
+    return bool(getattr(variable, "_in_memory", False))
 
 
 # ipywidgets

@@ -1,5 +1,6 @@
 """Agent: puts a model, tools and the standard wrappers around the loop."""
 
+import dataclasses
 import time
 import weakref
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
@@ -14,27 +15,54 @@ from .core.conversation import Conversation
 from .core.errors import UsageError
 from .core.events import Event, Notice
 from .core.large_output import shortened
+from .core.masking import Masker, masked, refuse_masks
 from .core.messages import Message, Turn
 from .core.model import Model
 from .core.text import encodable
 from .core.tool import Tool, is_async, tool
 from .core.turn import Hook, Setup, TurnRun, log
+from .core.typed import TypedAnswer
 from .core.waiting import Waiter
 
 
 def standard_setup(
-    model: Model, system: str, tools: Sequence[Tool], config: AgentConfig, approver: Approver | None
+    model: Model,
+    system: str,
+    tools: Sequence[Tool],
+    config: AgentConfig,
+    approver: Approver | None,
+    masker: Masker,
+    answer: TypedAnswer | None,
 ) -> Setup:
     """The setup of one turn. Guardrails keep counts, so each turn needs its own."""
-    return Setup(
+    masker.refresh()
+    masker.add("key", model.secret or "")
+    setup = Setup(
         model,
-        system,
+        masker(system) if config.mask_secrets else system,
         tools,
         config,
         approver,
         request_wrappers=[request.never_empty, request.retried, request.images_if_seen, request.abandoned_calls_named],
-        call_wrappers=[shortened],
-        steps=[*steps.guardrails(config), steps.truncation, steps.iteration_limit, steps.steering],
+        call_wrappers=[shortened, masked],
+        steps=[
+            *steps.guardrails(config),
+            steps.truncation,
+            steps.iteration_limit,
+            *filter(None, [answer]),
+            steps.steering,
+        ],
+        call_checks=[refuse_masks] if config.mask_secrets else [],
+        masker=masker if config.mask_secrets else None,
+    )
+    return dataclasses.replace(setup, value=answer.value) if answer else setup
+
+
+def with_schema(message: Message, answer: TypedAnswer | None) -> Message:
+    if answer is None:
+        return message
+    return dataclasses.replace(
+        message, text=f"{message.text}\n\n{answer.instruction}", prompt=message.prompt or message.text
     )
 
 
@@ -100,6 +128,7 @@ class Agent:
         elif approve != "all":
             raise UsageError(f'approve must be "all", "none" or a function, not {approve!r}.')
         self._conversation = Conversation()
+        self._masker = Masker()
 
     @property
     def history(self) -> tuple[Message, ...]:
@@ -107,22 +136,26 @@ class Agent:
         return self._conversation.messages
 
     def run_turn(
-        self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None
+        self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None, output_type: Any = None
     ) -> AsyncGenerator[Event, None]:
         """Run a turn and yield its events. Closing or dropping the iterator stops the turn."""
-        run = self._prepare(prompt, cancel, deadline)
+        run = self._prepare(prompt, cancel, deadline, output_type)
         events = Waiter(run).events()
         # After a `break`, asyncio closes the iterator only later; the stop must not wait for that.
         weakref.finalize(events, run.interrupt).atexit = False
         return events
 
-    async def run(self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None) -> Turn:
-        """Run a turn to its end. `deadline` is in seconds from its start."""
-        return await Waiter(self._prepare(prompt, cancel, deadline)).wait()
+    async def run(
+        self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None, output_type: Any = None
+    ) -> Turn:
+        """Run a turn to its end. `deadline` is in seconds; with `output_type`, `turn.value` is of that type."""
+        return await Waiter(self._prepare(prompt, cancel, deadline, output_type)).wait()
 
-    def run_sync(self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None) -> Turn:
+    def run_sync(
+        self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None, output_type: Any = None
+    ) -> Turn:
         """Run a turn and block until its end. It works inside a running loop too."""
-        return Waiter(self._prepare(prompt, cancel, deadline)).block()
+        return Waiter(self._prepare(prompt, cancel, deadline, output_type)).block()
 
     def interrupt(self, reason: str | None = None) -> None:
         """Stop the running turn, from any thread. Does nothing when none runs."""
@@ -132,15 +165,16 @@ class Agent:
         """Add a user message after the current calls' results, from any thread. Between turns, it joins the next."""
         self._conversation.steering.append(_text("What you steer with", text))
 
-    def _prepare(self, prompt: str, cancel: CancelToken | None, deadline: float | None) -> TurnRun:
+    def _prepare(self, prompt: str, cancel: CancelToken | None, deadline: float | None, output_type: Any) -> TurnRun:
         if cancel is not None and not isinstance(cancel, CancelToken):
             raise UsageError(f"cancel must be a CancelToken, not {type(cancel).__name__}.")
         if deadline is not None and (not isinstance(deadline, int | float) or deadline != deadline):
             raise UsageError(f"deadline must be a number of seconds, not {deadline!r}.")
+        answer = None if output_type is None else TypedAnswer(output_type)
         return TurnRun(
             self._conversation,
-            standard_setup(self._model, self._system, self._tools, self._config, self._approver),
-            Message("user", _text("The prompt", prompt)),
+            standard_setup(self._model, self._system, self._tools, self._config, self._approver, self._masker, answer),
+            with_schema(Message("user", _text("The prompt", prompt)), answer),
             hooks=[_NoticeLog(), *self._hooks],
             cancel=scope_of(cancel) if cancel else None,
             deadline=deadline,

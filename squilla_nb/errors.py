@@ -1,5 +1,23 @@
 """The errors that a turn can raise. Each carries what had been done as `.turn`."""
 
-from .core.errors import Cancelled, DeadlineExceeded, ModelError, SquillaError, Stalled, TurnInterrupted, UsageError
+from .core.errors import (
+    Cancelled,
+    DeadlineExceeded,
+    InvalidOutput,
+    ModelError,
+    SquillaError,
+    Stalled,
+    TurnInterrupted,
+    UsageError,
+)
 
-__all__ = ["Cancelled", "DeadlineExceeded", "ModelError", "SquillaError", "Stalled", "TurnInterrupted", "UsageError"]
+__all__ = [
+    "Cancelled",
+    "DeadlineExceeded",
+    "InvalidOutput",
+    "ModelError",
+    "SquillaError",
+    "Stalled",
+    "TurnInterrupted",
+    "UsageError",
+]

@@ -21,7 +21,9 @@ def test_the_exports_are_these_and_no_more():
         return " ".join(sorted(module.__all__))
 
     assert exports(squilla_nb) == "Agent AgentConfig CancelToken errors events is_interrupted tool tools"
-    assert exports(errors) == "Cancelled DeadlineExceeded ModelError SquillaError Stalled TurnInterrupted UsageError"
+    assert exports(errors) == (
+        "Cancelled DeadlineExceeded InvalidOutput ModelError SquillaError Stalled TurnInterrupted UsageError"
+    )
     assert exports(testing) == "ScriptedModel call"
     assert exports(tools) == "builtin"
     assert exports(events) == (

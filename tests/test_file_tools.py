@@ -59,6 +59,13 @@ def test_an_edit_leaves_mixed_line_ends_and_stray_bytes_alone(folder):
     assert (folder / "a").read_bytes() == "é à ü\r\n".encode() + b"caf\xe9\n\\1 new\r\n"
 
 
+def test_accents_saved_apart_and_padding_nulls_are_still_text(folder):
+    (folder / "a").write_bytes("name,place\nAda\0\0,cafe\u0301\n".encode())
+    assert use("grep_search", pattern="café$").result.startswith("a:2: Ada")
+    use("edit_file", path="a", old="café", new="bar")
+    assert use("read_file", path="a").result == "name,place\nAda\0\0,bar\n"
+
+
 def test_ranges_of_lines_and_columns_say_how_to_read_on(folder):
     tree(folder, a="1\n2\n3\n4", wide="x" * 28_000 + "yz\nnext", empty="")
     assert use("read_file", path="a", start=2, lines=2).result == "2\n3\n[lines 2 to 3; read on with start=4]"

@@ -51,7 +51,7 @@ def test_a_live_widget_becomes_static_output_and_is_closed(kernel):
 def test_the_prompt_arrives_as_it_was_typed(kernel, server, code, prompt):
     kernel.run("a = 3")
     kernel.run(code, stdin=True)
-    assert server.said("user")[0].endswith(prompt)
+    assert server.said("user")[0].rpartition("</kernel>\n\n")[2] == prompt
 
 
 def test_a_magic_inside_a_string_stays_a_string(kernel, server):

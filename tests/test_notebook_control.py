@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 from support import is_running, wait_until
@@ -208,3 +209,25 @@ def test_no_child_outlives_the_kernel(new_kernel, server, folder, end):
     assert [is_running(pid) for pid in pids] == [True] * 3
     os.kill(kernel.pid, signal.SIGKILL) if end == "kill -9" else kernel.manager.shutdown_kernel()
     wait_until(lambda: not any(map(is_running, pids)))
+
+
+@pytest.mark.parametrize("load", ["calls", "deltas"])
+def test_a_huge_turn_sends_few_updates_and_saves_little(kernel, server, load):
+    def deltas(exchange):
+        exchange.stream([], end=False)
+        for n in range(20_000):
+            exchange.send_chunk(delta(content="word\n\n" if n % 50 == 0 else "word "))
+            time.sleep(0.01 * (n % 100 == 0))
+        exchange.send_chunk("[DONE]")
+
+    kernel.run(
+        "@tool(concurrency='safe')\nasync def nap(n: int):\n    await asyncio.sleep(0.01)\n    return 'z' * 5000"
+    )
+    server.script([("nap", {"n": n}) for n in range(1000)] if load == "calls" else deltas)
+    cell = kernel.run("%agent -t nap go", stdin=True)
+    updates = [
+        message["header"]["date"] for message in cell.messages if message["msg_type"] in ("comm_msg", "comm_open")
+    ]
+    seconds = (updates[-1] - updates[0]).total_seconds()
+    assert 20 < len(updates) <= 25 + 11 * seconds  # the first ones make the widgets
+    assert len(json.dumps(cell.outputs)) < 1_000_000

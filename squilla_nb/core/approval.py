@@ -28,9 +28,11 @@ class PendingCall:
 
 async def preview_of(call: "CallRun") -> Preview:
     assert call.tool is not None
-    if (preview := call.tool.policy.preview) is None:
-        return Preview(json.dumps(call.request.arguments, ensure_ascii=False, indent=2, default=repr), "json")
-    return await off_loop(lambda: preview(call.values), call.scope)
+    if (make := call.tool.policy.preview) is None:
+        preview = Preview(json.dumps(call.request.arguments, ensure_ascii=False, indent=2, default=repr), "json")
+    else:
+        preview = await off_loop(lambda: make(call.values), call.scope)
+    return Preview(call.turn.mask(preview.text), preview.language)
 
 
 def denied_by_user(reason: str = "") -> str:

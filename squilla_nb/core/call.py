@@ -62,6 +62,8 @@ class CallRun:
             raise ToolError(f'There is no tool "{one_line(name, 80)}".{suggest(name, tools)} {choices}')
         if self.request.fault:
             raise ToolError(f"{self.request.fault} Call it again as {tool.signature.usage()}, with one JSON object.")
+        for check in self.turn.setup.call_checks:
+            check(self)
         self.values = tool.signature.validate(self.request.arguments)
         self.tool, self.key = tool, tool.key_of(self.values)
         return tool
@@ -102,6 +104,7 @@ class CallRun:
     def end(self, result: Result) -> None:
         request, now, text = self.request, time.monotonic(), encodable(result.text)
         ended = None if self.started is None else now
+        text = self.turn.mask(text) if self.started is None else text  # a wrapper masks what has run
         self.scope.close()
         self.record = Call(
             request.id, request.name, request.arguments, result.status, text, self.started, ended, result.images
@@ -125,7 +128,9 @@ class CallRun:
 
         def beat() -> float:
             now = time.monotonic()
-            self.emit(events.ToolHeartbeat(tool.name, now - started, now - output.written_at, output.latest()))
+            self.emit(
+                events.ToolHeartbeat(tool.name, now - started, now - output.written_at, turn.mask(output.latest()))
+            )
             return interval
 
         def time_out() -> None:

@@ -26,6 +26,7 @@ class AgentConfig:
     heartbeat_interval: float = 1.0
     inactivity_timeout: float | None = 1800
     max_retries: int = 3
+    mask_secrets: bool = True
     identical_failure_guardrail: Thresholds = (2, 5)
     tool_failure_guardrail: Thresholds = (3, 8)
     repeated_read_guardrail: Thresholds = (2, 5)

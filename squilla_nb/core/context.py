@@ -43,25 +43,38 @@ class _Diversion:
     users: int = 0
 
 
-_diversions: dict[tuple[int, str], _Diversion] = {}
+_diversions: dict[object, _Diversion] = {}
 _diversions_lock = threading.Lock()
 
 
-@contextlib.contextmanager
-def diverted(owner: object, method: str, take: Callable[..., bool]) -> Iterator[None]:
+def diverted(owner: object, method: str, take: Callable[..., bool]) -> contextlib.AbstractContextManager[None]:
     """Offer each use of a method from inside a tool to `take(output, ...)`, which says whether it ends there.
 
     Uses from anywhere else, such as the user's own threads, pass through.
     """
+    return intercepted(owner, method, take, _open_output)
+
+
+def _open_output() -> Output | None:
+    call = current_call()
+    return None if call is None or call.output.closed else call.output
+
+
+@contextlib.contextmanager
+def intercepted(
+    owner: object, method: str, take: Callable[..., bool], find_output: Callable[[], Output | None]
+) -> Iterator[None]:
+    """Offer a method's uses to `take` whenever there is an output for them. Equal blocks may overlap."""
     if not hasattr(owner, "__dict__") or not hasattr(owner, method):
         yield
         return
-    original, key = getattr(owner, method), (id(owner), method)
+    original, key = getattr(owner, method), (id(owner), method, find_output)
 
     @functools.wraps(original)
     def replacement(*args: Any, **kwargs: Any) -> Any:
-        call = current_call()
-        if call and not call.output.closed and key in _diversions and take(call.output, *args, **kwargs):
+        installed = _diversions.get(key)
+        output = find_output() if installed and installed.replacement is replacement else None
+        if output is not None and take(output, *args, **kwargs):
             return len(args[0]) if method == "write" else None
         return original(*args, **kwargs)
 
@@ -83,7 +96,7 @@ def diverted(owner: object, method: str, take: Callable[..., bool]) -> Iterator[
                         vars(owner)[method] = diversion.shadowed
 
 
-def _take_text(output: Output, text: object) -> bool:
+def take_text(output: Output, text: object) -> bool:
     if not isinstance(text, str):
         return False
     output.write(text)
@@ -92,5 +105,5 @@ def _take_text(output: Output, text: object) -> bool:
 
 @contextlib.contextmanager
 def prints_captured() -> Iterator[None]:
-    with diverted(sys.stdout, "write", _take_text), diverted(sys.stderr, "write", _take_text):
+    with diverted(sys.stdout, "write", take_text), diverted(sys.stderr, "write", take_text):
         yield

@@ -5,7 +5,8 @@ SquillaError
 ├── Cancelled           an interrupt, the Stop button or a CancelToken
 ├── DeadlineExceeded
 ├── Stalled             nothing happened for inactivity_timeout
-└── ModelError
+├── ModelError
+└── InvalidOutput       the answer did not fit output_type
 KeyboardInterrupt
 └── TurnInterrupted     Ctrl-C or the kernel's interrupt, which `except Exception` must not swallow
 """
@@ -48,6 +49,10 @@ class ModelError(SquillaError):
         self.status = status
         self.retryable = retryable
         self.retry_after = retry_after
+
+
+class InvalidOutput(SquillaError):
+    """The model's answer did not fit the type that was asked for, even after corrections."""
 
 
 class TurnInterrupted(KeyboardInterrupt):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 Role = Literal["user", "assistant", "tool"]
@@ -71,8 +72,19 @@ class Message:
     images: tuple[Image, ...] = ()
     opaque: Opaque | None = field(default=None, repr=False)
     prompt: str | None = field(default=None, repr=False)  # what the user typed, where `text` adds to it
+    briefing: Any = field(default=None, repr=False, compare=False)  # a record of the context that `text` holds
     # A provider keeps its encoding here, so that a step costs the same however long the history is.
     encoded: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class FileWrite:
+    """A file that one of our tools wrote. Each state is a fingerprint, and None means that there was no file."""
+
+    path: Path
+    before: object
+    after: object
+    old_content: bytes | None = field(repr=False)  # None for a file too large to keep
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +96,7 @@ class Result:
     images: tuple[Image, ...] = ()
     printed: str = ""
     displays: tuple[Display, ...] = ()
+    writes: tuple[FileWrite, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,8 +126,4 @@ class Turn:
     model: str
     calls: tuple[Call, ...] = field(repr=False)
     messages: tuple[Message, ...] = field(repr=False)
-
-    @property
-    def value(self) -> Any:
-        """The answer as a Python value."""
-        return self.text
+    value: Any = field(default=None, repr=False)  # the validated answer if a type was asked for, else the text

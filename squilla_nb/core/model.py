@@ -54,6 +54,7 @@ class Audience(Protocol):
 
 class Model(abc.ABC):
     label: str
+    secret: str | None = None  # a key that was given outright, and so is in no variable that we could find
     sees_images = True  # until it refuses one
 
     def missing(self) -> str | None:

@@ -11,7 +11,6 @@ from . import events
 from .control import Stopped, first, interruption, racing
 from .errors import ModelError
 from .images import in_words
-from .messages import Message
 from .model import Link, Reply, Request
 from .results import summary
 from .text import encodable
@@ -62,7 +61,7 @@ class RequestRun:
             error = self._failure(caught)
             if streamed:
                 turn.emit(events.TextWithdrawn("".join(streamed)))
-            turn.emit(events.ModelResponseFinished(self.attempts, False, str(error)))
+            turn.emit(events.ModelResponseFinished(self.attempts, False, turn.mask(str(error))))
             raise error from error.__cause__
         if reply.usage:
             turn.usage += reply.usage
@@ -139,7 +138,6 @@ async def images_if_seen(run: RequestRun, send: Send, request: Request) -> Reply
 
 async def abandoned_calls_named(run: RequestRun, send: Send, request: Request) -> Reply:
     """Remind the model of abandoned calls while they live. The note is not kept in the history."""
-    if names := run.turn.conversation.still_running():
-        note = f"[Abandoned and may still be running: {', '.join(names)}. Leave alone what they work on.]"
-        request = dataclasses.replace(request, messages=[*request.messages, Message("user", note)])
+    if note := run.turn.conversation.abandoned_note():
+        request = dataclasses.replace(request, messages=[*request.messages, note])
     return await send(request)

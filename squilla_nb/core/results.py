@@ -93,7 +93,7 @@ def describe(error: BaseException) -> str:
         lines.append(f"    {error.text.strip()[:200]}")
     if isinstance(error, RuntimeError) and "different" in lines[0] and "loop" in lines[0]:
         lines.append("This object belongs to the kernel's event loop, which runs only while a cell awaits the turn.")
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_HIDDEN_FOLDERS)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_machinery(frame.filename)]
     if frames:
         lines.append("Traceback (most recent call last):")
     for index, frame in enumerate(frames):
@@ -105,6 +105,10 @@ def describe(error: BaseException) -> str:
     if error.__cause__ is not None:
         lines.append(f"Caused by {clip(summary(error.__cause__), 1_000)}")
     return "\n".join(lines)
+
+
+def _is_machinery(path: str) -> bool:
+    return path.startswith(_HIDDEN_FOLDERS) or f"{os.sep}IPython{os.sep}" in path
 
 
 def _short_name(path: str) -> str:

@@ -35,7 +35,6 @@ class Batch:
         self._tools = {tool.name: tool for tool in tools}
         self._reported = 0
         self._everyone = Slots(turn.setup.config.max_safe_tool_concurrency)
-        self._asking = Slots(1)
         self._keys: defaultdict[Hashable, Slots] = defaultdict(lambda: Slots(1))
         self._abandoned: list[CallRun] = []
         limits: dict[str, int] = {}
@@ -116,7 +115,7 @@ class Batch:
                 raise Refused("skipped", f"Not run: the earlier call of {name} was abandoned and may still be running.")
         if call.needs_approval:
             with contextlib.ExitStack() as asking:
-                await take(self._asking, "waits for approval", asking)
+                await take(self._turn.asking, "waits for approval", asking)
                 await call.approve()
         if group := call.tool.policy.group:
             await take(self._groups[group], f"waits for {group}")

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from . import events
 from .config import AgentConfig, Thresholds
 from .messages import Call
 from .model import Reply
@@ -26,9 +25,7 @@ Step = Callable[["TurnRun", Round], None]
 def steering(turn: "TurnRun", _: Round) -> None:
     """Deliver what the user has said since the last request."""
     while turn.conversation.steering:
-        text = turn.conversation.steering.popleft()
-        turn.say(text)
-        turn.emit(events.Steered(text))
+        turn.steer(turn.conversation.steering.popleft())
 
 
 def truncation(turn: "TurnRun", round: Round) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 
 from .config import check_count, check_seconds
 from .errors import UsageError, suggest
+from .messages import Image
 from .schema import Signature
 
 Concurrency = Literal["safe", "keyed", "mutex"]
@@ -24,6 +25,7 @@ class Preview:
 
     text: str
     language: str = "text"
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class Policy:
     needs_approval: Callable[[Arguments], bool] = lambda _: False
     preview: Callable[[Arguments], Preview] | None = None  # runs on a thread, and may raise ToolError
     only_reads: bool = False
+    code: Callable[[Arguments], str] | None = None  # the Python that a call runs in the user's namespace
     prints_its_result: bool = False  # the model gets what it printed, as well as what it returned
+    reveals_data: bool = True  # its result may hold the user's data
     finishes_anyway: bool = False  # a stop waits for it: it is short, and worse when left half done
 
 

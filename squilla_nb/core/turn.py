@@ -15,18 +15,20 @@ from .. import _private
 from . import events
 from .activity import Activity, repeating
 from .approval import Approver
-from .call import CallWrapper
+from .call import CallRun, CallWrapper
 from .config import AgentConfig
 from .context import current_call, enter_call, prints_captured
 from .control import Latch, Scope, Stop, Stopped, first, interruption, racing
 from .conversation import Conversation
 from .errors import Cancelled, DeadlineExceeded, SquillaError
 from .loop import run_rounds
+from .masking import Masker
 from .messages import Call, Message, Turn, TurnStatus, Usage
 from .model import Model, Reply
 from .places import Places
 from .places.job import Job
 from .request import RequestWrapper
+from .slots import Slots
 from .steps import Step
 from .text import encodable, visible
 from .tool import Tool
@@ -47,6 +49,9 @@ class Setup:
     request_wrappers: Sequence[RequestWrapper]
     call_wrappers: Sequence[CallWrapper]
     steps: Sequence[Step]
+    call_checks: Sequence[Callable[[CallRun], None]] = ()  # each may raise ToolError, before approval
+    masker: Masker | None = None
+    value: Callable[["TurnRun"], Any] = lambda turn: turn.text  # may raise InvalidOutput
     shows_output: bool = False  # whether a view shows what tools print, so that it need not pass through
     on_kernel: Callable[[Callable[[], Any]], Callable[[], Any]] = lambda work: work
 
@@ -68,12 +73,15 @@ class TurnRun:
         self._parent = current_call()
         self.scope = Scope(self._parent.scope if self._parent else None)
         self.activity = Activity()
+        self.asking = Slots(1)  # a person gets one question at a time
+        self.mask: Callable[[str], str] = setup.masker or str
+        self._value: Any = None
         self.done = Latch()
         self.error: BaseException | None = None
         self.result: Turn | None = None
 
         self.earlier: tuple[Message, ...] = ()
-        self.messages = [prompt]
+        self.messages = [masked_message(prompt, self.mask)]
         self.in_flight: dict[str, Scope] = {}
         self.usage = Usage()
         self.rounds = 0
@@ -130,7 +138,11 @@ class TurnRun:
         return str(job.result())
 
     def say(self, text: str) -> None:
-        self.messages.append(Message("user", encodable(text)))
+        self.messages.append(Message("user", self.mask(encodable(text))))
+
+    def steer(self, text: str) -> None:
+        self.say(text)
+        self.emit(events.Steered(self.messages[-1].text))
 
     def interrupt(self, reason: str | None = None) -> None:
         """Stop the turn, from any thread."""
@@ -165,10 +177,24 @@ class TurnRun:
         status: TurnStatus = "cut_short" if self.cut_short else "ok"
         if error is not None:
             status = "cancelled" if isinstance(error, Cancelled | DeadlineExceeded) else "failed"
-        text = next((message.text for message in reversed(self.messages) if message.role == "assistant"), "")
         reason = str(error) if error else self.cut_short
         messages = tuple(self.messages) if self.rounds else ()
-        return Turn(self.id, self.prompt, text, status, reason, self.usage, self._label, tuple(self._calls), messages)
+        return Turn(
+            self.id,
+            self.prompt,
+            self.text,
+            status,
+            reason,
+            self.usage,
+            self._label,
+            tuple(self._calls),
+            messages,
+            self._value,
+        )
+
+    @property
+    def text(self) -> str:
+        return next((message.text for message in reversed(self.messages) if message.role == "assistant"), "")
 
     @property
     def prompt(self) -> str:
@@ -188,8 +214,7 @@ class TurnRun:
                 self._call_ids = {call.id for message in self.earlier for call in message.calls}
                 while self.conversation.steering:
                     waiting.append(self.conversation.steering.popleft())
-                    self.say(waiting[-1])
-                    self.emit(events.Steered(waiting[-1]))
+                    self.steer(waiting[-1])
                 await self._converse()
         except Stopped as stopped:
             self.error = _error_of(stopped.stop)
@@ -215,6 +240,7 @@ class TurnRun:
                 link = await stack.enter_async_context(self.setup.model.connect(self))
             self._label = link.label
             await run_rounds(self, link)
+        self._value = self.setup.value(self)
 
     def _limits(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
@@ -231,6 +257,8 @@ class TurnRun:
 
     def _finish(self, after: "TurnRun | None") -> None:
         self.scope.close()
+        if isinstance(self.error, SquillaError):
+            self.error.args = (self.mask(str(self.error)),)
         self.result = turn = self.snapshot(self.error)
         if isinstance(self.error, SquillaError):
             self.error.turn = turn
@@ -239,6 +267,10 @@ class TurnRun:
         self.conversation.release(self, after if after and not after.done.is_set else None)
         self.emit(events.TurnFinished(turn))
         self.done.set()
+
+
+def masked_message(message: Message, mask: Callable[[str], str]) -> Message:
+    return dataclasses.replace(message, text=mask(message.text), prompt=message.prompt and mask(message.prompt))
 
 
 def _error_of(stop: Stop) -> SquillaError:

@@ -4,8 +4,12 @@ import time
 
 from ..core.approval import denied_by_user, preview_of
 from ..core.call import CallRun
-from ..core.control import first
+from ..core.control import Scope, first
+from ..core.text import paragraphs
+from ..core.tool import Preview
+from ..core.turn import TurnRun
 from .view.live import LiveView
+from .view.question import Question
 from .view.views import View
 
 _WAIT_FOR_WIDGETS = 3.0  # seconds that a front end gets, once, to show that it runs them
@@ -22,23 +26,42 @@ class Person:
         self._runs_widgets[front_end] = True
 
     async def approve(self, view: View, front_end: str, call: CallRun) -> str | None:
+        """Returns why the call may not run, or None."""
         name = call.request.name
         if name in self.always:
             return None
-        preview = await preview_of(call)
-        if isinstance(view, LiveView) and await self._has_buttons(view, front_end, call):
-            choice, reason = await view.ask(name, preview, call.scope)
+        question = Question(f"Approve {name}?", "Run", await preview_of(call))
+        reason = await self._ask(view, front_end, call.turn, call.scope, question, name)
+        return None if reason is None else denied_by_user(reason)
+
+    async def release(self, view: View, front_end: str, call: CallRun, output: Preview) -> str | None:
+        """Returns why the call's output may not be sent, or None."""
+        subject = f"output of {call.request.name}"
+        if subject in self.always:
+            return None
+        question = Question(f"Send this {subject} to the model?", "Send", output)
+        reason = await self._ask(view, front_end, call.turn, call.turn.scope, question, subject)
+        return None if reason is None else f"the user keeps it private. {reason}".strip()
+
+    async def _ask(
+        self, view: View, front_end: str, turn: TurnRun, scope: Scope, question: Question, subject: str
+    ) -> str | None:
+        if isinstance(view, LiveView) and await self._has_buttons(view, front_end, scope):
+            choice, reason = await view.ask(question, scope)
         else:
-            question = f"Approve {name}? y = once, a = always, n or a reason = deny: "
-            typed = await call.turn.ask(question, call.scope, preface=f"{name}:\n{preview.text}")
+            preview = question.preview
+            shown = paragraphs(
+                f"{subject}:", preview.text, *(f"[and an image: {i.description}]" for i in preview.images)
+            )
+            typed = await turn.ask(f"{question.title} y = once, a = always, n or a reason = deny: ", scope, shown)
             choice = {"y": "once", "yes": "once", "a": "always", "always": "always"}.get(typed.lower(), "deny")
             reason = "" if typed.lower() in ("n", "no") else typed
         if choice == "always":
-            self.always.add(name)
-        return denied_by_user(reason) if choice == "deny" else None
+            self.always.add(subject)
+        return turn.mask(reason) if choice == "deny" else None
 
-    async def _has_buttons(self, view: LiveView, front_end: str, call: CallRun) -> bool:
+    async def _has_buttons(self, view: LiveView, front_end: str, scope: Scope) -> bool:
         if view.takes_clicks and front_end not in self._runs_widgets:
-            await first(view.drawn, call.scope, timeout=view.shown_at + _WAIT_FOR_WIDGETS - time.monotonic())
-            call.scope.check()
+            await first(view.drawn, scope, timeout=view.shown_at + _WAIT_FOR_WIDGETS - time.monotonic())
+            scope.check()
         return view.takes_clicks and self._runs_widgets.setdefault(front_end, view.drawn.is_set)

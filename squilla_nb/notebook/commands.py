@@ -1,18 +1,28 @@
 """The commands of %squilla. Each returns the text to print, and none starts a turn."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ..core import transcript
 from ..core.conversation import Conversation
 from ..core.errors import UsageError, suggest
-from ..core.messages import Usage
+from ..core.messages import Message, Usage
+from ..core.model import Request
 from ..core.text import one_line, plural
+from ..core.turn import masked_message
 from ..providers import PROVIDERS
 from . import flags
 from .session import Session
-from .settings import APPROVALS
+from .settings import APPROVALS, PRIVACY_LEVELS
+
+_SENT_UNASKED = {
+    "samples": "Sent unasked: your cells, outputs and plots, and each variable's type, shape and first values.",
+    "schema": "Sent unasked: your cells' code, and each variable's name, type, shape and columns.",
+    "none": "Nothing is sent unasked.",
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,8 @@ def command(usage: str = "", completions: Sequence[str] = ()) -> Callable[[_Run]
 
 
 def dispatch(session: Session, line: str) -> str:
-    name, rest = flags.next_word(re.sub(r"(^|\s+)#.*", "", line))
+    name, rest = flags.next_word(line)
+    rest = rest if name == "context" else re.sub(r"(^|\s+)#.*", "", rest)
     if name in ("", "help", "-h", "--help"):
         return overview()
     if (found := COMMANDS.get(name)) is None:
@@ -119,6 +130,60 @@ def _tool_names(session: Session) -> str:
     return ", ".join(dict.fromkeys([*builtin, *session.added])) or "none"
 
 
+@command("[PROMPT]")
+def context(session: Session, rest: str) -> str:
+    """Show all that the next request would hold."""
+    namespace, conversation = session.shell.user_ns, session.conversation
+    message = session.next_message(rest or "(your prompt)", namespace)
+    waiting = [Message("user", text) for text in conversation.steering]
+    new = [masked_message(item, session.mask) for item in [message, *waiting]]
+    offered = [*session.tools(namespace), *conversation.archive.tools]
+    request = Request(session.mask(session.system_prompt()), [*conversation.messages, *new], offered)
+    if note := conversation.abandoned_note():
+        request = dataclasses.replace(request, messages=[*request.messages, note])
+    total = f"About {transcript.tokens_in(request):,} tokens. Privacy: {session.settings.privacy}. Nothing was sent."
+    return f"{transcript.as_text(request)}\n\n{total}"
+
+
+@command("[samples|schema|none]", PRIVACY_LEVELS)
+def privacy(session: Session, rest: str) -> str:
+    """Choose what is sent unasked."""
+    if rest and rest not in PRIVACY_LEVELS:
+        raise UsageError(f'"%squilla privacy" takes samples, schema or none, not "{rest}".')
+    before, level = session.settings.privacy, rest or session.settings.privacy
+    session.settings.privacy = level
+    lines = [f"Privacy: {level}. {_SENT_UNASKED[level]}"]
+    if level != "samples":
+        lines.append("You see each output of code, commands, reads and searches before it is sent, even with -y.")
+    if PRIVACY_LEVELS.index(level) > PRIVACY_LEVELS.index(before):
+        session.person.always -= {name for name in session.person.always if " " in name}
+        lines.append('Earlier messages are not cleaned, and go with each request. "%squilla reset" drops them.')
+    return "\n".join(lines)
+
+
+@command()
+def undo(session: Session, _: str) -> str:
+    """Restore what the latest turn that changed something changed."""
+    changes, session.undoable = session.undoable, None
+    if changes is None:
+        return "Nothing to undo. Only the latest turn that changed something is kept."
+    report = changes.undo()
+    session.notes.append(f"The user undid your latest changes.\n{report}")
+    return report
+
+
+@command()
+def keep(session: Session, _: str) -> str:
+    """Put the last turn's code that worked into a new cell."""
+    calls = session.conversation.turns[-1].calls if session.conversation.turns else ()
+    worked = [str(call.arguments["code"]) for call in calls if (call.name, call.status) == ("run_python", "ok")]
+    if not worked:
+        return "The last turn ran no code that worked."
+    code = session.mask("\n\n".join(piece.strip("\n") for piece in worked))
+    session.shell.set_next_input(code)
+    return code
+
+
 @command()
 def status(session: Session, _: str) -> str:
     """Show the model, approval, tools and tokens used."""
@@ -127,6 +192,7 @@ def status(session: Session, _: str) -> str:
     lines = [
         f"Model: {_model_line(session)}",
         f"Approval: {_approval_line(session)}",
+        f"Privacy: {session.settings.privacy}",
         f"Tools: {_tool_names(session)}",
         f"Conversation: {plural(len(turns), 'turn')}; {used.input_tokens:,} tokens in, {used.output_tokens:,} out",
     ]
@@ -144,7 +210,7 @@ def history(session: Session, _: str) -> str:
         counts = Counter((call.name, call.status) for call in turn.calls)
         calls = [f"{name} {state}" + (f" ×{count}" if count > 1 else "") for (name, state), count in counts.items()]
         lines += [f"   calls: {', '.join(calls)}"] if calls else []
-        lines += [f"   → {one_line(turn.text, 400)}"] if turn.text else []
+        lines += [f"   → {one_line(session.mask(turn.text), 400)}"] if turn.text else []
     return "\n".join(lines) or "No turns yet."
 
 
@@ -154,4 +220,5 @@ def reset(session: Session, _: str) -> str:
     earlier, session.conversation = session.conversation, Conversation()
     session.conversation.abandoned = earlier.abandoned
     session.person.always.clear()
+    session.notes.clear()
     return "The conversation is empty. Your variables and settings are unchanged."

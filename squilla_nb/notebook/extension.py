@@ -14,6 +14,7 @@ def load(shell: Any) -> None:
     session = earlier.session if earlier else Session(shell)
     magics = AgentMagics(shell, session)
     shell.register_magics(magics)
+    session.cell_log.attach()
     shell.configurables.append(session.settings)
     shell.input_transformers_cleanup.insert(1, Rewriter(shell))  # ahead of those that strip >>> and indentation
     if not earlier:
@@ -25,6 +26,7 @@ def load(shell: Any) -> None:
 def unload(shell: Any) -> None:
     if (magics := shell.magics_manager.registry.get(AgentMagics.__name__)) is None:
         return
+    magics.session.cell_log.detach()
     cleanup = shell.input_transformers_cleanup
     cleanup[:] = [step for step in cleanup if not isinstance(step, Rewriter)]
     shell.configurables[:] = [item for item in shell.configurables if item not in (magics, magics.session.settings)]

@@ -23,7 +23,8 @@ TOOLS = Flag("--tools", "-t", "a,b")
 YES = Flag("--yes", "-y", None)
 DEADLINE = Flag("--deadline", None, "SECONDS")
 OUT = Flag("--out", "-o", "NAME")
-AGENT_FLAGS = (MODEL, BASE_URL, TOOLS, YES, DEADLINE, OUT)
+TYPE = Flag("--type", None, "EXPR")
+AGENT_FLAGS = (MODEL, BASE_URL, TOOLS, YES, DEADLINE, OUT, TYPE)
 
 
 def next_word(line: str) -> tuple[str, str]:

@@ -15,22 +15,23 @@ from .cell import AgentCell
 from .session import Session
 
 
-@contextlib.contextmanager
-def short_errors() -> Iterator[None]:
-    """End the cell with a line or two and no traceback."""
-    try:
-        yield
-    except SquillaError as error:
-        text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
-        _private.without_traceback(error, visible(text))
-        raise
-
-
 @magics_class
 class AgentMagics(Magics):
     def __init__(self, shell: Any, session: Session) -> None:
         super().__init__(shell)
         self.session = session
+
+    @contextlib.contextmanager
+    def _ours(self) -> Iterator[None]:
+        """Keep our output out of the context, and end on a line or two with no traceback."""
+        try:
+            with self.session.cell_log.paused():
+                yield
+        except SquillaError as error:
+            error.args = (self.session.mask(str(error)),)
+            text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
+            _private.without_traceback(error, visible(text))
+            raise
 
     @no_var_expand
     @needs_local_scope
@@ -47,24 +48,25 @@ class AgentMagics(Magics):
         -y, --yes             approve every call of this turn
         --deadline SECONDS    end the turn after this long
         -o, --out NAME        bind the answer to a variable
+        --type EXPR           have the answer validated as this type, such as list[Paper]
         --                    ends the flags
         """
-        with short_errors():
+        with self._ours():
             AgentCell(self.session, line, cell or "", local_ns).block()
 
     async def awaited(self, line: str, cell: str) -> None:
         """What a whole agent cell is rewritten to, so that the kernel's loop runs while it waits."""
-        with short_errors():
+        with self._ours():
             await AgentCell(self.session, line, cell).wait()
 
     def refuse_several_lines(self) -> None:
-        with short_errors():
+        with self._ours():
             raise UsageError("%agent takes one line, and what follows it is not Python. For more lines, use %%agent.")
 
     @no_var_expand
     @line_magic
     def squilla(self, line: str) -> None:
-        with short_errors():
+        with self._ours():
             print(visible(commands.dispatch(self.session, line)))
 
     squilla.__doc__ = f"Set up and inspect the agent. No command starts a turn.\n\n{commands.overview()}"

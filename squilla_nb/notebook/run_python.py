@@ -23,6 +23,7 @@ def python_tool(shell: Any) -> Tool:
         run_in="kernel",
         needs_approval=always,
         preview=lambda arguments: Preview(arguments["code"], "python"),
+        code=lambda arguments: arguments["code"],
         prints_its_result=True,
     )
     return Tool(run_python, "run_python", policy)

@@ -11,6 +11,7 @@ from ..core.config import AgentConfig
 from ..core.errors import UsageError
 
 APPROVALS = ("ask", "all", "none")
+PRIVACY_LEVELS = ("samples", "schema", "none")
 _DEFAULTS = AgentConfig()
 
 
@@ -30,6 +31,10 @@ class Squilla(Configurable):
     model = traitlets.Any(help="PROVIDER[:NAME] or a model object. By default SQUILLA_MODEL.").tag(config=True)
     base_url = traitlets.Unicode(help="The model server's address. By default SQUILLA_BASE_URL.").tag(config=True)
     approve = traitlets.Enum(APPROVALS, help="Who approves calls. By default SQUILLA_APPROVE, or ask.").tag(config=True)
+    privacy = traitlets.Enum(PRIVACY_LEVELS, "samples", help="What is sent unasked.").tag(config=True)
+    undo_limit_mb = traitlets.Int(256, min=0, help="The size of the copies that one turn keeps for undo.").tag(
+        config=True
+    )
 
     max_iterations = traitlets.Int(_DEFAULTS.max_iterations, help="Rounds of calls in a turn.").tag(config=True)
     max_safe_tool_concurrency = traitlets.Int(_DEFAULTS.max_safe_tool_concurrency, help="Calls in flight.").tag(
@@ -42,6 +47,7 @@ class Squilla(Configurable):
         _DEFAULTS.inactivity_timeout, allow_none=True, help="Seconds that the model may be silent."
     ).tag(config=True)
     max_retries = traitlets.Int(_DEFAULTS.max_retries, help="Retries of one request.").tag(config=True)
+    mask_secrets = traitlets.Bool(_DEFAULTS.mask_secrets, help="Mask keys in what is sent and shown.").tag(config=True)
     identical_failure_guardrail = _guardrail(_DEFAULTS.identical_failure_guardrail, "one call fails identically")
     tool_failure_guardrail = _guardrail(_DEFAULTS.tool_failure_guardrail, "one tool keeps failing")
     repeated_read_guardrail = _guardrail(_DEFAULTS.repeated_read_guardrail, "a read returns the same thing")

@@ -9,7 +9,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from .. import _private
 
 AWAITED = "await get_ipython().magics_manager.registry['AgentMagics'].awaited"
-_LINE_MAGIC = re.compile(r"([ \t]*(?:[\w.]+ *= *)?)%agent[ \t]+(\S.*)")
+_LINE_MAGIC = re.compile(r"([ \t]*(?:[\w.]+ *= *)?)%(agent|squilla(?= +context ))[ \t]+(\S.*)")
 _CELL_MAGIC = re.compile(r"%%agent(?:\s+(.*))?", re.DOTALL)
 _WRAPPER = re.compile(r"%%(time|timeit|capture|prun)\b")
 _MARKER = "squilla_marker"
@@ -30,7 +30,7 @@ class Rewriter:
 
     def __call__(self, lines: list[str]) -> list[str]:
         source = "".join(lines)
-        if "%agent" not in source:
+        if "%agent" not in source and "%squilla" not in source:
             return lines
         # IPython also splits at form feeds and Unicode's separators, which in a prompt are only text.
         rows = re.split(r"\r\n|\r|\n", source.rstrip("\r\n"))
@@ -54,13 +54,13 @@ class Rewriter:
         return f"{AWAITED}({line!r}, {body!r})\n" if awaits else _blocking(line, body)
 
     def _with_calls(self, rows: list[str]) -> list[str]:
-        """Rewrite each %agent among other code. IPython tells us which are statements and which sit in a string."""
+        """Rewrite each prompt among other code. IPython tells us which are statements and which sit in a string."""
         done: list[str] = []
         for row in rows:
             if found := _LINE_MAGIC.fullmatch(row):
                 probe = "".join([*done, f"{found[1]}%{_MARKER}\n"])
                 if f"run_line_magic('{_MARKER}'" in self._transformed(probe):
-                    row = f"{found[1]}get_ipython().run_line_magic('agent', {found[2]!r})"
+                    row = f"{found[1]}get_ipython().run_line_magic({found[2]!r}, {found[3]!r})"
             done.append(row + "\n")
         return done
 

@@ -21,7 +21,7 @@ _OPENAI = "https://api.openai.com/v1"
 class ChatModel(Model):
     def __init__(self, name: str, base_url: str | None, api_key: str | None) -> None:
         self._name = name
-        self._api_key = wire.checked_key(api_key, "api_key")
+        self.secret = wire.checked_key(api_key, "api_key")
         openai_url = os.environ.get("OPENAI_BASE_URL") or _OPENAI
         self._base_url = http.checked_url(base_url or openai_url)
         host = http.host_of(self._base_url)
@@ -34,7 +34,7 @@ class ChatModel(Model):
         self.label = name or host
 
     def _key(self) -> str | None:
-        return self._api_key or wire.checked_key(os.environ.get(self._key_variable), self._key_variable)
+        return self.secret or wire.checked_key(os.environ.get(self._key_variable), self._key_variable)
 
     def missing(self) -> str | None:
         if self._is_openai and not self._key():
@@ -46,7 +46,7 @@ class ChatModel(Model):
         if missing := self.missing():
             raise ModelError(missing)
         key = self._key()
-        source = "api_key" if self._api_key else self._key_variable
+        source = "api_key" if self.secret else self._key_variable
         advice = f"Check the key in {source}." if key else f"It wants a key: set {source}."
         endpoint = chat_endpoint(self._base_url, key, advice)
         async with http.client_for(self._base_url) as client:

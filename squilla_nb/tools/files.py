@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 
 from ..core.errors import ToolError
-from ..core.messages import Result
+from ..core.messages import FileWrite, Result
 from ..core.text import plural
 from ..core.tool import Arguments, Policy, Preview, Tool, always
 from . import reading, writing
-from .workspace import Workspace, shown
+from .workspace import Workspace, fingerprint, shown
 
 TIMEOUT = 120  # seconds
 MAX_LISTED = 500
@@ -67,27 +66,28 @@ def file_tools(workspace: Workspace) -> list[Tool]:
                 return Preview(f"Try a change to {shown(real)}, which will fail: {error}")
             raise
 
-    def apply(change: writing.Change, *, model_knows_it: bool) -> Path:
-        with workspace.plain_errors(change.path):
-            writing.write_atomically(change.path, change.data)
+    def apply(change: writing.Change, done: str, *, model_knows_it: bool) -> Result:
+        path = change.path
+        with workspace.plain_errors(path):
+            before = fingerprint(path)
+            kept = path.read_bytes() if before and path.stat().st_size <= writing.MAX_EDITED else None
+            writing.write_atomically(path, change.data)
         if model_knows_it:
-            workspace.note_seen(change.path)
-        return change.path
+            workspace.note_seen(path)
+        said = f"{done} {workspace.name(path)} ({plural(len(change.data), 'byte')}).{change.note}"
+        return Result(said, writes=(FileWrite(path, before, fingerprint(path), kept),))
 
-    def write_file(path: str, content: str) -> str:
+    def write_file(path: str, content: str) -> Result:
         """Create a text file, or replace all of one."""
-        change = plan({"path": path, "content": content})
-        name = workspace.name(apply(change, model_knows_it=True))
-        return f"Wrote {name} ({plural(len(change.data), 'byte')}).{change.note}"
+        return apply(plan({"path": path, "content": content}), "Wrote", model_knows_it=True)
 
-    def edit_file(path: str, old: str, new: str, everywhere: bool = False) -> str:
+    def edit_file(path: str, old: str, new: str, everywhere: bool = False) -> Result:
         """Replace the exact text old with new. It must occur once, unless everywhere is set."""
         change = plan({"path": path, "old": old, "new": new, "everywhere": everywhere})
-        name = workspace.name(apply(change, model_knows_it=not workspace.changed_since_seen(change.path)))
-        return f"Edited {name}.{change.note}"
+        return apply(change, "Edited", model_knows_it=not workspace.changed_since_seen(change.path))
 
     reads = reading_policy(workspace, lambda arguments: arguments.get("path", "."))
-    writes = Policy(needs_approval=always, preview=preview, finishes_anyway=True)
+    writes = Policy(needs_approval=always, preview=preview, finishes_anyway=True, reveals_data=False)
     return [
         Tool(read_file, "read_file", reads),
         Tool(list_dir, "list_dir", reads),

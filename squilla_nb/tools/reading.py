@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import TextIO
 
-from ..core import images
+from ..core import images, textfile
 from ..core.errors import ToolError
 from ..core.messages import Result
-from . import textfile
 from .workspace import Workspace
 
 MAX_READ = 28_000  # characters

@@ -6,12 +6,13 @@ import functools
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..core import textfile
 from ..core.errors import ToolError
 from ..core.tool import Tool
-from . import textfile
 from .files import MAX_LISTED, reading_policy
 from .workspace import Workspace, holds_keys, os_name
 
@@ -77,7 +78,7 @@ def glob_search(workspace: Workspace, pattern: str) -> str:
 def grep_search(workspace: Workspace, pattern: str, path: str = ".", glob: str = "*", ignore_case: bool = False) -> str:
     """Find the lines that match a Python regular expression, in a file or in a folder's files that match glob."""
     try:
-        regex = re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+        regex = re.compile(unicodedata.normalize("NFC", pattern), re.IGNORECASE if ignore_case else 0)
     except re.error as error:
         raise ToolError(f"The pattern is not a regular expression ({error}). Escape ( [ * + ? with \\.") from None
     base = workspace.resolve(path)
@@ -105,7 +106,7 @@ def _matching_lines(path: Path, regex: re.Pattern[str]) -> Iterator[str]:
         with opened[0] as stream:
             number = 1
             while line := stream.readline(1_000_000):
-                text = line.removesuffix("\n")
+                text = unicodedata.normalize("NFC", line.removesuffix("\n"))
                 if match := regex.search(text):
                     start = max(0, match.start() - _SHOWN_OF_A_LINE // 3) if len(text) > _SHOWN_OF_A_LINE else 0
                     more = "…" if len(text) > start + _SHOWN_OF_A_LINE else ""

@@ -6,13 +6,14 @@ import os
 import re
 import secrets
 import shutil
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core import textfile
 from ..core.errors import ToolError
 from ..core.text import encodable
-from . import textfile
-from .textfile import Encoding
+from ..core.textfile import Encoding
 from .workspace import Workspace, shown
 
 MAX_EDITED = 20_000_000  # bytes
@@ -69,6 +70,22 @@ def plan_write(workspace: Workspace, path: Path, content: str) -> Change:
         return Change(path, before, content, content.encode("utf-8", "replace"), note)
 
 
+def _however_saved(text: str) -> re.Pattern[str]:
+    """Match the text with any line ends, and with its accents joined to their letters or not."""
+
+    def forms(character: str) -> str:
+        apart = unicodedata.normalize("NFD", character)
+        return (
+            r"(?:\r\n|\r|\n)"
+            if character == "\n"
+            else re.escape(character)
+            if apart == character
+            else f"(?:{character}|{re.escape(apart)})"
+        )
+
+    return re.compile("".join(map(forms, textfile.with_line_ending(text, "\n"))))
+
+
 def plan_edit(workspace: Workspace, path: Path, old: str, new: str, everywhere: bool) -> Change:
     """Every byte outside the replaced text stays as it is."""
     name = workspace.name(path)
@@ -77,7 +94,7 @@ def plan_edit(workspace: Workspace, path: Path, old: str, new: str, everywhere: 
     if (current := _current(workspace, path)) is None:
         raise ToolError(f"{name} is binary, or over the limit of {MAX_EDITED:,} bytes. Change it with Python code.")
     before, encoding = current
-    pattern = re.compile(r"(?:\r\n|\r|\n)".join(map(re.escape, re.split(r"\r\n|\r|\n", old))))
+    pattern = _however_saved(old)
     replacement = textfile.with_line_ending(new, textfile.line_ending(before))
     after, count = pattern.subn(lambda _: replacement, before)
     if not count:

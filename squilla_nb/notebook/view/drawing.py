@@ -127,6 +127,8 @@ def _note(row: Row, now: float) -> tuple[str, str]:
     match row.status:
         case "waiting":
             return row.remark or "waits", ""
+        case "running" if row.call_id and row.remark:
+            return row.remark, ""
         case "running" if row.quiet_since is not None and now - row.quiet_since >= 3:
             return f"quiet for {seconds(now - row.quiet_since)}", ""
         case "running":
@@ -172,7 +174,7 @@ def details(row: Row, limit: int) -> str:
         else:
             gap = "\n" if "\n" in shown else " "
             parts.append(markup.code(clip(f"{name}:{gap}{shown}", max(40, limit // len(row.arguments)))))
-    if output := row.output or ("".join(row.text) if row.made_calls else ""):
+    if output := row.output:
         rule = "margin-top:5px;padding-top:5px;border-top:1px solid rgba(128,128,128,.2);" if parts else ""
         parts.append(f'<div style="{rule}opacity:.8">{markup.code(clip(output.rstrip(), limit))}</div>')
     edge = f"border-left:2px solid {_LOOKS[row.status][1]};margin:2px 0 6px 22px;max-height:420px;overflow:auto"
@@ -216,6 +218,11 @@ def remarks(timeline: Timeline) -> str:
             f'<div style="position:relative;height:4px;margin-bottom:4px;background:rgba(128,128,128,.2)">{done}</div>'
         )
         lines.append(remark(timeline.progress.text) + track)
+    if timeline.changes:
+        undo = f'<span style="{MONO}">%squilla undo</span>'
+        lines.append(
+            f'<div style="font-size:12px;margin:3px 0">{text(timeline.changes)} {dim(f"· undo with {undo}")}</div>'
+        )
     if timeline.turn and timeline.turn.status == "cut_short":
         lines.append(remark(timeline.turn.reason or "", AMBER))
     return "".join(lines)

@@ -3,7 +3,6 @@
 import contextvars
 import functools
 import importlib.resources
-import re
 import threading
 import time
 from collections import deque
@@ -14,12 +13,12 @@ from IPython.display import display
 
 from ... import _private
 from ...core import events
-from ...core.control import Latch, Scope, first
+from ...core.control import Latch, Scope
 from ...core.messages import Turn
-from ...core.text import clip, plural
-from ...core.tool import Preview
+from ...core.text import clip
 from ...core.turn import TurnRun
 from . import drawing, markup
+from .question import Question
 from .state import Row
 from .views import View
 from .widgets import Widgets
@@ -109,38 +108,8 @@ class LiveView(View):
     def _show(self, bundle: dict[str, str]) -> None:
         self._output.update(bundle, raw=True)
 
-    async def ask(self, name: str, preview: Preview, scope: Scope) -> tuple[str, str]:
-        """Returns "once", "always" or "deny", and the reason typed. New buttons make a late click harmless."""
-        make, answered, choices = Widgets(), Latch(), []
-
-        def button(label: str, tooltip: str, choice: str, classes: str = "") -> Any:
-            def choose() -> None:
-                choices.append(choice)
-                answered.set()
-
-            return make.button(label, tooltip, choose, classes)
-
-        try:
-            reason = make.text_box("Reason, if you deny")
-            controls = make.box(
-                "squilla-controls",
-                button("Run", "Allow this call", "once", "squilla-run"),
-                button("Always", "Allow every call of this tool", "always"),
-                button("Deny", "Refuse this call", "deny"),
-                reason,
-            )
-            lines = preview.text.count("\n") + 1
-            title = f'<b style="color:{markup.AMBER}">Approve {markup.text(name)}?</b>'
-            title += drawing.dim(f"· {plural(lines, 'line')}") if lines > 10 else ""
-            body = markup.panel(markup.code(preview.text, preview.language), "grid-row:2;margin:4px 0")
-            shown = make.html("squilla-layer", f'<div style="{drawing.ROW};grid-row:1">{title}</div>{body}')
-            self._question.children = [make.box("squilla-frame", controls, shown)]
-            await first(answered, scope)
-            scope.check()
-            return choices[0], reason.value
-        finally:
-            self._question.children = []
-            make.close()
+    async def ask(self, question: Question, scope: Scope) -> tuple[str, str]:
+        return await question.ask_in(self._question, scope)
 
     def _catch_up(self) -> None:
         while self._events:
@@ -185,11 +154,12 @@ class LiveView(View):
                 cancel, classes = functools.partial(self._cancel, slot), f"squilla-cancel squilla-slot-{slot}"
                 self._cancel_buttons[slot] = self._widgets.button("✕", "Cancel this call", cancel, classes, urgent=True)
             self._frame.children += tuple(self._cancel_buttons[slot] for slot in missing)
-            self._updates += 1
+            self._updates += 1 + len(missing)
         return before != rows
 
     def _can_cancel(self, row: Row) -> bool:
-        return self._has_controls and row.call_id is not None and row.status == "running"
+        lasted = self.timeline.now - (row.started or 0)  # nobody can aim at a shorter call
+        return self._has_controls and row.call_id is not None and row.status == "running" and lasted > 0.4
 
     def _cancel(self, slot: int) -> None:
         for row, taken in list(self._slots.items()):
@@ -213,7 +183,8 @@ class LiveView(View):
                 for kind in kinds
             ]
         pending = [
-            drawing.remark(f"To be sent after this step: {text}") for text in list(self._run.conversation.steering)
+            drawing.remark(f"To be sent after this step: {timeline.mask(text)}")
+            for text in list(self._run.conversation.steering)
         ]
         footer = (
             drawing.left_out(timeline, len(rows))
@@ -225,7 +196,7 @@ class LiveView(View):
         return f"<style>{''.join(rules)}</style>{''.join(parts)}"
 
     def _draw_details(self, row: Row) -> str:
-        version = row.status, row.output, row.made_calls
+        version = row.status, row.output
         if row not in self._detail_cache or self._detail_cache[row][0] != version:
             self._detail_cache[row] = version, drawing.details(row, _DETAIL)
         line = _FIRST_ROW + 2 * list(self._slots).index(row) + 1
@@ -256,5 +227,5 @@ class LiveView(View):
         if len(self.timeline.displays) != self._plots_shown:
             self._plots_shown = len(self.timeline.displays)
             pictures = [item.data.get("image/png") for item in self.timeline.displays]
-            recent = [data for data in pictures if isinstance(data, str) and re.fullmatch(r"[\w+/=\n]+", data)][-3:]
-            self._set(self._plots, "".join(f'<img alt="A plot" src="data:image/png;base64,{data}">' for data in recent))
+            recent = [data for data in pictures if isinstance(data, str)][-3:]
+            self._set(self._plots, "".join(markup.picture("image/png", data) for data in recent))

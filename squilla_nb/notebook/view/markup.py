@@ -53,6 +53,10 @@ def code(source: str, language: str = "text") -> str:
     return f'<pre style="{_PRE};word-break:break-word">{body}</pre>'
 
 
+def picture(media_type: str, base64: str) -> str:
+    return f'<img alt="A picture" src="data:{html.escape(media_type)};base64,{html.escape(base64)}">'
+
+
 def panel(body: str, style: str = "") -> str:
     return f'<div style="background:rgba(128,128,128,.09);padding:6px 10px;border-radius:3px;{style}">{body}</div>'
 
@@ -74,6 +78,8 @@ def _colour(kind: Any) -> str | None:
 
 
 def markdown(source: str) -> str:
+    if re.match(r'\s*(\{\s*"|\[\s*["{\[])', source) and source.rstrip().endswith(("}", "]")):
+        return panel(code(source.strip(), "json"), "margin:0 0 1em")  # a typed answer
     rendered: str = _parser().render(source)
     return rendered
 

@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...core import events
+from ...core.masking import within
 from ...core.messages import Display, Turn
 from ...core.text import one_line, plural
 
@@ -37,6 +39,7 @@ class Row:
     quiet_since: float | None = None
     text: list[str] = field(default_factory=list)
     made_calls: bool = False
+    steered_after: bool = False
 
     @property
     def subject(self) -> str:
@@ -62,6 +65,9 @@ class Timeline:
         self.notices: list[str] = []
         self.progress: events.Notice | None = None
         self.displays: list[Display] = []
+        self.changes = ""
+        self.proposal = ""
+        self.mask: Callable[[str], str] = str  # for what the model wrote; all else is masked before it gets here
         self.turn: Turn | None = None
         self.origin: float | None = None
         self.now = 0.0
@@ -89,6 +95,8 @@ class Timeline:
                 self.rows.append(self._retry)
             case events.ModelRequestStarted(attempt, model, caveat):
                 self.model, self.caveat, self.progress = model, caveat, None
+                for earlier in self.replies[-1:]:  # its words move from the answer into its row
+                    earlier.output = earlier.output or self.mask("".join(earlier.text))
                 if (row := self._retry) is None:
                     self.rows.append(row := Row("model", at))
                 row.status, row.started, row.remark = "running", at, f"attempt {attempt}" if attempt > 1 else ""
@@ -98,6 +106,8 @@ class Timeline:
                 row = self.replies[-1]
                 row.status, row.ended, row.output = "ok" if success else "error", at, error or ""
             case events.Steered(text):
+                for reply in self.replies[-1:]:
+                    reply.steered_after = True
                 self.rows.append(Row("you", at, arguments={"said": text}, status="said", ended=at))
             case events.Notice(text, progress):
                 if progress is None:
@@ -109,7 +119,7 @@ class Timeline:
 
     def _apply_to_call(self, event: events.Event, call_id: str, at: float) -> None:
         if isinstance(event, events.ToolRequested):
-            self.calls[call_id] = Row(event.name, at, call_id, event.arguments)
+            self.calls[call_id] = Row(event.name, at, call_id, within(event.arguments, self.mask))
             self.rows.append(self.calls[call_id])
             self.replies[-1].made_calls = True
         row = self.calls[call_id]
@@ -142,9 +152,9 @@ class Timeline:
 
     @property
     def answer(self) -> str:
-        """Each reply that made no call, of which steering can bring several, and the newest one's text."""
-        spoken = [row for row in self.replies if row.text]
-        return "\n\n".join("".join(row.text) for row in spoken if not row.made_calls or row is self.replies[-1])
+        """The newest reply's text, after any answers that the user's steering followed."""
+        standing = [row for row in self.replies[:-1] if row.steered_after and not row.made_calls] + self.replies[-1:]
+        return self.mask("\n\n".join("".join(row.text) for row in standing if row.text))
 
     @property
     def went_well(self) -> bool:

@@ -7,6 +7,7 @@ from .state import Row, Timeline
 MAX_ROWS = 150
 _DETAIL_BUDGET = 60_000  # characters, shared among the rows
 _DETAIL_OF_ONE = 12_000
+_PROPOSED = "Proposed cell, not run:"
 
 
 def bundle(timeline: Timeline) -> dict[str, str]:
@@ -32,6 +33,8 @@ def as_html(timeline: Timeline) -> str:
     else:
         body = f'<div style="{drawing.ROW}">{heading}{cost}</div>{body}'
     answer = markup.markdown(timeline.answer)
+    if timeline.proposal:
+        answer += drawing.remark(_PROPOSED) + markup.panel(markup.code(timeline.proposal, "python"))
     return (
         f'<div class="squilla-timeline" style="{drawing.FRAME};margin-bottom:8px">{body}{drawing.remarks(timeline)}'
         '<span class="squilla-timeline-end"></span></div>'
@@ -50,8 +53,22 @@ def closing_lines(timeline: Timeline) -> list[str]:
     return [heading, *([turn.reason or ""] if turn.status == "cut_short" else [])]
 
 
+def outcome_lines(timeline: Timeline) -> list[str]:
+    return [f"{timeline.changes} · undo with %squilla undo"] if timeline.changes else []
+
+
+def proposal_text(timeline: Timeline) -> str:
+    return f"{_PROPOSED}\n{timeline.proposal}" if timeline.proposal else ""
+
+
 def as_text(timeline: Timeline) -> str:
     """It has no times or ids, so that nbval can compare it."""
     calls = [call_line(row) for row in timeline.calls.values()]
-    lines = [*closing_lines(timeline), *calls, *timeline.notices, *filter(None, [timeline.caveat])]
-    return visible("\n".join(lines) + (f"\n\n{timeline.answer}" if timeline.answer else ""))
+    lines = [
+        *closing_lines(timeline),
+        *calls,
+        *outcome_lines(timeline),
+        *timeline.notices,
+        *filter(None, [timeline.caveat]),
+    ]
+    return visible("\n\n".join(filter(None, ["\n".join(lines), timeline.answer, proposal_text(timeline)])))

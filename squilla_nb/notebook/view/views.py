@@ -1,5 +1,6 @@
 """The views that need no widget: one static output at the end, and a terminal's running text."""
 
+import string
 import sys
 
 from IPython.display import display
@@ -9,6 +10,8 @@ from ...core.messages import Turn
 from ...core.text import visible
 from . import static
 from .state import Timeline
+
+_IN_KEYS = string.ascii_letters + string.digits + "_-+/=."
 
 
 class View:
@@ -39,6 +42,7 @@ class TerminalView(View):
         super().__init__()
         self._stream = sys.stdout
         self._mid_line = False
+        self._word = ""
         self._caveat_shown = False
         self._tenths = -1
 
@@ -46,9 +50,15 @@ class TerminalView(View):
         if self.timeline.turn is not None:
             return
         super().on_event(event)
+        if self._word and not isinstance(event, events.TextDelta):
+            self._write(self.timeline.mask(self._word))
+            self._word = ""
         match event:
             case events.TextDelta(text):
-                self._write(text)
+                # A key can be masked only once it is whole, so the last word waits.
+                ready = (self._word + text).rstrip(_IN_KEYS)
+                self._word = (self._word + text)[len(ready) :]
+                self._write(self.timeline.mask(ready))
             case events.TextWithdrawn():
                 self._line("[That text was withdrawn.]")
             case events.ModelRequestStarted(_, _, str(caveat)) if not self._caveat_shown:
@@ -66,7 +76,8 @@ class TerminalView(View):
 
     def finish(self, turn: Turn, notes: list[str]) -> None:
         self.timeline.close(turn)
-        for line in [*static.closing_lines(self.timeline), *notes]:
+        lines = [*static.closing_lines(self.timeline), *static.outcome_lines(self.timeline), *notes]
+        for line in filter(None, [*lines, static.proposal_text(self.timeline)]):
             self._line(line)
 
     def _line(self, text: str) -> None:

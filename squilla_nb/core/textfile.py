@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
-from ..core.text import as_on_screen, clip
+from .text import as_on_screen, clip
 
 SNIFFED = 65_536  # bytes
 MAX_NOTEBOOK = 100_000_000  # bytes
@@ -72,9 +72,13 @@ def sniff(data: bytes) -> Encoding | None:
     head = data[:SNIFFED]
     if head.startswith(tuple(_BINARY_KINDS)):
         return None
-    if b"\0" in head.rstrip(b"\0"):
-        return _wide_without_bom(head)
-    if len(re.findall(rb"[\x00-\x07\x0e-\x19]", head)) > max(2, len(head) // 10):
+    controls = len(re.findall(rb"[\x01-\x07\x0e-\x19]", head))
+    if nulls := head.count(0):
+        if wide := _wide_without_bom(head):
+            return wide
+        if controls or b"\n" not in head or nulls > len(head) / 4:  # fixed-width exports pad text with a few
+            return None
+    if controls > max(2, len(head) // 20):
         return None
     as_utf8 = codecs.getincrementaldecoder("utf-8")("replace").decode(data, final=len(data) < SNIFFED)
     invalid = as_utf8.count("\ufffd") - data.count("\ufffd".encode())

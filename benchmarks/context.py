@@ -1,0 +1,53 @@
+"""How long the context takes to build, beside pandas' own repr() of the largest frame in the same run."""
+
+import statistics
+
+from .workloads import kernel_and_server
+
+USUAL = """
+import numpy as np, pandas as pd
+random = np.random.default_rng(0)
+for n in range(8):
+    globals()[f"frame{n}"] = frame = pd.DataFrame(random.random((50_000, 15))).assign(site="north").rename(columns=str)
+for n in range(15):
+    globals()[f"array{n}"], globals()[f"rows{n}"] = random.random((500, 500)), [{"id": n}] * 1_000
+    globals()[f"name{n}"], globals()[f"count{n}"] = "text " * n, n
+"""
+HOSTILE = """
+class Raises:
+    def __repr__(self): raise ValueError
+class Sleeps:
+    def __repr__(self): time.sleep(60)
+frame, text, raises, sleeps = pd.DataFrame(random.random((120_000, 420))), "x" * 5_000_000, Raises(), Sleeps()
+"""
+MEASURE = """
+def measure():
+    from squilla_nb.core.transcript import estimate
+    session = get_ipython().magics_manager.registry["AgentMagics"].session
+    began = time.perf_counter()
+    message = session.next_message("Why did that fail?", globals())
+    built = time.perf_counter()
+    repr(frame)
+    return 1000 * (built - began), 1000 * (time.perf_counter() - built), estimate(message.text)
+"""
+CASES = [
+    ("8 frames and 60 other variables", USUAL, 100),
+    ("The same, a 120,000 × 420 frame, a 5 MB string, bad reprs", HOSTILE, 1000),
+]
+
+
+def main():
+    print("| Namespace | Median, ms | Longest, ms | Median over one `repr(frame)` | Tokens | Target, ms |")
+    print("|---|---|---|---|---|---|")
+    with kernel_and_server() as (kernel, _):
+        kernel.run(MEASURE)
+        for label, code, target in CASES:
+            kernel.run(code)
+            ours, base, tokens = zip(*kernel.value("[measure() for _ in range(9)]"), strict=True)
+            median, verdict = statistics.median(ours), "met" if max(ours) <= target else "**missed**"
+            ratio = median / statistics.median(base)
+            print(f"| {label} | {median:.0f} | {max(ours):.0f} | {ratio:.1f} | {tokens[0]:,} | {target}, {verdict} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""A request as text that a person can read, and its size in tokens."""
+
+import json
+import re
+
+from .messages import Message
+from .model import Request
+from .tool import Tool
+
+_TOKENS_PER_IMAGE = 1_000
+# About how tokenizers cut: short runs of letters, fewer digits, little punctuation, and other scripts by the character.
+_TOKEN = re.compile(r" ?[A-Za-z]{1,8}|\d{1,2}| ?[!-/:-@\[-`{-~]{1,2}|\s+|.")
+
+
+def estimate(text: str) -> int:
+    """Within about a fifth of what real tokenizers count."""
+    sample = text[:20_000]
+    return len(_TOKEN.findall(sample)) * len(text) // max(1, len(sample))
+
+
+def tool_text(tool: Tool) -> str:
+    return f"{tool.name}: {tool.description}\n  {json.dumps(tool.schema, ensure_ascii=False)}"
+
+
+def message_text(message: Message) -> str:
+    calls = [
+        f"[call {call.name} {json.dumps(call.arguments, ensure_ascii=False, default=repr)}]" for call in message.calls
+    ]
+    images = [f"[image: {image.description}]" for image in message.images]
+    return "\n".join(filter(None, [f"=== {message.role} ===", message.text, *calls, *images]))
+
+
+def message_tokens(message: Message) -> int:
+    if "tokens" not in message.encoded:
+        message.encoded["tokens"] = estimate(message_text(message)) + _TOKENS_PER_IMAGE * len(message.images)
+    return int(message.encoded["tokens"])
+
+
+def _preamble(request: Request) -> str:
+    return "\n".join(["=== system ===", request.system, "", "=== tools ===", *map(tool_text, request.tools)])
+
+
+def as_text(request: Request) -> str:
+    return "\n\n".join([_preamble(request), *map(message_text, request.messages)])
+
+
+def tokens_in(request: Request) -> int:
+    return estimate(_preamble(request)) + sum(map(message_tokens, request.messages))

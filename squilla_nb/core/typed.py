@@ -1,0 +1,83 @@
+"""Answers as Python values: the model is given a schema, and its final reply is validated against it."""
+
+import json
+import re
+from typing import TYPE_CHECKING, Any
+
+from .errors import InvalidOutput, UsageError
+from .schema import problems_of, without_titles
+from .steps import Round
+from .text import one_line
+
+if TYPE_CHECKING:
+    from .turn import TurnRun
+
+MAX_CORRECTIONS = 2
+_FENCED = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```(?=[ \t]*(?:\n|$))", re.DOTALL)
+
+
+class TypedAnswer:
+    """One turn's typed answer. It is a step after each round, and then gives the value."""
+
+    def __init__(self, output_type: Any) -> None:
+        import pydantic
+
+        self._name = (
+            output_type.__name__ if isinstance(output_type, type) else str(output_type).replace("__main__.", "")
+        )
+        try:
+            if isinstance(output_type, str | dict | list | int | float):
+                raise TypeError("it is a value, not a type")
+            self._adapter = pydantic.TypeAdapter(output_type)
+            self.schema = without_titles(self._adapter.json_schema())
+        except Exception as error:
+            raise UsageError(
+                f"An answer can't be a {one_line(self._name, 60)} ({one_line(str(error), 80)}). "
+                "Use a plain type, list[...], Literal[...], a dataclass or a pydantic model."
+            ) from None
+        self._invalid = pydantic.ValidationError
+        self._corrections = 0
+        self._value: Any = None
+        self._problem: str | None = None
+
+    @property
+    def instruction(self) -> str:
+        schema = json.dumps(self.schema, ensure_ascii=False)
+        return f"[Your final reply must be JSON alone, with no other words, and fit this JSON Schema: {schema}]"
+
+    def __call__(self, turn: "TurnRun", round: Round) -> None:
+        if round.calls:
+            return
+        self._problem = self._read(round.reply.text.strip())
+        if self._problem and self._corrections < MAX_CORRECTIONS:
+            self._corrections += 1
+            turn.say(
+                f"[That reply does not fit the schema. {self._problem}. Reply again with the corrected JSON alone.]"
+            )
+
+    def _read(self, text: str) -> str | None:
+        """Returns what is wrong with the reply, if anything."""
+        candidates = [text, *reversed(_FENCED.findall(text))]
+        if self.schema.get("type") == "string":  # a label or a date may come without its quotes
+            candidates.append(json.dumps(candidates[-1].strip()))
+        problem = None
+        for candidate in candidates:
+            try:
+                self._value = self._adapter.validate_json(candidate)
+                return None
+            except self._invalid as error:
+                if problem is None or error.errors()[0]["type"] != "json_invalid":
+                    problem = problems_of(error)
+            except Exception as error:  # from a validator of the user's
+                problem = f"{type(error).__name__}: {one_line(str(error), 300)}"
+        return problem
+
+    def value(self, turn: "TurnRun") -> Any:
+        if turn.messages[-1].role != "assistant":
+            raise InvalidOutput(f"No {self._name} was given. {turn.cut_short or 'Ask again.'}")
+        if self._problem:
+            raise InvalidOutput(
+                f"The model gave no valid {self._name} in {self._corrections + 1} tries: "
+                f"{one_line(self._problem, 200)}. Loosen the type, or say more in the prompt."
+            )
+        return self._value

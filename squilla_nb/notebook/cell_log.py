@@ -1,0 +1,116 @@
+"""Notes the user's cells as they run: their code, outputs, plots and errors."""
+
+import contextlib
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _private
+from ..core.context import current_call, intercepted, take_text
+from ..core.messages import Display
+from ..core.output import Output
+from ..core.results import describe
+from ..core.text import clip, encodable
+from .capture import as_display
+
+KEPT_CELLS = 30
+_KEPT_TEXT = 20_000  # characters; far more than is sent, so that a key at a cut's edge is never among it
+_ONLY_OURS = re.compile(
+    r"\s*(#.*\n\s*)*(%%(time|capture).*\n\s*)?%%agent\b[\s\S]*"
+    r"|(\s*+(%(agent|squilla)\b|%\w*load_ext squilla_nb|#).*+)*+\s*"
+)
+
+
+@dataclass
+class RanCell:
+    number: int  # among the cells that we have noted
+    label: str
+    code: str
+    output: str = ""
+    error: str = ""
+    error_type: str = ""
+    displays: tuple[Display, ...] = ()
+
+
+def _note_bundle(output: Output, data: dict[str, Any], metadata: dict[str, Any] | None = None, **options: Any) -> bool:
+    if any(kind.startswith("image/") for kind in data):
+        output.display(as_display(data, metadata))
+    if "text/plain" in data and not options.get("update"):
+        output.write(f"{data['text/plain']}\n")
+    return False
+
+
+class CellLog:
+    def __init__(self, shell: Any, on_cell: Callable[[str], object]) -> None:
+        self.cells: deque[RanCell] = deque(maxlen=KEPT_CELLS)
+        self._shell, self._on_cell = shell, on_cell
+        self._output: Output | None = None
+        self._listening = contextlib.ExitStack()
+        self._running: Any = None
+        self._count: int = 0
+        for count, code, output, error in _private.cells_so_far(shell)[-KEPT_CELLS:]:
+            self._add(count, code, output, error)
+
+    def attach(self) -> None:
+        self._shell.events.register("pre_run_cell", self._before)
+        self._shell.events.register("post_run_cell", self._after)
+
+    def detach(self) -> None:
+        self._listening.close()
+        self._running = None
+        with contextlib.suppress(ValueError):
+            self._shell.events.unregister("pre_run_cell", self._before)
+            self._shell.events.unregister("post_run_cell", self._after)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """What we show ourselves is no output of the user's."""
+        output, self._output = self._output, None
+        try:
+            yield
+        finally:
+            self._output = output
+
+    def _current(self) -> Output | None:
+        return None if current_call() else self._output
+
+    def _before(self, info: Any) -> None:
+        if current_call() or (self._running is not None and not info.store_history):
+            return  # it is nested in another cell
+        self._listening.close()
+        self._running, self._output = info, Output()
+        watched: list[tuple[object, str, Callable[..., bool]]] = [
+            (sys.stdout, "write", take_text),
+            (sys.stderr, "write", take_text),
+            (self._shell.display_pub, "publish", _note_bundle),
+            (self._shell.displayhook, "write_format_data", _note_bundle),
+        ]
+        for owner, method, take in watched:
+            self._listening.enter_context(intercepted(owner, method, take, self._current))
+
+    def _after(self, result: Any) -> None:
+        if current_call() or (result is not None and self._running is not None and result.info is not self._running):
+            return
+        self._listening.close()
+        output, self._output, self._running = self._output or Output(), None, None
+        if result is not None and result.info.store_history:  # front ends run code of their own without it
+            error = result.error_before_exec or result.error_in_exec
+            self._add(result.execution_count, result.info.raw_cell, output.text(), error, output.displays())
+
+    def _add(
+        self, count: int | None, code: str, output: str, error: BaseException | None, displays: tuple[Display, ...] = ()
+    ) -> None:
+        if _ONLY_OURS.fullmatch(code):
+            return
+        if self.cells:
+            self.cells[-1].displays = ()  # only the last cell's plots are sent
+        self._count += 1
+        self._on_cell(code[:_KEPT_TEXT])
+        cell = RanCell(self._count, f"In [{count}]", clip(encodable(code), _KEPT_TEXT), clip(output, _KEPT_TEXT))
+        cell.displays = displays[-3:]
+        if error is not None:
+            cell.error, cell.error_type = encodable(describe(error)), type(error).__name__
+        self.cells.append(cell)

@@ -1,0 +1,216 @@
+"""What a turn changed in the kernel and on disk, measured around each call, and the way back."""
+
+import contextlib
+import re
+import types
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..core.call import CallRun
+from ..core.control import Scope
+from ..core.messages import FileWrite, Result
+from ..core.places.thread import off_loop
+from ..tools.workspace import fingerprint, shown
+from ..tools.writing import write_atomically
+from .values import kind_of, variables
+from .values.snapshots import Snapshot, digest
+
+_ABSENT = object()
+_UNCHANGING = ("scalar", "str", "bytes", "module", "function", "type", "lazy", "frozenset")
+_NAMES_SHOWN = 12
+
+
+@dataclass
+class _Watched:
+    """A value that the turn's code named, as it was before."""
+
+    value: Any
+    before: int | None
+    snapshot: Snapshot | None
+    after: int | None = None
+
+
+@dataclass
+class Report:
+    restored: list[str] = field(default_factory=list)
+    changed_since: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = (item for item in code.co_consts if isinstance(item, types.CodeType))
+    return set(code.co_names).union(*map(_names_in, inner))
+
+
+def _few(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def _short(path: Path) -> str:
+    return shown(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+class Changes:
+    """One turn's changes. `on_first` is called when there is one, so that the previous turn's copies can go."""
+
+    def __init__(self, shell: Any, limit_mb: int, on_first: Callable[["Changes"], object]) -> None:
+        self._shell, self._on_first = shell, on_first
+        self._limit_mb = limit_mb
+        self._limit = self._room = limit_mb * 10**6
+        self._old: dict[str, Any] = {}
+        # Only a mark of each new value is kept, so that deleting it frees its memory.
+        self._new: dict[str, tuple[int, int | None] | None] = {}
+        self._watched: dict[str, _Watched] = {}
+        self._files: dict[Path, FileWrite] = {}
+        self._ran_code = False
+
+    async def around(self, call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
+        """A wrapper around one call."""
+        assert call.tool is not None
+        policy, function = call.tool.policy, call.tool.function
+        named: set[str] = set()
+        is_users = getattr(function, "__globals__", None) is self._shell.user_global_ns and policy.run_in != "process"
+        if policy.code:
+            named = set(re.findall(r"[^\W\d]\w*", policy.code(call.values)))
+        elif is_users and call.tool.concurrency == "mutex":
+            named = _names_in(function.__code__)
+        before = dict(variables(self._shell)) if policy.code or is_users else None
+        if before is not None and (named := self._reach(named, before)):
+            await off_loop(lambda: self._watch(named, before), call.scope)
+        result = await run()
+        self._ran_code |= not policy.only_reads and policy.reveals_data
+        for write in result.writes:
+            first = self._files.get(write.path, write)
+            self._files[write.path] = FileWrite(write.path, first.before, write.after, first.old_content)
+        if before is not None and (self._rebound(before) or named):
+            await off_loop(lambda: self._measure(before, named), Scope())  # a stopped call has changed things too
+        if self.summary():
+            self._on_first(self)
+        return result
+
+    def _reach(self, named: set[str], namespace: dict[str, Any]) -> set[str]:
+        """The variables that can change among these names, and among those that the user's functions name in turn."""
+        found, pending = set(), list(named)
+        while pending:
+            if (name := pending.pop()) in namespace and name not in found:
+                found.add(name)
+                value = namespace[name]
+                if type(value) is types.FunctionType and value.__globals__ is self._shell.user_global_ns:
+                    pending += _names_in(value.__code__)
+        return {name for name in found if kind_of(namespace[name]) not in _UNCHANGING}
+
+    def _watch(self, named: set[str], namespace: dict[str, Any]) -> None:
+        for name in sorted(named - self._watched.keys() - self._old.keys()):
+            value, snapshot = namespace[name], None
+            with contextlib.suppress(Exception):  # too large, or of a subclass that refuses
+                snapshot = Snapshot(value, self._room)
+                self._room -= snapshot.size
+            mark = digest(value, self._limit)
+            self._watched[name] = _Watched(value, mark, snapshot, mark)
+
+    def _rebound(self, before: dict[str, Any]) -> dict[str, Any]:
+        now = dict(variables(self._shell))
+        changed = {
+            name: now.get(name, _ABSENT)
+            for name in before | now
+            if before.get(name, _ABSENT) is not now.get(name, _ABSENT)
+        }
+        return {name: value for name, value in changed.items() if name in before or kind_of(value) != "module"}
+
+    def _measure(self, before: dict[str, Any], named: set[str]) -> None:
+        for name, value in ({name: before[name] for name in named & self._new.keys()} | self._rebound(before)).items():
+            self._old.setdefault(name, before.get(name, _ABSENT))
+            self._new[name] = self._mark(value)
+            if self._old[name] is value:
+                del self._old[name], self._new[name]
+        if named:  # any of these may be another name for a watched value
+            for watched in self._watched.values():
+                watched.after = digest(watched.value, self._limit)
+
+    def _mark(self, value: Any) -> tuple[int, int | None] | None:
+        return None if value is _ABSENT else (id(value), digest(value, self._limit))
+
+    def settle(self) -> None:
+        """At the turn's end, let go of the copies of what did not change."""
+        for name, watched in list(self._watched.items()):
+            if watched.before == watched.after and watched.snapshot is not None:
+                del self._watched[name]
+
+    def summary(self) -> str:
+        """Such as "Changed cohort · created merged"."""
+        old, new = self._old.copy(), self._new.copy()
+        in_place = [name for name, item in self._watched.copy().items() if item.before != item.after]
+        groups = {
+            "changed": [name for name in in_place if name not in old],
+            "created": [name for name in new if old.get(name) is _ABSENT],
+            "rebound": [name for name in new if new[name] and old.get(name) is not _ABSENT],
+            "deleted": [name for name in new if not new[name]],
+            "wrote": [_short(path) for path, write in self._files.copy().items() if write.before != write.after],
+        }
+        line = " · ".join(f"{verb} {_few(names)}" for verb, names in groups.items() if names)
+        return line[:1].upper() + line[1:]
+
+    def undo(self) -> str:
+        report = Report()
+        # Verdicts come first, since restoring one value may change what another name shows.
+        namespace = self._shell.user_ns
+        ours = {name for name, mark in self._new.items() if self._mark(namespace.get(name, _ABSENT)) == mark}
+        now = {name: digest(item.value, self._limit) for name, item in self._watched.items()}
+        for name, watched in reversed(self._watched.items()):  # where two share a part, the earlier copy wins
+            self._undo_in_place(name, watched, now[name], report)
+        for name, old in self._old.items():
+            if name not in ours:
+                report.changed_since.append(name)
+            elif old is _ABSENT:
+                del namespace[name]
+                report.restored.append(f"{name} (removed)")
+            else:
+                namespace[name] = old
+                report.restored.append(name)
+        for write in self._files.values():
+            _undo_write(write, report)
+
+        lines = {
+            "Restored": report.restored,
+            "Left alone, as changed since": report.changed_since,
+            "Could not restore": report.lost,
+        }
+        said = [f"{title}: {', '.join(dict.fromkeys(names))}." for title, names in lines.items() if names]
+        if self._ran_code:
+            said.append("What code or commands did outside these variables, such as writing files, stays.")
+        return "\n".join(said)
+
+    def _undo_in_place(self, name: str, watched: _Watched, now: int | None, report: Report) -> None:
+        if watched.snapshot is None:
+            verdict = "changed" if watched.before != watched.after else "if it changed"
+            report.lost.append(f"{name} ({verdict} in place; the limit for copies is {self._limit_mb} MB)")
+        elif now != watched.after:
+            report.changed_since.append(name)
+        elif watched.before != watched.after:
+            with contextlib.suppress(Exception):
+                watched.snapshot.restore()
+            if digest(watched.value, self._limit) == watched.before:
+                report.restored.append(name)
+            else:
+                report.lost.append(f"{name} (only lists, dicts, sets, arrays and frames are copied)")
+
+
+def _undo_write(write: FileWrite, report: Report) -> None:
+    name = _short(write.path)
+    try:
+        if fingerprint(write.path) != write.after:
+            report.changed_since.append(name)
+        elif write.before is None:
+            write.path.unlink()
+            report.restored.append(f"{name} (removed)")
+        elif write.old_content is None:
+            report.lost.append(f"{name} (too large to keep a copy of)")
+        else:
+            write_atomically(write.path, write.old_content)
+            report.restored.append(name)
+    except OSError as error:
+        report.lost.append(f"{name} ({error.strerror})")

@@ -1,0 +1,60 @@
+"""The user's values: known by their types' names, so that none of their libraries is imported."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_KINDS = {
+    ("pandas", "DataFrame"): "pandas frame",
+    ("pandas", "Series"): "pandas series",
+    ("pandas", "Index"): "pandas series",
+    ("pandas", "ExtensionArray"): "pandas series",
+    ("polars", "DataFrame"): "polars frame",
+    ("polars", "Series"): "polars series",
+    ("polars", "LazyFrame"): "lazy",
+    ("numpy", "ndarray"): "array",
+    ("numpy", "generic"): "scalar",
+    ("xarray", "Dataset"): "xarray",
+    ("xarray", "DataArray"): "xarray",
+    ("torch", "Tensor"): "tensor",
+    ("dask", "DaskMethodsMixin"): "lazy",
+    ("pydantic", "BaseModel"): "record",
+    **{("builtins", name): name for name in ("str", "bytes", "list", "tuple", "set", "frozenset", "dict")},
+    **{("builtins", name): name for name in ("module", "function", "type")},
+}
+_SCALARS = {"int", "float", "complex", "bool", "NoneType", "range"}
+_SCALAR_MODULES = {"datetime", "decimal", "fractions", "pathlib", "uuid"}
+_PANDAS_SCALARS = {"Timestamp", "Timedelta", "Period", "Interval", "NAType", "NaTType"}
+_IPYTHONS_OWN = re.compile(r"_+|_i+|_i?\d+|_[iod]h|_exit_code|__\w+__|In|Out")
+
+
+def library_of(kind: type) -> str:
+    return str(getattr(kind, "__module__", "")).partition(".")[0]
+
+
+def kind_of(value: object) -> str:
+    """One of _KINDS' values, or "other". This runs none of the value's code."""
+    exact = type(value)
+    library, name = library_of(exact), exact.__name__
+    if library in _SCALAR_MODULES or name in {"builtins": _SCALARS, "pandas": _PANDAS_SCALARS}.get(library, ()):
+        return "scalar"
+    for base in exact.__mro__:
+        if kind := _KINDS.get((library_of(base), base.__name__)):
+            return kind
+    return "record" if any("__dataclass_fields__" in vars(base) for base in exact.__mro__) else "other"
+
+
+def attributes_of(value: object) -> dict[str, Any]:
+    """What an object stores, without waking its properties or __getattr__."""
+    try:
+        return dict(object.__getattribute__(value, "__dict__"))
+    except Exception:
+        return {}
+
+
+def variables(shell: Any) -> Iterator[tuple[str, Any]]:
+    """The user's own, oldest first. Any thread may ask."""
+    hidden = shell.user_ns_hidden
+    for name, value in shell.user_ns.copy().items():
+        if isinstance(name, str) and not _IPYTHONS_OWN.fullmatch(name) and hidden.get(name, hidden) is not value:
+            yield name, value
