@@ -3,7 +3,7 @@
 import dataclasses
 import time
 import weakref
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from . import providers
@@ -26,6 +26,7 @@ from .core.waiting import Waiter
 
 
 def standard_setup(
+    conversation: Conversation,
     model: Model,
     system: str,
     tools: Sequence[Tool],
@@ -36,14 +37,21 @@ def standard_setup(
 ) -> Setup:
     """The setup of one turn. Guardrails keep counts, so each turn needs its own."""
     masker.refresh()
-    masker.add("key", model.secret or "")
+    for secret in [*model.secrets, *(secret for item in tools for secret in item.policy.secrets)]:
+        masker.add("key", secret)
     setup = Setup(
         model,
         masker(system) if config.mask_secrets else system,
         tools,
         config,
         approver,
-        request_wrappers=[request.never_empty, request.retried, request.images_if_seen, request.abandoned_calls_named],
+        request_wrappers=[
+            conversation.compactor,
+            request.never_empty,
+            request.retried,
+            request.images_if_seen,
+            request.abandoned_calls_named,
+        ],
         call_wrappers=[shortened, masked],
         steps=[
             *steps.guardrails(config),
@@ -95,6 +103,8 @@ class Agent:
         approve: Who answers for calls that need approval: "none", "all", or a function of the call.
         config: The turn's limits.
         hooks: Functions that get every event, in order.
+        extra_headers: Added to each request.
+        extra_body: Merged into each request's JSON.
     """
 
     def __init__(
@@ -108,8 +118,12 @@ class Agent:
         approve: Literal["all", "none"] | Callable[[PendingCall], object] = "none",
         config: AgentConfig | None = None,
         hooks: Iterable[Hook] = (),
+        extra_headers: Mapping[str, str] | None = None,
+        extra_body: Mapping[str, Any] | None = None,
     ) -> None:
-        self._model = providers.resolve(model, base_url=base_url, api_key=api_key)
+        self._model = providers.resolve(
+            model, base_url=base_url, api_key=api_key, extra_headers=extra_headers, extra_body=extra_body
+        )
         self._system = encodable(system or "")
         if callable(tools):
             raise UsageError("tools must be a list, as in tools=[function].")
@@ -173,7 +187,16 @@ class Agent:
         answer = None if output_type is None else TypedAnswer(output_type)
         return TurnRun(
             self._conversation,
-            standard_setup(self._model, self._system, self._tools, self._config, self._approver, self._masker, answer),
+            standard_setup(
+                self._conversation,
+                self._model,
+                self._system,
+                self._tools,
+                self._config,
+                self._approver,
+                self._masker,
+                answer,
+            ),
             with_schema(Message("user", _text("The prompt", prompt)), answer),
             hooks=[_NoticeLog(), *self._hooks],
             cancel=scope_of(cancel) if cancel else None,

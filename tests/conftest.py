@@ -15,6 +15,12 @@ for name in list(os.environ):
         del os.environ[name]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_saved_keys(tmp_path_factory):
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+    os.chdir(tmp_path_factory.mktemp("empty"))  # away from any .env
+
+
 def our_threads():
     return {thread for thread in threading.enumerate() if thread.name in ("squilla-tool", "squilla-child")}
 

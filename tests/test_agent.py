@@ -25,9 +25,10 @@ def test_the_exports_are_these_and_no_more():
         "Cancelled DeadlineExceeded InvalidOutput ModelError SquillaError Stalled TurnInterrupted UsageError"
     )
     assert exports(testing) == "ScriptedModel call"
-    assert exports(tools) == "builtin"
+    assert exports(tools) == "builtin feishu mcp mcp_servers web"
     assert exports(events) == (
-        "Event ModelRequestStarted ModelResponseFinished Notice RetryScheduled Steered TextDelta TextWithdrawn "
+        "Event ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RetryScheduled Steered "
+        "TextDelta TextWithdrawn "
         "ToolFinished ToolHeartbeat ToolNotRun ToolRequested ToolResult ToolStarted ToolWaiting "
         "TurnFinished TurnStarted"
     )

@@ -111,10 +111,25 @@ def test_the_tiny_model_stands_in_reads_a_real_file_and_is_marked(hub, cached_ti
 
 
 @needs_tiny
+@pytest.mark.parametrize("provider", ["openai-chat", "openai", "anthropic"])
+def test_a_real_llama_cpp_server_answers_through_each_protocol_that_it_speaks(hub, cached_tiny, provider):
+    Agent("local:tiny").run_sync("Hello!")
+    (running,) = llama._servers.values()
+    limit = {"temperature": 0, "max_output_tokens" if provider == "openai" else "max_tokens": 30}
+    agent = Agent(f"{provider}:tiny", base_url=running.url, api_key=running.token, system="Be brief.", extra_body=limit)
+    turn = agent.run_sync("What is the capital of France?")
+    assert "Paris" in turn.text and turn.usage.input_tokens > 10 and turn.usage.output_tokens > 0
+    assert "Rome" in agent.run_sync("What is the capital of Italy?").text
+
+
+@needs_tiny
 def test_a_gguf_file_is_served_and_a_dead_server_is_replaced(hub):
-    agent = Agent(f"local:{TINY}")
+    agent = Agent(
+        f"local:{TINY}", hooks=[lambda event: isinstance(event, events.TextDelta) and agent.interrupt("it spoke")]
+    )
     for _ in range(2):
-        assert agent.run_sync("Say hello in one word.").usage.output_tokens > 0
+        with pytest.raises(errors.Cancelled, match="it spoke"):
+            agent.run_sync("Say hello.")
         (running,) = llama._servers.values()
         running.child.send(9)
         wait_until(lambda running=running: running.child.exited.is_set)

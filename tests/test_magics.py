@@ -132,7 +132,7 @@ def test_history_status_reset_and_config(kernel, server):
     kernel.run("%config Squilla.max_iterations = 1\n%agent look")
     assert kernel.run("%squilla history").printed == "1. [cut_short, m] look\n   calls: list_dir ok\n   → Empty.\n"
     kernel.run("%reload_ext squilla_nb")
-    assert "1 turn; 20 tokens in, 4 out" in kernel.run("%squilla status").printed
+    assert "1 turn, last answered by m\nUsed: 20 tokens in (0 cached), 4 out\n" in kernel.run("%squilla status").printed
     kernel.run("%squilla reset  # afresh\n%agent anew")
     assert len(server.said("user")) == 1
 

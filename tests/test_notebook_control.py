@@ -7,6 +7,7 @@ import time
 
 import pytest
 from support import is_running, wait_until
+from support.kernel import TAKES_CLICKS, needs_clicks
 from support.server import delta, hang
 
 TOUCH = ("run_python", {"code": "mark('ran')"})
@@ -49,6 +50,7 @@ def test_a_blocking_cell_never_waits_on_a_button(kernel, server, folder, cell):
 @pytest.mark.parametrize(
     ("button", "result", "later"), [("Run", "ok", "ok"), ("Deny", "denied", "ok"), ("■ Stop", "skipped", "aborted")]
 )
+@needs_clicks
 def test_buttons_answer_and_queued_cells_are_never_lost(kernel, server, button, result, later):
     kernel.run("order = []")
     server.script([TOUCH])
@@ -95,6 +97,7 @@ FLAGS = "-t coroutine,blocks_the_loop,thread"
 
 # In a blocking wait, coroutines run on our loop, where only a second interrupt gets past one that blocks it.
 WAYS = [(running, how) for running in RUNNING for how in ("interrupt", "interrupt while blocking", "button")]
+WAYS = [way for way in WAYS if TAKES_CLICKS or "button" not in way]
 WAYS.remove(("blocks_the_loop", "interrupt while blocking"))
 
 
@@ -162,6 +165,7 @@ def test_code_that_is_stopped_keeps_its_lines_and_its_plot(kernel, server):
 
 
 @pytest.mark.parametrize("running", ["code", "coroutine"])
+@needs_clicks
 def test_a_rows_cross_cancels_that_call_alone_and_the_box_steers(kernel, server, running):
     kernel.run(TOOLS)
     server.script([RUNNING[running], ("run_python", {"code": "'went on'"})])

@@ -1,8 +1,6 @@
 import base64
 import io
 import json
-import pathlib
-import random
 import socket
 
 import PIL.Image
@@ -11,7 +9,7 @@ from support.server import ModelServer, chunks_of, delta, fragment, status
 from support.server import events as stream
 from support.turns import served
 
-from squilla_nb import Agent, AgentConfig, errors, tools
+from squilla_nb import Agent, errors, tools
 
 END = [delta("stop"), "[DONE]"]
 
@@ -104,7 +102,7 @@ def test_openais_key_goes_to_no_other_server(server, monkeypatch):
     ]
 
 
-def test_a_missing_key_is_named_before_any_request():
+def test_a_missing_key_is_named_before_any_request(folder):
     with pytest.raises(errors.ModelError, match="No OPENAI_API_KEY is set"):
         Agent("openai-chat:m").run_sync("go")
 
@@ -159,30 +157,3 @@ def test_a_model_that_refuses_images_gets_words_from_then_on(server, folder):
     server.otherwise, agent = blind, served(server, tools.builtin())
     assert agent.run_sync("go").text == agent.run_sync("more").text == "Fine."
     assert len(server.requests) == 4 and "you can't see: the file a.png" in server.said("tool")[0]
-
-
-RECORDINGS = pathlib.Path(__file__).parents[2] / "shared" / "streams"
-EXPECTED = json.loads((RECORDINGS / "expected.json").read_bytes()) if RECORDINGS.exists() else {}
-
-
-@pytest.mark.parametrize("seed", [None, 1, 2])
-@pytest.mark.parametrize("name", [name for name in EXPECTED if name.startswith("openai-chat/")])
-def test_real_recordings_give_their_expected_values(server, name, seed):
-    data, expected = (RECORDINGS / name).read_bytes(), EXPECTED[name]
-    cuts = sorted(random.Random(seed).sample(range(1, len(data)), 60)) if seed else []
-    server.script(stream(*(data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True))))
-    seen = []
-    agent = Agent("openai-chat:m", base_url=server.url, hooks=[seen.append], config=AgentConfig(max_retries=0))
-    try:
-        made = [{"name": item.name, "arguments": item.arguments} for item in agent.run_sync("go").calls]
-    except errors.ModelError:
-        made = []
-    end = next(index for index, event in enumerate(seen) if type(event).__name__ == "ModelResponseFinished")
-    usage = seen[end].usage
-    assert {
-        "text": "".join(event.text for event in seen[:end] if type(event).__name__ == "TextDelta"),
-        "tool_calls": made,
-        "error": not seen[end].success,
-        "input_tokens": usage and usage.input_tokens,
-        "output_tokens": usage and usage.output_tokens,
-    } == expected

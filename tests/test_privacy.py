@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.kernel import needs_clicks
 from support.server import status
 from support.turns import calls_of, served
 
@@ -43,6 +44,7 @@ READS = [("run_python", {"code": "plt.plot(df.age); int(first)"}), ("exec_comman
 READS += [("read_file", {"path": "p.csv"}), ("grep_search", {"pattern": "Q"})]
 
 
+@needs_clicks
 def test_below_samples_each_output_is_shown_first_even_with_yes(kernel, server, patients):
     server.script(READS)
     kernel.answers.extend(["n"] * 4)

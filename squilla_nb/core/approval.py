@@ -13,8 +13,27 @@ from .tool import Preview, is_async
 if TYPE_CHECKING:
     from .call import CallRun
 
+
+@dataclass(frozen=True)
+class Approval:
+    """A question about a call, or about a further step of one. "Always" holds for all with the same subject."""
+
+    call: "CallRun"
+    subject: str
+    arguments: dict[str, Any]
+    step: Preview | None = None
+
+    async def preview(self) -> Preview:
+        call, preview = self.call, self.step
+        assert call.tool is not None
+        if preview is None and (make := call.tool.policy.preview):
+            preview = await off_loop(lambda: make(call.values), call.scope)
+        preview = preview or Preview(json.dumps(self.arguments, ensure_ascii=False, indent=2, default=repr), "json")
+        return Preview(call.turn.mask(preview.text), preview.language)
+
+
 # Returns why the call may not run, or None.
-Approver = Callable[["CallRun"], Awaitable[str | None]]
+Approver = Callable[[Approval], Awaitable[str | None]]
 
 
 @dataclass(frozen=True)
@@ -26,22 +45,14 @@ class PendingCall:
     preview: str
 
 
-async def preview_of(call: "CallRun") -> Preview:
-    assert call.tool is not None
-    if (make := call.tool.policy.preview) is None:
-        preview = Preview(json.dumps(call.request.arguments, ensure_ascii=False, indent=2, default=repr), "json")
-    else:
-        preview = await off_loop(lambda: make(call.values), call.scope)
-    return Preview(call.turn.mask(preview.text), preview.language)
-
-
 def denied_by_user(reason: str = "") -> str:
     return f"The user denied this call: {reason}" if reason.strip() else "The user denied this call."
 
 
 def deny_all(advice: str) -> Approver:
-    async def deny(call: "CallRun") -> str:
-        return f"Denied: {call.request.name} needs approval. {advice}"
+    async def deny(approval: Approval) -> str:
+        step = f"\n{approval.step.text}" if approval.step else ""
+        return f"Denied: {approval.call.request.name} needs approval. {advice}{step}"
 
     return deny
 
@@ -49,8 +60,9 @@ def deny_all(advice: str) -> Approver:
 def ask_function(approve: Callable[[PendingCall], object]) -> Approver:
     """Put each question to the user's function. A plain one may call input(), so it runs where its caller waits."""
 
-    async def ask(call: "CallRun") -> str | None:
-        pending = PendingCall(call.request.name, call.request.arguments, (await preview_of(call)).text)
+    async def ask(approval: Approval) -> str | None:
+        call = approval.call
+        pending = PendingCall(call.request.name, approval.arguments, (await approval.preview()).text)
         places = call.turn.places
         job = Job(lambda: approve(pending), call.scope)
         await (places.callers_loop if is_async(approve) else places.kernel)(job)

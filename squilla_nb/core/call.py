@@ -1,14 +1,16 @@
 """One call, from the model's request to its result: validate, approve, run."""
 
+import contextlib
 import contextvars
 import dataclasses
 import functools
 import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from . import events
 from .activity import repeating
+from .approval import Approval
 from .context import CallContext, enter_call
 from .control import Scope, Stop, Stopped
 from .errors import ToolError, suggest
@@ -20,7 +22,7 @@ from .places.kernel import kernel_thread
 from .places.thread import off_loop
 from .results import describe, invoke, invoke_async
 from .text import encodable, one_line, paragraphs
-from .tool import Tool
+from .tool import Preview, Tool
 
 if TYPE_CHECKING:
     from .turn import TurnRun
@@ -29,7 +31,7 @@ CallWrapper = Callable[["CallRun", Callable[[], Awaitable[Result]]], Awaitable[R
 
 
 class Refused(Exception):
-    """Ends a call that has not started."""
+    """Ends a call that may not start, or may not go on."""
 
     def __init__(self, status: CallStatus, text: str) -> None:
         super().__init__(text)
@@ -74,12 +76,36 @@ class CallRun:
         return self.turn.setup.approver is not None and self.tool.policy.needs_approval(self.values)
 
     async def approve(self) -> None:
-        approver = self.turn.setup.approver
-        assert approver is not None
+        assert self.tool is not None
+        async with self._floor():
+            if self.needs_approval:  # an earlier answer may have covered it meanwhile
+                await self._ask(Approval(self, self.request.name, self.request.arguments))
+                self.tool.policy.on_approved(self.values)
+
+    async def _approve_step(self, preview: Preview, topic: str, **arguments: Any) -> bool:
+        if self.turn.setup.approver is None:
+            return False
+        async with self._floor():
+            await self._ask(
+                Approval(self, f"{self.request.name}: {topic}", self.request.arguments | arguments, preview)
+            )
+        self.announce_wait("")
+        return True
+
+    @contextlib.asynccontextmanager
+    async def _floor(self) -> AsyncIterator[None]:
         self.announce_wait("waits for approval")
-        with self.turn.activity.held():
-            if denial := await approver(self):
-                raise Refused("denied", denial)
+        await self.turn.asking.acquire(self.scope, lambda: None)
+        try:
+            with self.turn.activity.held():
+                yield
+        finally:
+            self.turn.asking.release()
+
+    async def _ask(self, approval: Approval) -> None:
+        assert self.turn.setup.approver is not None
+        if denial := await self.turn.setup.approver(approval):
+            raise Refused("denied", denial)
 
     async def run(self) -> None:
         self.scope.check()
@@ -119,7 +145,7 @@ class CallRun:
         assert tool is not None and started is not None
         output = Output(swallows=turn.setup.shows_output)
         context = contextvars.copy_context()
-        context.run(enter_call, CallContext(self.request.id, self.scope, output))
+        context.run(enter_call, CallContext(self.request.id, self.scope, output, self._approve_step))
         runner, awaits = turn.places.choose(tool)
         bound = tool.signature.bind(tool.function, self.values)
         work = functools.partial(invoke_async, bound) if awaits else functools.partial(invoke, bound)
@@ -154,6 +180,8 @@ class CallRun:
             returned = value.text and f"It returned as it stopped:\n{value.text}" if value else ""
             headline = f"{job.stop.message} The call was stopped, and what it had done so far stands."
             return Result(paragraphs(headline, so_far, returned), job.stop.status)
+        if isinstance(job.error, Refused):
+            return job.error.result
         if value is None:
             assert job.error is not None
             return Result(paragraphs(describe(job.error), so_far), "error")

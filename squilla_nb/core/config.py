@@ -1,6 +1,7 @@
 """The limits of a turn."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from .errors import UsageError
 
@@ -17,6 +18,11 @@ def check_seconds(name: str, value: object) -> None:
         raise UsageError(f"{name} must be a number of seconds above 0, not {value!r}.")
 
 
+def _is_price(price: object) -> bool:
+    numbers = price if isinstance(price, list | tuple) else ()
+    return len(numbers) in (2, 3) and all(isinstance(number, int | float) and number >= 0 for number in numbers)
+
+
 @dataclass(frozen=True, kw_only=True)
 class AgentConfig:
     """The limits of a turn. Each guardrail is (warn at, end at) in rounds in a row, or None for off."""
@@ -27,6 +33,8 @@ class AgentConfig:
     inactivity_timeout: float | None = 1800
     max_retries: int = 3
     mask_secrets: bool = True
+    context_window: int | None = None
+    prices: Mapping[str, Sequence[float]] = field(default_factory=dict, hash=False)
     identical_failure_guardrail: Thresholds = (2, 5)
     tool_failure_guardrail: Thresholds = (3, 8)
     repeated_read_guardrail: Thresholds = (2, 5)
@@ -38,6 +46,10 @@ class AgentConfig:
         check_seconds("heartbeat_interval", self.heartbeat_interval)
         if self.inactivity_timeout is not None:
             check_seconds("inactivity_timeout", self.inactivity_timeout)
+        if self.context_window is not None:
+            check_count("context_window", self.context_window)
+        if not isinstance(self.prices, Mapping) or not all(map(_is_price, self.prices.values())):
+            raise UsageError('prices must give dollars per million tokens, as in {"my-model": (input, output)}.')
         for name in ("identical_failure_guardrail", "tool_failure_guardrail", "repeated_read_guardrail"):
             match getattr(self, name):
                 case None:

@@ -7,10 +7,23 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from .control import Scope
 from .output import Output
+from .tool import Preview
+
+
+class Approve(Protocol):
+    async def __call__(self, preview: Preview, topic: str, **arguments: Any) -> bool:
+        """Ask about a further step of this call, with these arguments changed. A denial ends the call.
+
+        Returns whether anyone was asked, and not when everything is approved anyway.
+        """
+
+
+async def _nobody_to_ask(preview: Preview, topic: str, **arguments: Any) -> bool:
+    return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +31,7 @@ class CallContext:
     id: str
     scope: Scope
     output: Output
+    approve: Approve = _nobody_to_ask
 
 
 _current: ContextVar[CallContext | None] = ContextVar("squilla_call", default=None)

@@ -2,11 +2,13 @@
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from .compaction import Compactor
 from .errors import UsageError
 from .large_output import Archive
-from .messages import Message, Turn
+from .messages import Message, Turn, Usage
 from .places.job import Job
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ class Conversation:
         self.turns: list[Turn] = []
         self.steering: deque[str] = deque()
         self.archive = Archive()
+        self.compactor = Compactor()
+        self.usage = Usage()  # rolled-back turns were paid for too
         self.abandoned: dict[Job, str] = {}
         self.running: TurnRun | None = None
         self._lock = threading.Lock()
@@ -27,6 +31,11 @@ class Conversation:
     @property
     def messages(self) -> tuple[Message, ...]:
         return tuple(message for turn in self.turns for message in turn.messages)
+
+    @property
+    def sent(self) -> Sequence[Message]:
+        """The messages as the model gets them."""
+        return self.compactor.apply(self.messages)
 
     def claim(self, run: "TurnRun") -> "TurnRun | None":
         """Make this the running turn. Returns a stopped one that is still ending, which must be waited for."""

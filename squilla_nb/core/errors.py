@@ -43,12 +43,19 @@ class ModelError(SquillaError):
     """The model could not be reached, or its server gave an error."""
 
     def __init__(
-        self, message: str, *, status: int | None = None, retryable: bool = False, retry_after: float | None = None
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        retryable: bool = False,
+        retry_after: float | None = None,
+        overflow: bool = False,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.retryable = retryable
         self.retry_after = retry_after
+        self.overflow = overflow
 
 
 class InvalidOutput(SquillaError):

@@ -46,11 +46,19 @@ class ModelRequestStarted(Event):
     attempt: int
     model: str
     caveat: str | None = None
+    purpose: str = "reply"  # or "summary", whose text is not streamed
 
 
 @dataclass(frozen=True, slots=True)
 class TextDelta(Event):
     """More of the reply's text."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta(Event):
+    """More of the model's reasoning, where its provider shows any."""
 
     text: str
 
@@ -71,6 +79,7 @@ class ModelResponseFinished(Event):
     error: str | None = None
     stop_reason: str | None = None
     usage: Usage | None = None
+    model: str | None = None  # as the server reports it
 
 
 @dataclass(frozen=True, slots=True)

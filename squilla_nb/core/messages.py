@@ -9,16 +9,29 @@ Role = Literal["user", "assistant", "tool"]
 CallStatus = Literal["ok", "error", "denied", "skipped", "cancelled", "timed_out", "abandoned"]
 TurnStatus = Literal["ok", "cut_short", "cancelled", "failed"]
 
+INVENTED_ID = "auto_"  # starts the id of a call that came without one
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Tokens as the server counted them."""
+    """Tokens as the server counted them; `input_tokens` includes the cache's. `cost` is in dollars, where known."""
 
     input_tokens: int = 0
     output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
+        if Usage() in (self, other):
+            return other if self == Usage() else self
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +65,11 @@ class CallRequest:
 class Opaque:
     """Data that a provider wants back unchanged, such as signed reasoning.
 
-    It is valid only for the model that wrote it. With a `prefix`, which is a hash of the system prompt, tools and
-    messages before it, it is valid only after the same ones.
+    It goes only to the model that wrote it. `prefix` is a hash of the system prompt, tools and messages before it.
     """
 
     origin: str
-    prefix: int | None
+    prefix: int
     data: Any
 
 
@@ -69,6 +81,8 @@ class Message:
     text: str
     calls: tuple[CallRequest, ...] = ()
     call_id: str | None = None
+    name: str | None = None  # of the tool, in a result
+    failed: bool = False
     images: tuple[Image, ...] = ()
     opaque: Opaque | None = field(default=None, repr=False)
     prompt: str | None = field(default=None, repr=False)  # what the user typed, where `text` adds to it

@@ -4,6 +4,7 @@ import abc
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from .messages import CallRequest, Message, Opaque, Usage
@@ -28,10 +29,12 @@ class Reply:
     usage: Usage | None = None
     truncated: bool = False
     opaque: Opaque | None = None
+    model: str | None = None  # as the server reports it
 
 
-# Takes each piece of the reply's text. An empty piece says only that the model is still at work.
-OnText = Callable[[str], None]
+class OnText(Protocol):
+    def __call__(self, text: str, *, reasoning: bool = False) -> None:
+        """Take a piece of the reply. An empty one says only that the model is still at work."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Link:
     label: str
     reply: Callable[[Request, OnText], Awaitable[Reply]]
     caveat: str | None = None
+    window: int | None = None  # tokens
+    cost: Callable[[str, Usage], float | None] | None = None
 
 
 class Audience(Protocol):
@@ -54,8 +59,20 @@ class Audience(Protocol):
 
 class Model(abc.ABC):
     label: str
-    secret: str | None = None  # a key that was given outright, and so is in no variable that we could find
     sees_images = True  # until it refuses one
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        """Its keys, which may be in no variable that masking could find."""
+        return ()
+
+    @property
+    def key_wanted(self) -> str | None:
+        """The variable to ask for, when there is no key or the server has refused the one there is."""
+        return None
+
+    def look_for_keys_in(self, folder: Path) -> None:  # noqa: B027
+        """Name another folder that may hold a `.env`."""
 
     def missing(self) -> str | None:
         """What must be done before this model can answer, if that is known without asking it."""

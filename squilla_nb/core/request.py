@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from . import events
 from .control import Stopped, first, interruption, racing
+from .cost import priced
 from .errors import ModelError
 from .images import in_words
 from .model import Link, Reply, Request
@@ -28,24 +29,33 @@ LONGEST_RETRY_AFTER = 120.0
 class RequestRun:
     """A request in progress."""
 
-    def __init__(self, turn: "TurnRun", link: Link) -> None:
-        self.turn = turn
+    def __init__(self, turn: "TurnRun", link: Link, purpose: str = "reply") -> None:
+        self.turn, self.link = turn, link
         self.attempts = 0
-        self._link = link
+        self._purpose = purpose
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: Request, without: RequestWrapper | None = None) -> Reply:
         send: Send = self._attempt
         for wrapper in reversed(self.turn.setup.request_wrappers):
-            send = functools.partial(wrapper, self, send)
+            if wrapper is not without:
+                send = functools.partial(wrapper, self, send)
         return await send(request)
 
+    async def aside(self, purpose: str, request: Request, without: RequestWrapper) -> Reply:
+        """Make a request of a wrapper's own, whose text is no part of the answer."""
+        return await RequestRun(self.turn, self.link, purpose).send(request, without)
+
     async def _attempt(self, request: Request) -> Reply:
-        turn, link = self.turn, self._link
+        turn, link = self.turn, self.link
         streamed: list[str] = []
 
-        def on_text(text: str) -> None:
+        def on_text(text: str, *, reasoning: bool = False) -> None:
             turn.activity.stamp()
-            if text:
+            if not text or self._purpose != "reply":
+                pass
+            elif reasoning:
+                turn.emit(events.ReasoningDelta(encodable(text)))
+            else:
                 streamed.append(text := encodable(text))
                 turn.emit(events.TextDelta(text))
             turn.scope.check()  # what is already buffered must not outrun a stop
@@ -53,7 +63,7 @@ class RequestRun:
         turn.scope.check()
         self.attempts += 1
         turn.activity.stamp()
-        turn.emit(events.ModelRequestStarted(self.attempts, link.label, link.caveat))
+        turn.emit(events.ModelRequestStarted(self.attempts, link.label, link.caveat, self._purpose))
         try:
             with racing(turn.scope):
                 reply = await link.reply(request, on_text)
@@ -63,9 +73,9 @@ class RequestRun:
                 turn.emit(events.TextWithdrawn("".join(streamed)))
             turn.emit(events.ModelResponseFinished(self.attempts, False, turn.mask(str(error))))
             raise error from error.__cause__
-        if reply.usage:
-            turn.usage += reply.usage
-        turn.emit(events.ModelResponseFinished(self.attempts, True, None, reply.stop_reason, reply.usage))
+        if usage := priced(reply, link, turn.setup.config.prices):
+            turn.usage += usage
+        turn.emit(events.ModelResponseFinished(self.attempts, True, None, reply.stop_reason, usage, reply.model))
         return dataclasses.replace(reply, text=encodable(reply.text))
 
     def _failure(self, caught: BaseException) -> Stopped | ModelError:
@@ -128,7 +138,7 @@ async def images_if_seen(run: RequestRun, send: Send, request: Request) -> Reply
         return await send(request)
     except ModelError as error:
         refused = error.status in (400, 413, 415, 422) or "image" in str(error).lower()
-        if not refused or not any(message.images for message in request.messages):
+        if error.overflow or not refused or not any(message.images for message in request.messages):
             raise
     reply = await send(described())
     model.sees_images = False

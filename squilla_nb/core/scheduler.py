@@ -98,9 +98,9 @@ class Batch:
     async def _admit(self, call: CallRun, stage: _Stage, held: contextlib.ExitStack) -> None:
         """Wait for the call's turn. The global slot comes last, so that a waiting call holds none."""
 
-        async def take(slots: Slots, reason: str, until: contextlib.ExitStack = held) -> None:
+        async def take(slots: Slots, reason: str) -> None:
             await slots.acquire(call.scope, functools.partial(call.announce_wait, reason))
-            until.callback(slots.release)
+            held.callback(slots.release)
 
         assert call.tool is not None
         if not stage.opened.is_set:
@@ -114,9 +114,7 @@ class Batch:
                 name = other.request.name
                 raise Refused("skipped", f"Not run: the earlier call of {name} was abandoned and may still be running.")
         if call.needs_approval:
-            with contextlib.ExitStack() as asking:
-                await take(self._turn.asking, "waits for approval", asking)
-                await call.approve()
+            await call.approve()
         if group := call.tool.policy.group:
             await take(self._groups[group], f"waits for {group}")
         await take(self._everyone, "waits for a free slot")

@@ -1,5 +1,6 @@
 """A function's signature and docstring as a JSON schema, and the model's arguments checked against it."""
 
+import abc
 import functools
 import inspect
 import sys
@@ -52,14 +53,50 @@ def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> A
     return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
 
 
-class Signature:
-    """What a model may pass to one function."""
+class Signature(abc.ABC):
+    """What a model may pass to one tool."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+    def usage(self) -> str:
+        required, names = self.schema.get("required", ()), self.schema.get("properties", ())
+        return f"{self.name}({', '.join(name if name in required else f'[{name}]' for name in names)})"
+
+    def invalid(self, problems: str) -> ToolError:
+        return ToolError(f"Invalid arguments. {problems}. Call it as {self.usage()}.")
+
+    @abc.abstractmethod
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that were given, as Python values."""
+
+    def bind(self, function: Callable[..., Any], values: dict[str, Any]) -> Callable[[], Any]:
+        return functools.partial(function, **values)
+
+
+class DeclaredSignature(Signature):
+    """One that comes as a JSON Schema from a server, which checks the rest itself."""
+
+    def __init__(self, name: str, description: str, schema: dict[str, Any]) -> None:
+        self.name, self.description = name, description
+        self.schema = {"type": "object", "properties": {}, **without_titles(schema)}
+        self.schema.pop("$schema", None)
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if missing := [name for name in self.schema.get("required", ()) if name not in arguments]:
+            raise self.invalid(f"Missing: {', '.join(missing)}")
+        return arguments
+
+
+class FunctionSignature(Signature):
+    """One that is read from a function."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         import docstring_parser
         import pydantic
 
-        self._name = name
+        self.name = name
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):
@@ -99,20 +136,15 @@ class Signature:
         class Quiet(pydantic.json_schema.GenerateJsonSchema):
             ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
-        self.schema: dict[str, Any] = without_titles(self._model.model_json_schema(schema_generator=Quiet))
+        self.schema = without_titles(self._model.model_json_schema(schema_generator=Quiet))
         self.names = [self._parameters[key].name for key in fields]
         self.open_ended = open_ended
 
-    def usage(self) -> str:
-        required = self.schema.get("required", ())
-        return f"{self._name}({', '.join(name if name in required else f'[{name}]' for name in self.names)})"
-
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that were given, as Python values."""
         try:
             checked = self._model.model_validate(arguments)
         except self._invalid as error:
-            raise ToolError(f"Invalid arguments. {problems_of(error)}. Call it as {self.usage()}.") from None
+            raise self.invalid(problems_of(error)) from None
         given = checked.model_fields_set | self._field_defaults
         values = {item.name: checked.__dict__[key] for key, item in self._parameters.items() if key in given}
         return values | (checked.model_extra or {})

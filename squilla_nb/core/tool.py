@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from .config import check_count, check_seconds
 from .errors import UsageError, suggest
 from .messages import Image
-from .schema import Signature
+from .schema import FunctionSignature, Signature
 
 Concurrency = Literal["safe", "keyed", "mutex"]
 Place = Literal["thread", "kernel", "process"]
@@ -44,6 +44,8 @@ class Policy:
     code: Callable[[Arguments], str] | None = None  # the Python that a call runs in the user's namespace
     prints_its_result: bool = False  # the model gets what it printed, as well as what it returned
     reveals_data: bool = True  # its result may hold the user's data
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # its own keys, to be masked
+    on_approved: Callable[[Arguments], object] = lambda _: None
     finishes_anyway: bool = False  # a stop waits for it: it is short, and worse when left half done
 
 
@@ -89,11 +91,15 @@ class Tool:
 
     @functools.cached_property
     def signature(self) -> Signature:
-        return Signature(self.name, self.function)
+        return FunctionSignature(self.name, self.function)
 
     @functools.cached_property
     def is_async(self) -> bool:
         return is_async(self.function)
+
+    def with_signature(self, signature: Signature) -> "Tool":
+        vars(self)["signature"] = signature
+        return self
 
     def key_of(self, arguments: Arguments) -> Hashable | None:
         """The call's key. None, for any reason, makes a keyed call run alone."""
@@ -163,13 +169,11 @@ def tool(
             f'Models can\'t call a tool named "{name}". Give it up to 64 ASCII letters, digits, "_" and "-", '
             'with tool(function, name="...").'
         )
-    signature = Signature(name, function)
-    declared = Tool(function, name, _policy(options, signature), options.get("description"))
-    vars(declared)["signature"] = signature
-    return declared
+    signature = FunctionSignature(name, function)
+    return Tool(function, name, _policy(options, signature), options.get("description")).with_signature(signature)
 
 
-def _policy(options: Options, signature: Signature) -> Policy:
+def _policy(options: Options, signature: FunctionSignature) -> Policy:
     key, group, limit = options.get("key"), options.get("group"), options.get("limit")
     concurrency = options.get("concurrency") or ("mutex" if key is None else "keyed")
     if concurrency not in ("safe", "keyed", "mutex"):
@@ -202,7 +206,7 @@ def _policy(options: Options, signature: Signature) -> Policy:
     )
 
 
-def _key_reader(key: str | Callable[..., object], signature: Signature) -> Callable[[Arguments], object]:
+def _key_reader(key: str | Callable[..., object], signature: FunctionSignature) -> Callable[[Arguments], object]:
     if isinstance(key, str):
         if key not in signature.names and not signature.open_ended:
             raise UsageError(f'key="{key}" is not an argument of {signature.usage()}.{suggest(key, signature.names)}')

@@ -23,7 +23,7 @@ from .conversation import Conversation
 from .errors import Cancelled, DeadlineExceeded, SquillaError
 from .loop import run_rounds
 from .masking import Masker
-from .messages import Call, Message, Turn, TurnStatus, Usage
+from .messages import INVENTED_ID, Call, Message, Turn, TurnStatus, Usage
 from .model import Model, Reply
 from .places import Places
 from .places.job import Job
@@ -159,7 +159,7 @@ class TurnRun:
         calls = []
         for call in reply.calls:
             if not call.id or call.id in self._call_ids:
-                call = dataclasses.replace(call, id=f"call_{len(self._call_ids)}")
+                call = dataclasses.replace(call, id=f"{'call_' if call.id else INVENTED_ID}{len(self._call_ids)}")
                 while call.id in self._call_ids:
                     call = dataclasses.replace(call, id=call.id + "x")
             self._call_ids.add(call.id)
@@ -168,9 +168,12 @@ class TurnRun:
 
     def commit(self, reply: Reply, calls: Sequence[Call]) -> None:
         self.rounds += 1
+        self._label = reply.model or self._label
         self._calls += calls
         self.messages.append(Message("assistant", reply.text, reply.calls, opaque=reply.opaque))
-        self.messages += [Message("tool", call.result, call_id=call.id, images=call.images) for call in calls]
+        self.messages += [
+            Message("tool", call.result, (), call.id, call.name, call.status != "ok", call.images) for call in calls
+        ]
 
     def snapshot(self, error: BaseException | None) -> Turn:
         """The turn so far, as it stands if it ends with this error. With no complete reply, it keeps no messages."""
@@ -262,6 +265,7 @@ class TurnRun:
         self.result = turn = self.snapshot(self.error)
         if isinstance(self.error, SquillaError):
             self.error.turn = turn
+        self.conversation.usage += turn.usage
         if turn.messages:
             self.conversation.turns.append(turn)
         self.conversation.release(self, after if after and not after.done.is_set else None)

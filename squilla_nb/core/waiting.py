@@ -29,6 +29,21 @@ _loop_lock = threading.Lock()
 _tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
 
 
+def own_loop() -> asyncio.AbstractEventLoop:
+    """The loop on our daemon thread."""
+    with _loop_lock:
+        return _own_loop()
+
+
+def on_own_loop() -> bool:
+    return threading.current_thread().name == _THREAD_NAME
+
+
+def refuse_to_block_own_loop(what: str) -> None:
+    if on_own_loop():
+        raise UsageError(f"{what} would block the loop that must run it. Do it from a plain function or a cell.")
+
+
 @functools.cache
 def _own_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
@@ -62,13 +77,12 @@ class Waiter:
         self._wake: Callable[[], object] = lambda: None
 
     def block(self) -> Turn:
-        if threading.current_thread().name == _THREAD_NAME:
-            raise UsageError("run_sync() would block the loop that runs it. Use `await agent.run(...)` here.")
+        refuse_to_block_own_loop("run_sync()")
         bell: queue.SimpleQueue[None] = queue.SimpleQueue()  # a signal handler may ring it
         self._wake = lambda: bell.put(None)
         main = on_kernel_thread()
         places = Places(serves_kernel=main, in_cell=main and _private.ipython_shell() is not None)
-        with self._started(places, on_own_loop=True, listens=main):
+        with self._started(places, moves=True, listens=main):
             while not self._over:
                 if not self._serve():
                     with contextlib.suppress(queue.Empty):
@@ -96,7 +110,7 @@ class Waiter:
 
         if wanted:
             run.hooks.append(deliver)
-        with self._started(Places(moves, in_cell, loop if moves else None), on_own_loop=moves, listens=in_cell):
+        with self._started(Places(moves, in_cell, loop if moves else None), moves=moves, listens=in_cell):
             try:
                 while True:
                     bell.clear()
@@ -128,9 +142,9 @@ class Waiter:
             raise error
 
     @contextlib.contextmanager
-    def _started(self, places: Places, *, on_own_loop: bool, listens: bool) -> Iterator[None]:
+    def _started(self, places: Places, *, moves: bool, listens: bool) -> Iterator[None]:
         run = self._run
-        if on_own_loop:
+        if moves:
             refuse_nested_turn()
         with contextlib.ExitStack() as stack:
             if listens:
@@ -149,9 +163,8 @@ class Waiter:
                 task.add_done_callback(_tasks.discard)
                 task.add_done_callback(lambda _: run.ensure_ended(after))
 
-            if on_own_loop:
-                with _loop_lock:
-                    call_in(_own_loop(), start)
+            if moves:
+                call_in(own_loop(), start)
             else:
                 start()
             yield

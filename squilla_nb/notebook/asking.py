@@ -2,7 +2,7 @@
 
 import time
 
-from ..core.approval import denied_by_user, preview_of
+from ..core.approval import Approval, denied_by_user
 from ..core.call import CallRun
 from ..core.control import Scope, first
 from ..core.text import paragraphs
@@ -25,12 +25,12 @@ class Person:
     def saw_widgets(self, front_end: str) -> None:
         self._runs_widgets[front_end] = True
 
-    async def approve(self, view: View, front_end: str, call: CallRun) -> str | None:
+    async def approve(self, view: View, front_end: str, approval: Approval) -> str | None:
         """Returns why the call may not run, or None."""
-        name = call.request.name
+        call, name = approval.call, approval.subject
         if name in self.always:
             return None
-        question = Question(f"Approve {name}?", "Run", await preview_of(call))
+        question = Question(f"Approve {name}?", "Run", await approval.preview())
         reason = await self._ask(view, front_end, call.turn, call.scope, question, name)
         return None if reason is None else denied_by_user(reason)
 

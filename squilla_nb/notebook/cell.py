@@ -13,7 +13,7 @@ from IPython.core.displaypub import CapturingDisplayPublisher
 
 from .. import _private
 from ..agent import standard_setup, with_schema
-from ..core.approval import Approver, deny_all
+from ..core.approval import Approval, Approver, deny_all
 from ..core.call import CallRun
 from ..core.errors import Cancelled, UsageError
 from ..core.messages import Turn
@@ -62,7 +62,9 @@ class AgentCell:
         answer = TypedAnswer(_type(given[flags.TYPE], namespace)) if flags.TYPE in given else None
         message = with_schema(session.next_message(text, namespace), answer)
         config = session.settings.agent_config()
-        setup = standard_setup(model, session.system_prompt(), tools, config, approver, session.masker, answer)
+        setup = standard_setup(
+            session.conversation, model, session.system_prompt(), tools, config, approver, session.masker, answer
+        )
         self._changes = Changes(shell, session.settings.undo_limit_mb, functools.partial(setattr, session, "undoable"))
         gate = [] if session.settings.privacy == "samples" else [outputs_approved_by(self._output_approver())]
         wrappers = [*gate, *setup.call_wrappers, self._changes.around]
@@ -98,8 +100,8 @@ class AgentCell:
         if not _private.someone_can_type():
             return deny_all(f"Nobody is here to give it. {_HOW_TO_ALLOW}")
 
-        async def ask(call: CallRun) -> str | None:
-            return await self._session.person.approve(self._view, self._front_end, call)
+        async def ask(approval: Approval) -> str | None:
+            return await self._session.person.approve(self._view, self._front_end, approval)
 
         return ask
 

@@ -1,19 +1,24 @@
 """The commands of %squilla. Each returns the text to print, and none starts a turn."""
 
 import dataclasses
+import getpass
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from .. import _private
+from .. import tools as tools_package
 from ..core import transcript
 from ..core.conversation import Conversation
+from ..core.cost import dollars
 from ..core.errors import UsageError, suggest
-from ..core.messages import Message, Usage
+from ..core.messages import Message
 from ..core.model import Request
 from ..core.text import one_line, plural
 from ..core.turn import masked_message
-from ..providers import PROVIDERS
+from ..providers import PROVIDERS, keys
 from . import flags
 from .session import Session
 from .settings import APPROVALS, PRIVACY_LEVELS
@@ -58,7 +63,9 @@ def dispatch(session: Session, line: str) -> str:
 
 
 def overview() -> str:
-    return "\n".join(f"%squilla {f'{name} {item.usage}':<32}{item.run.__doc__}" for name, item in COMMANDS.items())
+    return "\n".join(
+        f"%squilla {name} {item.usage}".rstrip() + f"\n    {item.run.__doc__}" for name, item in COMMANDS.items()
+    )
 
 
 @command("[SPEC] [--base-url URL]", [*PROVIDERS, "--base-url"])
@@ -71,8 +78,19 @@ def model(session: Session, rest: str) -> str:
         raise UsageError(f'"{rest}" is one word too many. Write "%squilla model PROVIDER:NAME [--base-url URL]".')
     if written or given:
         spec = session.read_spec(written, session.shell.user_ns) if written else session.settings.model
-        session.choose_model(spec, (given | later).get(flags.BASE_URL))
+        chosen = session.choose_model(spec, (given | later).get(flags.BASE_URL))
+        if (variable := chosen.key_wanted) and _private.someone_can_type():
+            _ask_for_key(session, variable)
     return "\n".join(filter(None, [f"Model: {_model_line(session)}", session.model().missing()]))
+
+
+def _ask_for_key(session: Session, variable: str) -> None:
+    """The prompt is hidden, so the key lands in no output."""
+    if key := keys.checked(getpass.getpass(f"{variable} (hidden; Enter skips): "), variable, "the prompt"):
+        keys.typed[variable] = dataclasses.replace(key, source='"%squilla model", which will ask again')
+        session.masker.add(f"${variable}", key.value)
+        if input(f"Save it in {keys.saved_file()}, which only you can read? [y/n] ").strip().lower() in ("y", "yes"):
+            keys.save(key)
 
 
 def _model_line(session: Session) -> str:
@@ -80,6 +98,8 @@ def _model_line(session: Session) -> str:
     if not isinstance(spec, str):
         return session.model().label
     address = re.sub(r"(?<=//)[^/]*@|[?].*", "", url)  # a password or key in it must not land in the notebook
+    if spec and ":" not in spec and spec != "local":
+        spec = f"{spec} ({session.model().label})"
     return (spec or "local (none is named)") + (f" at {address}" if address else "")
 
 
@@ -130,6 +150,32 @@ def _tool_names(session: Session) -> str:
     return ", ".join(dict.fromkeys([*builtin, *session.added])) or "none"
 
 
+@command("[add NAME COMMAND...|add NAME URL|add FILE|remove NAME]", ["add", "list", "remove"])
+def mcp(session: Session, rest: str) -> str:
+    """List, connect or disconnect MCP servers."""
+    servers = session.mcp_servers
+    action, rest = flags.next_word(rest)
+    name, server = flags.next_word(rest)
+    if action == "add" and name:
+        if not server and not name.endswith(".json") and not os.path.isfile(name):
+            raise UsageError(f'Give its command or URL, as in "%squilla mcp add {name} uvx some-server".')
+        connected = {name: tools_package.mcp(name, server)} if server else tools_package.mcp_servers(name)
+        for name, added in connected.items():
+            if earlier := servers.get(name):
+                earlier.close()
+            servers[name] = added
+    elif action == "remove" and name and not server:
+        if name not in servers:
+            raise UsageError(
+                f'No MCP server is named "{name}".{suggest(name, servers)} List them with "%squilla mcp list".'
+            )
+        servers.pop(name).close()
+    elif action not in ("", "list") or name:
+        raise UsageError(f'Write "%squilla mcp {COMMANDS["mcp"].usage}".')
+    lines = (f"{name}: {', '.join(item.name for item in server) or 'no tools'}" for name, server in servers.items())
+    return "\n".join(lines) or "No MCP servers."
+
+
 @command("[PROMPT]")
 def context(session: Session, rest: str) -> str:
     """Show all that the next request would hold."""
@@ -138,7 +184,7 @@ def context(session: Session, rest: str) -> str:
     waiting = [Message("user", text) for text in conversation.steering]
     new = [masked_message(item, session.mask) for item in [message, *waiting]]
     offered = [*session.tools(namespace), *conversation.archive.tools]
-    request = Request(session.mask(session.system_prompt()), [*conversation.messages, *new], offered)
+    request = Request(session.mask(session.system_prompt()), [*conversation.sent, *new], offered)
     if note := conversation.abandoned_note():
         request = dataclasses.replace(request, messages=[*request.messages, note])
     total = f"About {transcript.tokens_in(request):,} tokens. Privacy: {session.settings.privacy}. Nothing was sent."
@@ -156,7 +202,7 @@ def privacy(session: Session, rest: str) -> str:
     if level != "samples":
         lines.append("You see each output of code, commands, reads and searches before it is sent, even with -y.")
     if PRIVACY_LEVELS.index(level) > PRIVACY_LEVELS.index(before):
-        session.person.always -= {name for name in session.person.always if " " in name}
+        session.person.always -= {name for name in session.person.always if name.startswith("output of")}
         lines.append('Earlier messages are not cleaned, and go with each request. "%squilla reset" drops them.')
     return "\n".join(lines)
 
@@ -186,15 +232,18 @@ def keep(session: Session, _: str) -> str:
 
 @command()
 def status(session: Session, _: str) -> str:
-    """Show the model, approval, tools and tokens used."""
+    """Show the model, approval, tools tokens and cost."""
     turns = session.conversation.turns
-    used = sum((turn.usage for turn in turns), Usage())
+    used = session.conversation.usage
+    cost = "" if used.cost is None else f"; {dollars(used.cost)}"
+    answered = f", last answered by {turns[-1].model}" if turns else ""
     lines = [
         f"Model: {_model_line(session)}",
         f"Approval: {_approval_line(session)}",
         f"Privacy: {session.settings.privacy}",
         f"Tools: {_tool_names(session)}",
-        f"Conversation: {plural(len(turns), 'turn')}; {used.input_tokens:,} tokens in, {used.output_tokens:,} out",
+        f"Conversation: {plural(len(turns), 'turn')}{answered}",
+        f"Used: {used.input_tokens:,} tokens in ({used.cache_read_tokens:,} cached), {used.output_tokens:,} out{cost}",
     ]
     if abandoned := session.conversation.still_running():
         lines.append(f"Abandoned and still running: {', '.join(abandoned)}")

@@ -1,9 +1,10 @@
 """What one kernel's magics share: the conversation, the model, the tools and the approvals."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import providers, tools
 from ..core.conversation import Conversation
@@ -12,6 +13,7 @@ from ..core.masking import Masker, looks_secret
 from ..core.messages import Message
 from ..core.model import Model
 from ..core.tool import Tool, tool
+from ..tools import feishu_api, web_search
 from .asking import Person
 from .briefing import Briefer, instructions, notebook_path
 from .cell_log import CellLog
@@ -23,6 +25,9 @@ from .settings import Squilla
 from .undo import Changes
 from .values import variables
 from .values.summaries import Summariser
+
+if TYPE_CHECKING:
+    from ..tools.mcp_client import McpServer
 
 SYSTEM = """\
 You are a colleague working in a researcher's live Jupyter kernel. A <kernel> block before a message tells you what \
@@ -52,20 +57,35 @@ class Session:
         self.undoable: Changes | None = None
         self.notes: list[str] = []  # for the model, such as what was undone
         self.proposals: list[str] = []
+        self.mcp_servers: dict[str, McpServer] = {}
+        self._services: dict[object, tuple[list[str | None], list[Tool]]] = {}
         self.hinted = False
         self._first_folder = Path.cwd()
         self.added: list[str] = []  # looked up anew for each turn, so that a redefined function counts
         self.removed: set[str] = set()
-        self._models: dict[tuple[str, str], Model] = {}
+        self._models: dict[object, Model] = {}
 
     @functools.cached_property
-    def builtin(self) -> dict[str, Tool]:
+    def _local_tools(self) -> list[Tool]:
         kernel_tools = [
             python_tool(self.shell),
             inspect_tool(self.shell, self.summariser),
             propose_tool(self.proposals),
         ]
-        return {item.name: item for item in [*kernel_tools, *tools.builtin()]}
+        return [*kernel_tools, *tools.builtin()]
+
+    @property
+    def builtin(self) -> dict[str, Tool]:
+        """Every tool that is not the user's own function. A service's are made anew when its settings change."""
+        for make, names in ((tools.web, web_search.VARIABLES), (tools.feishu, feishu_api.VARIABLES)):
+            settings = [os.environ.get(name) for name in names]
+            if make not in self._services or self._services[make][0] != settings:
+                self._services[make] = settings, make()
+        outside: list[Iterable[Tool]] = [
+            *(offered for _, offered in self._services.values()),
+            *self.mcp_servers.values(),
+        ]
+        return {item.name: item for group in [self._local_tools, *outside] for item in group}
 
     @property
     def folder(self) -> Path:
@@ -94,33 +114,42 @@ class Session:
         """The prompt with its values and the kernel's context."""
         self.masker.refresh()
         briefer = Briefer(self.shell, list(self.cell_log.cells), self.notes, self.settings.privacy, self.mask)
-        return briefer.brief(message_for(text, namespace, self.mask), self.conversation.messages)
+        return briefer.brief(message_for(text, namespace, self.mask), self.conversation.sent)
 
     def read_spec(self, written: str, namespace: Mapping[str, Any]) -> Any:
         found = EXPRESSION.fullmatch(written)
         return evaluate(found[1], namespace, written) if found else written
 
-    def base_url_for(self, spec: object) -> str:
-        """The base URL that is set belongs to the provider that it was set for."""
+    def _shares_settings(self, spec: object) -> bool:
+        """The base URL, headers and body that are set belong to the provider that they were set for."""
         chosen = self.settings.model
-        same = not chosen or _provider(spec) == _provider(chosen)
-        return self.settings.base_url if same and _provider(spec) not in (None, "", "local") else ""
+        return _provider(spec) not in (None, "", "local") and (not chosen or _provider(spec) == _provider(chosen))
+
+    def base_url_for(self, spec: object) -> str:
+        return self.settings.base_url if self._shares_settings(spec) else ""
 
     def model(self, spec: Any = None, base_url: str | None = None) -> Model:
-        spec = self.settings.model if spec is None else spec
+        settings = self.settings
+        spec = settings.model if spec is None else spec
         base_url = base_url or self.base_url_for(spec)
         if not isinstance(spec, str):
             return providers.resolve(spec, base_url=base_url)
-        if (spec, base_url) not in self._models:  # a model remembers things, such as that it can't see
-            self._models[spec, base_url] = providers.resolve(spec, base_url=base_url)
-        return self._models[spec, base_url]
+        extras: dict[str, Any] = {"extra_headers": settings.extra_headers, "extra_body": settings.extra_body}
+        if not self._shares_settings(spec) or (settings.base_url and base_url != settings.base_url):
+            extras = {}
+        if (key := (spec, base_url, repr(extras))) not in self._models:  # a model remembers, say, that it can't see
+            self._models[key] = model = providers.resolve(spec, base_url=base_url, **extras)
+            model.look_for_keys_in(self.folder)
+        return self._models[key]
 
     def choose_model(self, spec: Any, base_url: str | None) -> Model:
+        settings, shared = self.settings, self._shares_settings(spec)
         base_url = base_url or self.base_url_for(spec)
-        self._models.pop((spec if isinstance(spec, str) else "", base_url), None)
-        model = self.model(spec, base_url)
-        self.settings.model, self.settings.base_url = spec, base_url
-        return model
+        self.model(spec, base_url)  # a bad one changes nothing
+        if not shared or (settings.base_url and base_url != settings.base_url):
+            settings.extra_headers, settings.extra_body = {}, {}
+        settings.model, settings.base_url = spec, base_url
+        return self.model()
 
     def find_tool(self, name: str, namespace: Mapping[str, Any]) -> Tool:
         if name in self.builtin and not callable(namespace.get(name)):

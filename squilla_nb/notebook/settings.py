@@ -30,6 +30,8 @@ def _guardrail(default: object, symptom: str) -> Any:
 class Squilla(Configurable):
     model = traitlets.Any(help="PROVIDER[:NAME] or a model object. By default SQUILLA_MODEL.").tag(config=True)
     base_url = traitlets.Unicode(help="The model server's address. By default SQUILLA_BASE_URL.").tag(config=True)
+    extra_headers = traitlets.Dict(help="Added to each request to the chosen model's provider.").tag(config=True)
+    extra_body = traitlets.Dict(help="Merged into each request to the chosen model's provider.").tag(config=True)
     approve = traitlets.Enum(APPROVALS, help="Who approves calls. By default SQUILLA_APPROVE, or ask.").tag(config=True)
     privacy = traitlets.Enum(PRIVACY_LEVELS, "samples", help="What is sent unasked.").tag(config=True)
     undo_limit_mb = traitlets.Int(256, min=0, help="The size of the copies that one turn keeps for undo.").tag(
@@ -47,6 +49,10 @@ class Squilla(Configurable):
         _DEFAULTS.inactivity_timeout, allow_none=True, help="Seconds that the model may be silent."
     ).tag(config=True)
     max_retries = traitlets.Int(_DEFAULTS.max_retries, help="Retries of one request.").tag(config=True)
+    context_window = traitlets.Int(None, allow_none=True, help="The model's window, in tokens.").tag(config=True)
+    prices = traitlets.Dict(help="Dollars per million tokens: {model: (input, output[, cached input])}.").tag(
+        config=True
+    )
     mask_secrets = traitlets.Bool(_DEFAULTS.mask_secrets, help="Mask keys in what is sent and shown.").tag(config=True)
     identical_failure_guardrail = _guardrail(_DEFAULTS.identical_failure_guardrail, "one call fails identically")
     tool_failure_guardrail = _guardrail(_DEFAULTS.tool_failure_guardrail, "one tool keeps failing")

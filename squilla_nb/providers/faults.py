@@ -59,16 +59,19 @@ def fault(
     if status is None and isinstance(code := error.get("code"), int) and 400 <= code < 600:
         status = code
     wait = retry_after(headers)
+    if wait is None and (delay := re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', fields)):
+        wait = float(delay[1])
+    overflow = status != 429 and bool(_OVERFLOW.search(f"{fields} {said}"))
     retryable = not _LASTING.search(fields) if status is None else status in (408, 409, 429) or status >= 500
     retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable)
     if "tool_use_failed" in fields:  # the model wrote a bad call, and may well do better
         retryable = True
 
-    if status in (401, 403):
+    if status in (401, 403) or re.search("API_KEY_INVALID|authentication_error", fields):
         advice, retryable = key_advice, False
-    elif status == 402 or _SPENT.search(fields):
+    elif status == 402 or _SPENT.search(fields) or (status == 400 and re.search("credit balance|usage limits", said)):
         advice, retryable = "The account's quota is spent. Add credit, or choose another model.", False
-    elif _OVERFLOW.search(f"{fields} {said}"):
+    elif overflow:
         advice, retryable = 'The conversation is too long for this model. Start afresh ("%squilla reset").', False
     elif status == 404 or (status and status < 400):
         advice = "Check the model's name, and that the base URL ends at the API version, such as /v1."
@@ -77,4 +80,4 @@ def fault(
     else:
         advice = "Check that this model and server support the request."
     message = f"{opening}: {said}. {advice}" if said else f"{opening}. {advice}"
-    return ModelError(message, status=status, retryable=retryable, retry_after=wait)
+    return ModelError(message, status=status, retryable=retryable, retry_after=wait, overflow=overflow)

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -36,6 +36,18 @@ def checked_url(base_url: str) -> str:
     return url
 
 
+def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """Headers with lower-case names. An error never quotes a value, which may be a key."""
+    if not isinstance(headers, Mapping):
+        raise UsageError('Headers must be a dict, as in {"X-Team": "lab"}.')
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", str(name), re.ASCII):
+            raise UsageError(f"{name!r:.40} can't be a header's name.")
+        if not (isinstance(value, str) and value.isascii() and value.strip().isprintable()):
+            raise UsageError(f"The header {name} must be one line of ASCII text.")
+    return {name.lower(): value.strip() for name, value in headers.items()}
+
+
 def host_of(url: str) -> str:
     """The host and port, without any password."""
     return urlsplit(url).netloc.rpartition("@")[2]
@@ -61,9 +73,9 @@ def _tls(_cert_file: str | None, _cert_dir: str | None) -> ssl.SSLContext:
     return httpx.create_ssl_context()  # slow, and it reads these two variables
 
 
-def client_for(url: str, **options: Any) -> httpx.AsyncClient:
+def client_for(url: str, *, direct: bool = False, **options: Any) -> httpx.AsyncClient:
     """A client that honours the proxy and CA variables, but goes straight to this machine."""
-    direct = is_loopback(url)
+    direct = direct or is_loopback(url)
     try:
         if direct and url.startswith("http:"):
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -73,11 +85,11 @@ def client_for(url: str, **options: Any) -> httpx.AsyncClient:
         return httpx.AsyncClient(verify=tls, trust_env=not direct, **options)
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         raise ModelError(
-            f"The proxy or certificate settings can't be used ({_cause(error)}). Check HTTPS_PROXY and SSL_CERT_FILE."
+            f"The proxy or certificate settings can't be used ({cause_of(error)}). Check HTTPS_PROXY and SSL_CERT_FILE."
         ) from None
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     text = re.sub(r"//[^/\s]*@", "//", str(error))  # a proxy's address may hold its password
     return one_line(text, 160).rstrip(".") or type(error).__name__
 
@@ -89,11 +101,12 @@ class Endpoint:
     url: str
     key_advice: str
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    secret: str | None = field(default=None, repr=False)
+    secrets: Sequence[str] = field(default=(), repr=False)
 
     def fault(self, status: int | None, error: dict[str, Any], headers: Mapping[str, str]) -> ModelError:
-        if self.secret and len(self.secret) >= 8:  # servers quote the key that they refuse
-            error = {**error, "message": str(error.get("message") or "").replace(self.secret, "[key]")}
+        for secret in self.secrets:  # servers quote the key that they refuse
+            if len(secret) >= 8:
+                error = {**error, "message": str(error.get("message") or "").replace(secret, "[masked:key]")}
         return faults.fault(host_of(self.url), status, error, headers, self.key_advice)
 
 
@@ -105,7 +118,7 @@ async def stream(
     client: httpx.AsyncClient, endpoint: Endpoint, body: bytes, on_event: Callable[[dict[str, Any]], bool | None]
 ) -> bool:
     """POST, and pass on each event's JSON until `on_event` or the server says that it is over, if either does."""
-    headers = {"Content-Type": "application/json", "Accept": "text/event-stream", **endpoint.headers}
+    headers = {"content-type": "application/json", "accept": "text/event-stream", **endpoint.headers}
     try:
         async with (
             client.stream("POST", endpoint.url, content=body, headers=headers) as response,
@@ -133,9 +146,9 @@ async def stream(
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         host, untrusted = host_of(endpoint.url), "CERTIFICATE_VERIFY_FAILED" in str(error)
         advice = "Point SSL_CERT_FILE at its CA." if untrusted else "Check the base URL, and that the server is up."
-        raise ModelError(f"Can't connect to {host} ({_cause(error)}). {advice}", retryable=not untrusted) from None
+        raise ModelError(f"Can't connect to {host} ({cause_of(error)}). {advice}", retryable=not untrusted) from None
     except httpx.HTTPError as error:
-        raise broken(endpoint, _cause(error)) from None
+        raise broken(endpoint, cause_of(error)) from None
 
 
 async def _read(chunks: AsyncIterator[bytes], limit: int) -> bytes:

@@ -1,82 +1,35 @@
 """The Chat Completions protocol, which most servers speak, each in its own way."""
 
-import contextlib
-import functools
 import json
-import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import httpx
-
-from ..core.errors import ModelError, UsageError
-from ..core.messages import Image, Message, Opaque, Usage
-from ..core.model import Audience, Link, Model, OnText, Reply, Request
+from ..core.messages import Image, Message, Usage
+from ..core.model import OnText, Reply, Request
 from . import http, wire
 
-_OPENAI = "https://api.openai.com/v1"
+
+def url_for(base_url: str, _: str) -> str:
+    return http.join(base_url, "/chat/completions")
 
 
-class ChatModel(Model):
-    def __init__(self, name: str, base_url: str | None, api_key: str | None) -> None:
-        self._name = name
-        self.secret = wire.checked_key(api_key, "api_key")
-        openai_url = os.environ.get("OPENAI_BASE_URL") or _OPENAI
-        self._base_url = http.checked_url(base_url or openai_url)
-        host = http.host_of(self._base_url)
-        self._is_openai = host == http.host_of(_OPENAI)
-        # OpenAI's key goes only where OpenAI's own client would send it.
-        trusted = self._is_openai or self._base_url.rstrip("/") == openai_url.rstrip("/")
-        self._key_variable = "OPENAI_API_KEY" if trusted else "SQUILLA_API_KEY"
-        if not name and self._is_openai:
-            raise UsageError('Name the model, as in "openai-chat:NAME". For your own server, give its base URL too.')
-        self.label = name or host
-
-    def _key(self) -> str | None:
-        return self.secret or wire.checked_key(os.environ.get(self._key_variable), self._key_variable)
-
-    def missing(self) -> str | None:
-        if self._is_openai and not self._key():
-            return 'No OPENAI_API_KEY is set. Set it, give your own server\'s base URL, or run "%squilla model local".'
-        return None
-
-    @contextlib.asynccontextmanager
-    async def connect(self, audience: Audience) -> AsyncIterator[Link]:
-        if missing := self.missing():
-            raise ModelError(missing)
-        key = self._key()
-        source = "api_key" if self.secret else self._key_variable
-        advice = f"Check the key in {source}." if key else f"It wants a key: set {source}."
-        endpoint = chat_endpoint(self._base_url, key, advice)
-        async with http.client_for(self._base_url) as client:
-            yield Link(
-                self.label, functools.partial(chat, client, endpoint, {"model": self._name} if self._name else {})
-            )
-
-
-def chat_endpoint(base_url: str, key: str | None, key_advice: str, **headers: str) -> http.Endpoint:
-    if key:
-        headers["Authorization"] = f"Bearer {key}"
-    return http.Endpoint(http.join(base_url, "/chat/completions"), key_advice, headers, key)
-
-
-async def chat(
-    client: httpx.AsyncClient, endpoint: http.Endpoint, fields: Mapping[str, Any], request: Request, on_text: OnText
-) -> Reply:
-    """Make one attempt. `fields` are added to the request's body."""
+async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
     tools = [
         {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
         for t in request.tools
     ]
-    body: dict[str, Any] = {"stream": True, "stream_options": {"include_usage": True}, **fields}
-    if tools:
-        body |= {"tools": tools} if request.may_call else {"tools": tools, "tool_choice": "none"}
-    origin = f"chat {endpoint.url} {fields.get('model')}"
-    history = wire.History(origin, wire.dumps([request.system, tools]), _encode)
+    fields = {
+        "model": target.model or None,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "tools": tools or None,
+        "tool_choice": "none" if tools and not request.may_call else None,
+    }
+    history = wire.History(target, request, tools, _encode)
     items = [wire.dumps({"role": "system", "content": request.system})] if request.system else []
     images: list[Image] = []
-    for message, data in history.encoded(request.messages):
+    for message, data in history:
         if images and message.role != "tool":
             items.append(_images_from_tools(images))
         items.append(data)
@@ -86,17 +39,17 @@ async def chat(
         items.append(_images_from_tools(images))
 
     reader = _Reader(on_text)
-    done = await http.stream(client, endpoint, wire.with_list(body, "messages", items), reader.read)
-    if not done and reader.finish_reason is None:
-        raise http.broken(endpoint, "the stream ended early")
+    if not await target.stream(fields, "messages", items, reader.read) and reader.finish_reason is None:
+        raise target.broken()
     if reader.finish_reason == "error":
-        raise http.broken(endpoint, "the server reported an error")
-    return reader.reply(origin, history.prefix)
+        raise target.broken("the server reported an error")
+    if reader.refusal or reader.finish_reason == "content_filter":
+        raise wire.refusal(reader.refusal or reader.finish_reason)
+    return reader.reply(history)
 
 
-def _content(text: str, images: tuple[Image, ...] | list[Image]) -> Any:
-    urls = [f"data:{image.media_type};base64,{image.base64}" for image in images]
-    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+def _content(text: str, images: Sequence[Image]) -> Any:
+    parts = [{"type": "image_url", "image_url": {"url": wire.data_url(image)}} for image in images]
     return [{"type": "text", "text": text}, *parts] if parts else text
 
 
@@ -107,17 +60,24 @@ def _images_from_tools(images: list[Image]) -> bytes:
     return data
 
 
-def _encode(message: Message, opaque: Any) -> bytes:
+def _id(call_id: str | None) -> str:
+    """Some models need their own odd ids back, so only one that is too long for OpenAI is changed."""
+    return call_id if call_id and len(call_id) <= 40 else wire.portable(call_id)
+
+
+def _encode(message: Message, opaque: Any, intact: bool) -> bytes:
     if message.role == "tool":
-        return wire.dumps({"role": "tool", "tool_call_id": message.call_id, "content": message.text})
+        return wire.dumps({"role": "tool", "tool_call_id": _id(message.call_id), "content": message.text})
     item: dict[str, Any] = {"role": message.role, "content": _content(message.text, message.images)}
     fields, extras = opaque or ({}, [None] * len(message.calls))
+    if not intact:  # servers refuse a call without the rest, whatever came before it
+        fields = {name: value for name, value in fields.items() if name != "reasoning_details"}
     if message.calls:
         item["tool_calls"] = [
             {
-                "id": call.id,
+                "id": _id(call.id),
                 "type": "function",
-                "function": {"name": call.name, "arguments": wire.dumps(call.arguments).decode()},
+                "function": {"name": wire.portable(call.name, 64), "arguments": wire.dumps(call.arguments).decode()},
                 **({"extra_content": extra} if extra else {}),
             }
             for call, extra in zip(message.calls, extras, strict=True)
@@ -145,6 +105,8 @@ class _Reader:
 
     def __init__(self, on_text: OnText) -> None:
         self.finish_reason: str | None = None
+        self.refusal = ""
+        self._model: str | None = None
         self._on_text = on_text
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -157,16 +119,28 @@ class _Reader:
     def read(self, chunk: dict[str, Any]) -> None:
         usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage")
         if usage and usage.get("prompt_tokens") is not None:
-            self._usage = Usage(usage["prompt_tokens"], usage.get("completion_tokens") or 0)
+            details, cost = usage.get("prompt_tokens_details") or {}, usage.get("cost")
+            read = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
+            counts = (
+                usage["prompt_tokens"],
+                usage.get("completion_tokens") or 0,
+                read,
+                details.get("cache_write_tokens") or 0,
+            )
+            self._usage = Usage(*counts, cost=cost if isinstance(cost, int | float) else None)
+        self._model = chunk.get("model") or self._model
         text = ""
         for choice in (chunk.get("choices") or ())[:1]:
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
             delta = choice.get("delta") or choice.get("message") or {}
-            text = delta.get("content") or delta.get("refusal") or ""
+            text = delta.get("content") or ""
+            self.refusal += delta.get("refusal") or ""
             if isinstance(text, list):
                 text = "".join(part.get("text", "") for part in text if part.get("type") == "text")
             if reasoning := delta.get("reasoning_content"):
                 self._reasoning.append(reasoning)
+            if isinstance(shown := reasoning or delta.get("reasoning"), str):
+                self._on_text(shown, reasoning=True)
             for detail in delta.get("reasoning_details") or ():
                 self._merge_detail(detail)
             for fragment in delta.get("tool_calls") or ():
@@ -204,13 +178,12 @@ class _Reader:
         call.arguments.append(arguments)
         call.extra = fragment.get("extra_content") or call.extra
 
-    def reply(self, origin: str, prefix: int) -> Reply:
+    def reply(self, history: wire.History) -> Reply:
         calls = tuple(wire.call_from(call.id, call.name, "".join(call.arguments)) for call in self._calls)
         fields: dict[str, Any] = {"reasoning_details": list(self._details.values())} if self._details else {}
         if self._reasoning and calls:
             fields["reasoning_content"] = "".join(self._reasoning)
         extras = [call.extra for call in self._calls]
-        # Servers refuse a call whose reasoning_content or extra_content is missing, whatever came before it.
-        opaque = Opaque(origin, prefix if self._details else None, (fields, extras)) if fields or any(extras) else None
-        truncated = self.finish_reason in ("length", "content_filter")
-        return Reply("".join(self._text), calls, self.finish_reason, self._usage, truncated, opaque)
+        opaque = history.opaque((fields, extras) if fields or any(extras) else None)
+        truncated = self.finish_reason == "length"
+        return Reply("".join(self._text), calls, self.finish_reason, self._usage, truncated, opaque, self._model)

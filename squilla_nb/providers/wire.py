@@ -1,49 +1,126 @@
-"""What the wire protocols share: JSON that is encoded once, and a call's arguments."""
+"""What the wire protocols share: a request's body, JSON that is encoded once, and a call's arguments."""
 
+import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.errors import UsageError
-from ..core.messages import CallRequest, Message
+import httpx
+
+from ..core.errors import ModelError
+from ..core.messages import CallRequest, Image, Message, Opaque
+from ..core.model import Request
 from ..core.text import encodable, one_line
+from . import http
+
+# Takes a message, the opaque data that this model left on it, and whether all before it is unchanged since.
+Encode = Callable[[Message, Any, bool], bytes]
 
 
 def dumps(value: Any) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str).encode("utf-8", "replace")
 
 
-def with_list(fields: Mapping[str, Any], name: str, items: Sequence[bytes]) -> bytes:
-    """A JSON object of these fields and one list whose items are encoded already."""
-    return b"".join([dumps(fields)[:-1], b',"', name.encode(), b'":[', b",".join(items), b"]}"])
+def items(values: Sequence[Any]) -> bytes:
+    """The values as they stand inside a JSON list."""
+    return dumps(values)[1:-1]
+
+
+def _merged(ours: Any, theirs: Any) -> Any:
+    """The user's fields win. Objects merge, lists join, and null takes a field out."""
+    if isinstance(ours, dict) and isinstance(theirs, Mapping):
+        both = ours | {name: _merged(ours.get(name), value) for name, value in theirs.items()}
+        return {name: value for name, value in both.items() if value is not None}
+    return ours + theirs if isinstance(ours, list) and isinstance(theirs, list) else theirs
+
+
+@dataclass(frozen=True)
+class Target:
+    """One model at one address."""
+
+    client: httpx.AsyncClient
+    endpoint: http.Endpoint
+    model: str
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+
+    async def stream(
+        self,
+        fields: dict[str, Any],
+        name: str,
+        encoded: Sequence[bytes],
+        on_event: Callable[[dict[str, Any]], bool | None],
+    ) -> bool:
+        """Send these fields, and under `name` a list whose items are encoded already."""
+        rest = dumps(_merged(fields, self.extra_body))[1:]
+        body = b"".join([b'{"', name.encode(), b'":[', b",".join(encoded), b"]," if len(rest) > 1 else b"]", rest])
+        return await http.stream(self.client, self.endpoint, body, on_event)
+
+    def broken(self, how: str = "the stream ended early") -> ModelError:
+        return http.broken(self.endpoint, how)
 
 
 class History:
-    """Encodes each message once, and returns a provider's opaque data only where it is still valid."""
+    """Encodes each message once, and knows where a provider's signed data still holds."""
 
-    def __init__(self, origin: str, preamble: bytes, encode: Callable[[Message, Any], bytes]) -> None:
-        self.prefix = hash(preamble)
-        self._origin, self._encode = origin, encode
+    def __init__(self, target: Target, request: Request, tools: Any, encode: Encode) -> None:
+        self._origin = f"{target.endpoint.url} {target.model}"
+        self._prefix = hash(dumps([request.system, tools]))
+        self._messages, self._encode = request.messages, encode
 
-    def encoded(self, messages: Sequence[Message]) -> Iterator[tuple[Message, bytes]]:
-        for message in messages:
-            opaque = message.opaque
-            valid = opaque is not None and opaque.origin == self._origin and opaque.prefix in (None, self.prefix)
-            key = self._origin, valid
-            if (data := message.encoded.get(key)) is None:
-                data = message.encoded[key] = self._encode(message, opaque.data if opaque and valid else None)
-            self.prefix = hash((self.prefix, data))
+    def __iter__(self) -> Iterator[tuple[Message, bytes]]:
+        for message in self._messages:
+            own = message.opaque if message.opaque and message.opaque.origin == self._origin else None
+            intact = own is not None and own.prefix == self._prefix
+            if (data := message.encoded.get((self._origin, intact))) is None:
+                data = message.encoded[self._origin, intact] = self._encode(message, own and own.data, intact)
+            self._prefix = hash((self._prefix, data))
             yield message, data
 
+    def grouped(self, group_of: Mapping[str, str], roles: Mapping[str, str], field: str) -> list[bytes]:
+        """For a protocol whose messages are lists of parts: neighbours of one group share a message."""
+        groups: list[tuple[str, list[bytes]]] = []
+        for message, data in self:
+            if not groups or groups[-1][0] != group_of[message.role]:
+                groups.append((group_of[message.role], []))
+            groups[-1][1].append(data)
+        return [
+            b'{"role":"%s","%s":[%s]}' % (roles[group].encode(), field.encode(), b",".join(parts))
+            for group, parts in groups
+        ]
 
-def call_from(call_id: str, name: str, arguments: str) -> CallRequest:
+    def opaque(self, data: Any) -> Opaque | None:
+        """Wrap the data of the reply that follows these messages."""
+        return Opaque(self._origin, self._prefix, data) if data else None
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.base64}"
+
+
+def portable(name: str | None, limit: int = 40) -> str:
+    """A call's id, or a name that the model made up, as every provider accepts it."""
+    name = name or ""
+    if re.fullmatch(r"[\w-]+", name, re.ASCII) and len(name) <= limit:
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9]', '_', name)[: limit - 9]}_{hashlib.sha256(dumps(name)).hexdigest()[:8]}"
+
+
+def refusal(why: object) -> ModelError:
+    return ModelError(
+        f"The model refused ({one_line(str(why), 200).rstrip('.')}). Reword the prompt, or try another model."
+    )
+
+
+def call_from(call_id: str | None, name: str | None, arguments: str) -> CallRequest:
     """Read a call. Unreadable arguments become a fault for the model to mend, and an empty object in the history."""
-    name = name or "unnamed"
+    call_id, name = call_id or "", encodable(name or "unnamed")
     try:
         value = json.loads(arguments.strip() or "{}", strict=False)
         if isinstance(value, str):  # encoded twice
             value = json.loads(value, strict=False)
-        if "\\ud" in arguments.lower():
+        if "\\ud" in arguments.lower() or not arguments.isascii():
             value = json.loads(encodable(json.dumps(value, ensure_ascii=False)))
     except (ValueError, RecursionError) as error:
         return CallRequest(
@@ -52,11 +129,3 @@ def call_from(call_id: str, name: str, arguments: str) -> CallRequest:
     if value is not None and not isinstance(value, dict):
         return CallRequest(call_id, name, {}, f"The arguments are not a JSON object: {one_line(arguments, 200)}.")
     return CallRequest(call_id, name, value or {})
-
-
-def checked_key(key: str | None, source: str) -> str | None:
-    """A key as a header can carry it. The error never quotes it."""
-    key = (key or "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise UsageError(f"{source} holds a line break or another character that no key has. Copy the key again.")
-    return key or None

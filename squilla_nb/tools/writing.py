@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import io
 import os
 import re
 import secrets
@@ -9,6 +10,7 @@ import shutil
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from ..core import textfile
 from ..core.errors import ToolError
@@ -109,7 +111,7 @@ def plan_edit(workspace: Workspace, path: Path, old: str, new: str, everywhere: 
         raise ToolError(f'{name} is in {encoding.name}, which has no "{character}". Use another character.') from None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | IO[bytes]) -> None:
     """Readers see the old content or the new, never a part. The file keeps its mode and, where we may, its owner."""
     existing = path.stat() if path.exists() else None
     if existing and not os.access(path, os.W_OK):
@@ -120,7 +122,7 @@ def write_atomically(path: Path, data: bytes) -> None:
         with open(
             temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if existing else 0o666)
         ) as file:
-            file.write(data)
+            shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
             file.flush()
             os.fsync(file.fileno())
         if existing:

@@ -8,10 +8,15 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
+import ipykernel
+import pytest
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
+TAKES_CLICKS = ipykernel.version_info >= (7, 4)
 WIDGET = "application/vnd.jupyter.widget-view+json"
+
+needs_clicks = pytest.mark.skipif(not TAKES_CLICKS, reason="buttons need ipykernel 7.4")
 
 
 @dataclass
@@ -83,7 +88,9 @@ class Kernel:
         return self.cells.pop(cell.id)
 
     def attempt(self, code, **options):
-        return self.finish(self.start(code, **options))
+        while (cell := self.finish(self.start(code, **options))).status == "aborted":
+            pass  # a kernel drops the cells that arrive just after an error
+        return cell
 
     def run(self, code, **options):
         cell = self.attempt(code, **options)

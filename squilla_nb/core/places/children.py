@@ -34,6 +34,29 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_drop_lifelines)
 
 
+class Watcher:
+    """Kills a process session when we die. It learns which from the first line written to `lifeline`."""
+
+    def __init__(self) -> None:
+        watched, self.lifeline = os.pipe()
+        with open(watched, "rb") as stdin:
+            try:
+                quiet = subprocess.DEVNULL
+                self._process = subprocess.Popen(
+                    ["/bin/sh", "-c", _WATCH], stdin=stdin, stdout=quiet, stderr=quiet, start_new_session=True
+                )
+            except BaseException:
+                os.close(self.lifeline)
+                raise
+        _lifelines.add(self.lifeline)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        _lifelines.discard(self.lifeline)
+        os.close(self.lifeline)
+
+
 class Child:
     """A command in a session of its own, so that the kernel's interrupt spares it and we choose how it ends.
 
@@ -55,19 +78,12 @@ class Child:
         self.left_behind: list[int] = []
         self._on_output = on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        watched, self._lifeline = os.pipe()
-        _lifelines.add(self._lifeline)
+        self._watcher = Watcher()
         with contextlib.ExitStack() as on_failure:
-            on_failure.callback(self._close_lifeline)
-            with open(watched, "rb") as stdin:
-                quiet = subprocess.DEVNULL
-                self._watcher = subprocess.Popen(
-                    ["/bin/sh", "-c", _WATCH], stdin=stdin, stdout=quiet, stderr=quiet, start_new_session=True
-                )
-            on_failure.callback(self._dismiss_watcher)
+            on_failure.callback(self._watcher.close)
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", _LAUNCH, "sh", *argv],
-                stdin=self._lifeline,
+                stdin=self._watcher.lifeline,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 cwd=cwd,
@@ -148,18 +164,9 @@ class Child:
                 read(pause, keep=False)  # unread, a full pipe would freeze them
                 pause = min(pause * 1.2, 0.1)
                 members = [pid for pid in members if _lives_in(pid, leader)] or _session_members(leader)
-        self._dismiss_watcher()
-        self._close_lifeline()
+        self._watcher.close()
         self.gone.set()
         self.exited.set()
-
-    def _dismiss_watcher(self) -> None:
-        self._watcher.kill()
-        self._watcher.wait()
-
-    def _close_lifeline(self) -> None:
-        _lifelines.discard(self._lifeline)
-        os.close(self._lifeline)
 
 
 def _lives_in(pid: int, session: int) -> bool:

@@ -3,6 +3,7 @@
 import json
 import math
 
+from ...core.cost import dollars
 from ...core.text import clip, one_line, plural
 from . import markup
 from .markup import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, RED, text
@@ -71,6 +72,7 @@ def cost(timeline: Timeline) -> str:
     assert timeline.turn is not None
     usage = timeline.turn.usage
     counted = [f"{_tokens(usage.input_tokens)} in", f"{_tokens(usage.output_tokens)} out"] if usage.input_tokens else []
+    counted += [] if usage.cost is None else [dollars(usage.cost)]
     kind = (timeline.caveat or "").partition(":")[0]  # shown even when the timeline is folded
     facts = [*counted, *([] if timeline.model in kind.lower() else [timeline.model])]
     warning = f'<span style="flex:none;font-size:12px;color:{AMBER}">{text(kind)}</span>' if kind else ""

@@ -177,7 +177,7 @@ class LiveView(View):
             place, slot = f"grid-row:{_FIRST_ROW + 2 * position}", f"squilla-slot-{self._slots[row]}"
             cells = drawing.cells(row, timeline.now, span, room=34 if self._can_cancel(row) else 0)
             parts.append(f'<div style="{drawing.ROW};{place}">{cells}</div>')
-            kinds = ["toggle"] * bool(row.call_id or row.output) + ["cancel"] * self._can_cancel(row)
+            kinds = ["toggle"] * bool(row.call_id or row.output or row.arguments) + ["cancel"] * self._can_cancel(row)
             rules += [
                 f".squilla-live .squilla-{self._run.id} .squilla-{kind}.{slot}{{display:block;{place}}}"
                 for kind in kinds
@@ -186,6 +186,7 @@ class LiveView(View):
             drawing.remark(f"To be sent after this step: {timeline.mask(text)}")
             for text in list(self._run.conversation.steering)
         ]
+        pending += [drawing.remark(f"… {timeline.thought}")] if timeline.thought else []
         footer = (
             drawing.left_out(timeline, len(rows))
             + "".join(pending)

@@ -38,6 +38,7 @@ class Row:
     output: str = ""
     quiet_since: float | None = None
     text: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
     made_calls: bool = False
     steered_after: bool = False
 
@@ -88,22 +89,28 @@ class Timeline:
         match event:
             case events.TextDelta(text):
                 self.replies[-1].text.append(text)
+            case events.ReasoningDelta(text):
+                self.replies[-1].reasoning.append(text)
+                self.replies[-1].remark = "thinking"
             case events.TextWithdrawn():
                 self.replies[-1].text.clear()
             case events.RetryScheduled(attempt, delay):
                 self._retry = Row("model", at, remark=f"attempt {attempt} in {delay:.1f} s")
                 self.rows.append(self._retry)
-            case events.ModelRequestStarted(attempt, model, caveat):
+            case events.ModelRequestStarted(attempt, model, caveat, purpose):
                 self.model, self.caveat, self.progress = model, caveat, None
                 for earlier in self.replies[-1:]:  # its words move from the answer into its row
                     earlier.output = earlier.output or self.mask("".join(earlier.text))
                 if (row := self._retry) is None:
                     self.rows.append(row := Row("model", at))
                 row.status, row.started, row.remark = "running", at, f"attempt {attempt}" if attempt > 1 else ""
+                row.remark = row.remark if purpose == "reply" else "summing up earlier rounds"
                 self.replies.append(row)
                 self._retry = None
-            case events.ModelResponseFinished(_, success, error):
-                row = self.replies[-1]
+            case events.ModelResponseFinished(_, success, error, model=model):
+                row, self.model = self.replies[-1], model or self.model
+                if row.reasoning:
+                    row.arguments, row.reasoning = {"reasoning": self.mask("".join(row.reasoning))}, []
                 row.status, row.ended, row.output = "ok" if success else "error", at, error or ""
             case events.Steered(text):
                 for reply in self.replies[-1:]:
@@ -136,6 +143,12 @@ class Timeline:
                 row.status, row.ended = status, at
                 row.output = f"{printed.rstrip()}\n→ {result}" if printed.strip() else result
                 self.displays += displays
+
+    @property
+    def thought(self) -> str:
+        """The end of the reasoning that is streaming now."""
+        row = self.replies[-1] if self.replies else None
+        return self.mask("".join(row.reasoning[-200:]).rpartition(" ")[0])[-300:] if row and not row.text else ""
 
     def close(self, turn: Turn) -> None:
         """End the timeline. Rows are still open here when the user has stopped waiting for them."""

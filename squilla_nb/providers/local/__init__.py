@@ -1,15 +1,16 @@
 """The embedded model: llama.cpp's server as a child process, spoken to like any other."""
 
 import contextlib
+import dataclasses
 import functools
 import importlib.util
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from ...core.errors import ModelError, UsageError
-from ...core.model import Audience, Link, Model
-from .. import http
-from ..openai_chat import chat, chat_endpoint
+from ...core.model import Audience, Link, Model, OnText, Reply, Request
+from .. import http, openai_chat, wire
 from . import hub, server, tiny
 
 DEFAULT = hub.File("ggml-org/Qwen3.5-4B-GGUF", "Qwen3.5-4B-Q4_K_M.gguf")
@@ -46,14 +47,19 @@ class LocalModel(Model):
         context, template = (tiny.CONTEXT, tiny.TEMPLATE) if is_tiny else (CONTEXT, None)
         async with server.running(path, context, template, audience) as served:
             # The server closes each connection while it advertises keep-alive.
-            endpoint = chat_endpoint(served.url, served.token, "Restart the kernel.", Connection="close")
+            headers = {"authorization": f"Bearer {served.token}", "connection": "close"}
+            endpoint = http.Endpoint(openai_chat.url_for(served.url, ""), "Restart the kernel.", headers)
             async with http.client_for(served.url) as client:
-                send = functools.partial(chat, client, endpoint)
+
+                async def send(fields: Mapping[str, Any], request: Request, on_text: OnText) -> Reply:
+                    reply = await openai_chat.reply(wire.Target(client, endpoint, "", fields), request, on_text)
+                    return dataclasses.replace(reply, model=None)  # it reports its file's path
+
                 if is_tiny:
                     yield Link("local:tiny", functools.partial(tiny.reply, send), tiny.CAVEAT)
                 else:
                     fields = {"chat_template_kwargs": {"enable_thinking": False}}
-                    yield Link(self.label, functools.partial(send, fields))
+                    yield Link(self.label, functools.partial(send, fields), window=CONTEXT)
 
     async def _weights(self, audience: Audience) -> Path:
         if isinstance(self._source, Path):

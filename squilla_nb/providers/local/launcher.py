@@ -25,7 +25,7 @@ def main() -> None:
     if settings["template"]:
         params.chat_template = settings["template"]
     server = xllamacpp.Server(params)
-    print("squilla-ready", server.listening_address, flush=True)
+    os.write(1, f"squilla-ready {server.listening_address}\n".encode())  # in one piece: its log shares the pipe
     threading.Event().wait()
 
 

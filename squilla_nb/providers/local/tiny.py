@@ -106,7 +106,11 @@ async def _choose(send: Send, prompt: str, tools: dict[str, Tool], on_text: OnTe
     names = " | ".join(json.dumps(name) for name in tools)
     grammar = f'root ::= ({names}) "(\\"" [^"\\\\\\n]{{0,120}} "\\")" | "{_ANSWER}(\\"\\")"'
     request = Request(f"Pick the tool for each request.\n{listing}", [*messages, Message("user", prompt)], ())
-    picked = await send({"temperature": 0, "max_tokens": 160, "grammar": grammar}, request, lambda _: on_text(""))
+
+    def unshown(text: str, *, reasoning: bool = False) -> None:
+        on_text("")
+
+    picked = await send({"temperature": 0, "max_tokens": 160, "grammar": grammar}, request, unshown)
     found = re.fullmatch(r'([\w-]+)\("(.*)"\)', picked.text)
     if not found or (tool := tools.get(found[1])) is None:
         return Reply("", usage=picked.usage)

@@ -1,0 +1,32 @@
+"""What a reply cost. An unknown price stays unknown."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from .messages import Usage
+from .model import Link, Reply
+
+
+def priced(reply: Reply, link: Link, own_prices: Mapping[str, Sequence[float]]) -> Usage | None:
+    """The user's price wins, then the server's own figure, then the list price of the model that answered."""
+    if (usage := reply.usage) is None:
+        return None
+    if price := own_prices.get(reply.model or "") or own_prices.get(link.label):
+        fresh, cached = usage.input_tokens - usage.cache_read_tokens, price[2] if len(price) > 2 else price[0]
+        millionths = fresh * price[0] + usage.output_tokens * price[1] + usage.cache_read_tokens * cached
+        return dataclasses.replace(usage, cost=millionths / 1e6)
+    if usage.cost is None and link.cost:
+        return dataclasses.replace(usage, cost=link.cost(reply.model or link.label, usage))
+    return usage
+
+
+def dollars(cost: float) -> str:
+    return (
+        f"${cost:,.2f}"
+        if cost >= 1 or not cost
+        else f"${cost:.3f}"
+        if cost >= 0.01
+        else f"${cost:.4f}"
+        if cost >= 0.0001
+        else "under $0.0001"
+    )

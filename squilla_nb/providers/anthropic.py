@@ -1,0 +1,126 @@
+"""Anthropic's Messages protocol."""
+
+import json
+from typing import Any
+
+from ..core.messages import CallRequest, Image, Message, Usage
+from ..core.model import OnText, Reply, Request
+from . import http, wire
+
+HEADERS = {"anthropic-version": "2023-06-01"}
+MAX_TOKENS = 16_000
+_SIGNED = ("thinking", "redacted_thinking")
+_UNFINISHED = ("max_tokens", "model_context_window_exceeded", "pause_turn")
+
+
+def url_for(base_url: str, _: str) -> str:
+    return http.join(base_url, "/messages")
+
+
+async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
+    tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in request.tools]
+    fields = {
+        "model": target.model,
+        "max_tokens": MAX_TOKENS,
+        "stream": True,
+        "cache_control": {"type": "ephemeral"},
+        "system": request.system or None,
+        "tools": tools or None,
+        "tool_choice": {"type": "none"} if tools and not request.may_call else None,
+    }
+    history = wire.History(target, request, tools, _encode)
+    roles = {"user": "user", "tool": "user", "assistant": "assistant"}
+    reader = _Reader(on_text)
+    if not await target.stream(fields, "messages", history.grouped(roles, roles, "content"), reader.read):
+        raise target.broken()
+    if reader.stop_reason == "refusal":
+        raise wire.refusal(reader.explanation or "no reason was given")
+    if reader.stop_reason == "schema_enforcement_failed":
+        raise target.broken("the model's call did not fit its schema")
+    blocks, calls = reader.finish()
+    text = "".join(block["text"] for block in blocks if block["type"] == "text")
+    truncated = reader.stop_reason in _UNFINISHED
+    return Reply(text, calls, reader.stop_reason, reader.usage(), truncated, history.opaque(blocks), reader.model)
+
+
+def _parts(text: str, images: tuple[Image, ...]) -> list[dict[str, Any]]:
+    sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images]
+    words = [{"type": "text", "text": text}] if text.strip() else []  # blank text is refused
+    return [*words, *({"type": "image", "source": source} for source in sources)]
+
+
+def _encode(message: Message, blocks: Any, intact: bool) -> bytes:
+    if message.role == "tool":
+        result = {"type": "tool_result", "tool_use_id": wire.portable(message.call_id), "is_error": message.failed}
+        return wire.dumps(result | {"content": _parts(message.text, message.images)})
+    uses = [
+        {
+            "type": "tool_use",
+            "id": wire.portable(call.id),
+            "name": wire.portable(call.name, 64),
+            "input": call.arguments,
+        }
+        for call in message.calls
+    ]
+    if not blocks:
+        return wire.items([*_parts(message.text, message.images), *uses])
+    remaining = iter(uses)
+    kept = (block | next(remaining) if block["type"] == "tool_use" else block for block in blocks)
+    return wire.items(
+        [block for block in kept if intact or block["type"] not in _SIGNED if block.get("text", ".").strip()]
+    )
+
+
+class _Reader:
+    def __init__(self, on_text: OnText) -> None:
+        self.stop_reason: str | None = None
+        self.explanation: str | None = None
+        self.model: str | None = None
+        self._on_text = on_text
+        self._blocks: dict[int, dict[str, Any]] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = {}
+        self._usage: dict[str, Any] = {}
+
+    def read(self, event: dict[str, Any]) -> bool:
+        kind, delta = event.get("type"), event.get("delta") or {}
+        if kind == "content_block_delta":
+            if citation := delta.get("citation"):
+                block = self._blocks[event["index"]]
+                block["citations"] = [*(block.get("citations") or ()), citation]
+            for name in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
+                self._pieces.setdefault((event["index"], name), []).append(delta[name])
+            self._on_text(delta.get("text") or delta.get("thinking") or "", reasoning="thinking" in delta)
+        elif kind == "content_block_start":
+            self._blocks[event["index"]] = block = event["content_block"]
+            self._on_text(block.get("text") or "")
+        elif kind in ("message_start", "message_delta"):
+            about = event.get("message") or event
+            self.model = about.get("model") or self.model
+            self._usage |= {name: count for name, count in (about.get("usage") or {}).items() if count is not None}
+            self.stop_reason = delta.get("stop_reason") or self.stop_reason
+            self.explanation = (delta.get("stop_details") or {}).get("explanation") or self.explanation
+        return kind == "message_stop"
+
+    def finish(self) -> tuple[list[dict[str, Any]], tuple[CallRequest, ...]]:
+        """The blocks as they must go back, and the calls among them."""
+        calls = []
+        for (index, name), pieces in self._pieces.items():
+            self._blocks[index][name] = (self._blocks[index].get(name) or "") + "".join(pieces)
+        for block in self._blocks.values():
+            if block["type"].endswith("tool_use"):
+                arguments = block.pop("partial_json", "") or json.dumps(block.get("input") or {})
+                call = wire.call_from(block.get("id"), block.get("name"), arguments)
+                block["input"] = call.arguments
+                calls += [call] if block["type"] == "tool_use" else []  # the others ran on the server
+        unsigned = [
+            index for index, block in self._blocks.items() if block["type"] == "thinking" and not block.get("signature")
+        ]
+        return [block for index, block in self._blocks.items() if index not in unsigned], tuple(calls)
+
+    def usage(self) -> Usage | None:
+        if not self._usage:
+            return None
+        read, written = (self._usage.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
+        return Usage(
+            self._usage.get("input_tokens", 0) + read + written, self._usage.get("output_tokens", 0), read, written
+        )

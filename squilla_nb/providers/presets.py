@@ -1,0 +1,60 @@
+"""Each provider: its protocol, its address, and where its key is found."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Preset:
+    protocol: str  # a module beside this one
+    base_url: str | None
+    key_variables: tuple[str, ...]
+    default_model: str | None = None
+    url_variable: str | None = None
+    url_suffix: str = ""  # what that variable's value lacks, by its own client's convention
+    key_header: str = "Authorization"
+    priced_as: str | None = None  # the provider's id in genai-prices
+
+
+_OPENAI = "https://api.openai.com/v1"
+
+PRESETS = {
+    "anthropic": Preset(
+        "anthropic",
+        "https://api.anthropic.com/v1",
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        "claude-sonnet-5-5",
+        url_variable="ANTHROPIC_BASE_URL",
+        url_suffix="/v1",
+        key_header="x-api-key",
+        priced_as="anthropic",
+    ),
+    "openai": Preset(
+        "openai_responses", _OPENAI, ("OPENAI_API_KEY",), "gpt-6.2-sol", "OPENAI_BASE_URL", priced_as="openai"
+    ),
+    "gemini": Preset(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        "gemini-4-hydrogen",
+        key_header="x-goog-api-key",
+        priced_as="google",
+    ),
+    "openai-chat": Preset(
+        "openai_chat", _OPENAI, ("OPENAI_API_KEY",), url_variable="OPENAI_BASE_URL", priced_as="openai"
+    ),
+    "ollama": Preset("openai_chat", "http://localhost:11434/v1", ()),
+    "openrouter": Preset(
+        "openai_chat", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), priced_as="openrouter"
+    ),
+    "deepseek": Preset("openai_chat", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), priced_as="deepseek"),
+    "groq": Preset("openai_chat", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), priced_as="groq"),
+    "azure": Preset(
+        "openai_chat",
+        None,
+        ("AZURE_OPENAI_API_KEY",),
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        url_suffix="/openai/v1",
+        key_header="api-key",
+        priced_as="azure",
+    ),
+}
