@@ -11,7 +11,7 @@ from support.kernel import TAKES_CLICKS, needs_clicks
 from support.server import delta, hang
 
 TOUCH = ("run_python", {"code": "mark('ran')"})
-AWAITED, BLOCKING = "%%agent -y {}\ngo", "%%time\n%%agent -y {}\ngo"
+AWAITED, BLOCKING = "%%agent -y {}\ngo", "pass\n%agent -y {} go"
 
 
 def test_with_nobody_there_a_call_is_denied_at_once_and_the_output_says_how_to_allow_it(kernel, server, folder):

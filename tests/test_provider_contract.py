@@ -140,7 +140,7 @@ def test_an_overflow_is_summed_up_and_signed_reasoning_after_it_is_dropped(wire)
     assert "The gist." in last and "second" in last and "word" not in last and SIGNATURE not in last
 
 
-@pytest.mark.parametrize(("one", "other"), itertools.permutations(PROTOCOLS, 2))
+@pytest.mark.parametrize(("one", "other"), list(itertools.permutations(PROTOCOLS, 2)))
 def test_a_conversation_changes_provider_after_an_interrupt(kernel, folder, one, other):
     with SERVERS[one]() as first, SERVERS[other]() as second:
         first.script("Hello.", [("run_python", {"code": "mark('began'); time.sleep(600)"}), ("list_dir", {})])

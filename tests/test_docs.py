@@ -1,0 +1,49 @@
+"""The manual's examples run, and its reference is complete."""
+
+import dataclasses
+import pathlib
+import re
+
+import nbclient
+import nbformat
+import pytest
+
+import squilla_nb
+from squilla_nb.notebook import commands, flags
+from squilla_nb.notebook.settings import Squilla
+
+ROOT = pathlib.Path(__file__).parents[1]
+
+
+def examples(path):
+    return re.findall(r"```python\n(.*?)\n```", path.read_text(encoding="utf-8"), re.DOTALL)
+
+
+PLAIN = [code for path in sorted(ROOT.glob("docs/*.md")) for code in examples(path) if not code.startswith("%")]
+
+
+@pytest.mark.parametrize("code", PLAIN, ids=range(len(PLAIN)))
+def test_a_python_example_runs(folder, code):
+    exec(code, {"__name__": "example"})
+
+
+def test_the_readmes_example_runs_in_nbclient(folder, server, monkeypatch):
+    monkeypatch.setenv("SQUILLA_MODEL", "openai-chat:m")
+    monkeypatch.setenv("SQUILLA_BASE_URL", server.url)
+    (folder / "notes.txt").write_text("Abisko")
+    server.script([("read_file", {"path": "notes.txt"})], "In Abisko.")
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, examples(ROOT / "README.md"))))
+    nbclient.execute(notebook, cwd=str(folder))
+    assert server.said("tool") == ["Abisko"] and notebook.cells[1].outputs[0].data["text/plain"].endswith("In Abisko.")
+
+
+def test_the_reference_names_every_flag_command_setting_and_export():
+    words = set(re.findall(r"[\w-]+", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
+    settings = set(Squilla.class_trait_names(config=True))
+    exports = [
+        name
+        for module in (squilla_nb, squilla_nb.errors, squilla_nb.events, squilla_nb.tools)
+        for name in module.__all__
+    ]
+    assert {*(flag.name for flag in flags.AGENT_FLAGS), *commands.COMMANDS, *settings, *exports} - words == set()
+    assert {field.name for field in dataclasses.fields(squilla_nb.AgentConfig)} <= settings
