@@ -7,14 +7,14 @@ BIN = $(VENV)/bin
 .PHONY: demo lab test lint soak bench
 
 demo: $(VENV)/.has-lab
-	SQUILLA_MODEL="$(MODEL)" $(BIN)/python scripts/demo.py
+	SQUILLA_MODEL="$(MODEL)" SQUILLA_REPLAY=off $(BIN)/python scripts/demo.py
 
 lab: $(VENV)/.has-lab
 	$(BIN)/jupyter lab notebooks/quickstart.ipynb
 
 test: lint
 	$(BIN)/pytest -q -n 2
-	$(BIN)/pytest -q --nbval --nbval-current-env notebooks --ignore notebooks/quickstart.ipynb
+	SQUILLA_REPLAY=strict $(BIN)/pytest -q --nbval --nbval-current-env notebooks --ignore notebooks/quickstart.ipynb
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
@@ -28,6 +28,7 @@ soak: $(VENV)/.has-test
 bench: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.interrupt_latency
 	$(BIN)/python -m benchmarks.context
+	$(BIN)/python -m benchmarks.replay
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("This needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'

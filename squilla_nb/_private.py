@@ -6,6 +6,7 @@ Nothing here imports IPython: a shell is reached only if the process already has
 import asyncio
 import contextlib
 import functools
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -121,6 +122,24 @@ def someone_can_type() -> bool:
         return bool(sys.stdin and sys.stdin.isatty())
     except ValueError:  # closed
         return False
+
+
+def shield_the_reply(shell: Any) -> None:
+    """Ignore SIGINT from the end of this cell's code to its reply, which ipykernel drops if one lands then.
+
+    The kernel sets the handler anew for each request.
+    """
+    kernel: Any = getattr(shell, "kernel", None)
+    if not hasattr(kernel, "_restore_input") or "_restore_input" in vars(kernel):
+        return
+
+    def restore_input() -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+        del kernel._restore_input
+        kernel._restore_input()
+
+    kernel._restore_input = restore_input
 
 
 def comms_reach_awaiting_cells() -> bool:

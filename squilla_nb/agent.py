@@ -1,19 +1,21 @@
 """Agent: puts a model, tools and the standard wrappers around the loop."""
 
 import dataclasses
+import functools
+import os
 import time
 import weakref
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from . import providers
+from . import _private, providers
 from .core import request, steps
 from .core.approval import Approver, PendingCall, ask_function, deny_all
 from .core.config import AgentConfig
 from .core.control import CancelToken, scope_of
 from .core.conversation import Conversation
 from .core.errors import UsageError
-from .core.events import Event, Notice
+from .core.events import Event, Notice, TurnFinished
 from .core.large_output import shortened
 from .core.masking import Masker, masked, refuse_masks
 from .core.messages import Message, Turn
@@ -23,6 +25,10 @@ from .core.tool import Tool, is_async, tool
 from .core.turn import Hook, Setup, TurnRun, log
 from .core.typed import TypedAnswer
 from .core.waiting import Waiter
+from .journal.library import Library, Question
+from .journal.playback import Playback, Surroundings, checked_mode
+from .journal.record import digest
+from .journal.store import Journal
 
 
 def standard_setup(
@@ -74,6 +80,11 @@ def with_schema(message: Message, answer: TypedAnswer | None) -> Message:
     )
 
 
+def model_name(spec: object) -> str | None:
+    """What a record calls a model: its spec as typed, without its address. None where no model is named."""
+    return spec.label if isinstance(spec, Model) else str(spec or "").strip() or None
+
+
 def as_tools(functions: Iterable[Callable[..., Any]]) -> list[Tool]:
     tools: dict[str, Tool] = {}
     for function in functions:
@@ -105,6 +116,8 @@ class Agent:
         hooks: Functions that get every event, in order.
         extra_headers: Added to each request.
         extra_body: Merged into each request's JSON.
+        journal: A file in which turns are recorded, and from which they are replayed.
+        replay: With a journal: "auto", "strict" or "off". By default SQUILLA_REPLAY, or "auto".
     """
 
     def __init__(
@@ -120,6 +133,8 @@ class Agent:
         hooks: Iterable[Hook] = (),
         extra_headers: Mapping[str, str] | None = None,
         extra_body: Mapping[str, Any] | None = None,
+        journal: str | os.PathLike[str] | None = None,
+        replay: Literal["auto", "strict", "off"] | None = None,
     ) -> None:
         self._model = providers.resolve(
             model, base_url=base_url, api_key=api_key, extra_headers=extra_headers, extra_body=extra_body
@@ -143,33 +158,56 @@ class Agent:
             raise UsageError(f'approve must be "all", "none" or a function, not {approve!r}.')
         self._conversation = Conversation()
         self._masker = Masker()
+        self._named = model_name(model)
+        if replay and journal is None:
+            raise UsageError('replay needs a journal, as in journal="agent.jsonl".')
+        self._replay = "off" if journal is None else checked_mode(replay, "auto")
+        self._library = Library([] if journal is None else [Journal.named(journal)])
 
     @property
     def history(self) -> tuple[Message, ...]:
         """The messages of the turns that have ended."""
-        return self._conversation.messages
+        return self._conversation.messages()
 
     def run_turn(
-        self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None, output_type: Any = None
+        self,
+        prompt: str,
+        *,
+        cancel: CancelToken | None = None,
+        deadline: float | None = None,
+        output_type: Any = None,
+        fresh: bool = False,
     ) -> AsyncGenerator[Event, None]:
         """Run a turn and yield its events. Closing or dropping the iterator stops the turn."""
-        run = self._prepare(prompt, cancel, deadline, output_type)
+        run = self._prepare(prompt, cancel, deadline, output_type, fresh)
         events = Waiter(run).events()
         # After a `break`, asyncio closes the iterator only later; the stop must not wait for that.
         weakref.finalize(events, run.interrupt).atexit = False
         return events
 
     async def run(
-        self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None, output_type: Any = None
+        self,
+        prompt: str,
+        *,
+        cancel: CancelToken | None = None,
+        deadline: float | None = None,
+        output_type: Any = None,
+        fresh: bool = False,
     ) -> Turn:
         """Run a turn to its end. `deadline` is in seconds; with `output_type`, `turn.value` is of that type."""
-        return await Waiter(self._prepare(prompt, cancel, deadline, output_type)).wait()
+        return await Waiter(self._prepare(prompt, cancel, deadline, output_type, fresh)).wait()
 
     def run_sync(
-        self, prompt: str, *, cancel: CancelToken | None = None, deadline: float | None = None, output_type: Any = None
+        self,
+        prompt: str,
+        *,
+        cancel: CancelToken | None = None,
+        deadline: float | None = None,
+        output_type: Any = None,
+        fresh: bool = False,
     ) -> Turn:
         """Run a turn and block until its end. It works inside a running loop too."""
-        return Waiter(self._prepare(prompt, cancel, deadline, output_type)).block()
+        return Waiter(self._prepare(prompt, cancel, deadline, output_type, fresh)).block()
 
     def interrupt(self, reason: str | None = None) -> None:
         """Stop the running turn, from any thread. Does nothing when none runs."""
@@ -179,29 +217,55 @@ class Agent:
         """Add a user message after the current calls' results, from any thread. Between turns, it joins the next."""
         self._conversation.steering.append(_text("What you steer with", text))
 
-    def _prepare(self, prompt: str, cancel: CancelToken | None, deadline: float | None, output_type: Any) -> TurnRun:
+    def _prepare(
+        self, prompt: str, cancel: CancelToken | None, deadline: float | None, output_type: Any, fresh: bool
+    ) -> TurnRun:
         if cancel is not None and not isinstance(cancel, CancelToken):
             raise UsageError(f"cancel must be a CancelToken, not {type(cancel).__name__}.")
         if deadline is not None and (not isinstance(deadline, int | float) or deadline != deadline):
             raise UsageError(f"deadline must be a number of seconds, not {deadline!r}.")
         answer = None if output_type is None else TypedAnswer(output_type)
-        return TurnRun(
+        message = with_schema(Message("user", _text("The prompt", prompt)), answer)
+        setup = standard_setup(
             self._conversation,
-            standard_setup(
+            self._model,
+            self._system,
+            self._tools,
+            self._config,
+            self._approver,
+            self._masker,
+            answer,
+        )
+        playback = None
+        if self._replay != "off":
+            typed = setup.masker(prompt) if setup.masker else prompt
+            asked = digest(typed, answer and answer.schema, sorted(item.name for item in self._tools))
+            playback = Playback(
+                self._library,
                 self._conversation,
+                Question(asked, typed, self._named),
+                Surroundings(setup.system),
                 self._model,
-                self._system,
-                self._tools,
-                self._config,
-                self._approver,
-                self._masker,
-                answer,
-            ),
-            with_schema(Message("user", _text("The prompt", prompt)), answer),
+                strict=self._replay == "strict",
+                fresh=fresh,
+                by_order=not _private.someone_can_type(),
+            )
+        run = TurnRun(
+            self._conversation,
+            playback.adapt(setup) if playback else setup,
+            message,
             hooks=[_NoticeLog(), *self._hooks],
             cancel=scope_of(cancel) if cancel else None,
             deadline=deadline,
         )
+        if playback:
+            run.hooks[:0] = [playback.hook(run), functools.partial(self._log_journal, playback)]
+        return run
+
+    def _log_journal(self, playback: Playback, event: Event) -> None:
+        if type(event) is TurnFinished:
+            for text in filter(None, [*self._library.new_warnings(), playback.banner if event.turn.stale else None]):
+                log.warning("%s", text)
 
 
 class _NoticeLog:

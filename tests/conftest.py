@@ -18,6 +18,7 @@ for name in list(os.environ):
 @pytest.fixture(autouse=True, scope="session")
 def no_saved_keys(tmp_path_factory):
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+    os.environ["JUPYTER_DATA_DIR"] = str(tmp_path_factory.mktemp("jupyter"))  # it holds the signing secret
     os.chdir(tmp_path_factory.mktemp("empty"))  # away from any .env
 
 
@@ -98,7 +99,7 @@ def kernel(module_kernel, server, folder):
     kernel = module_kernel
     kernel.folder = folder
     kernel.answers.clear()
-    forget = "get_ipython().magics_manager.registry.pop('AgentMagics', None)"
+    forget = "get_ipython().magics_manager.registry.pop('AgentMagics', None); get_ipython().config.pop('Squilla', None)"
     kernel.run(f"%reset -f\n%cd -q {folder}\n%unload_ext squilla_nb\n{forget}")
     kernel.run(PRELUDE.format(url=server.url))
     yield kernel

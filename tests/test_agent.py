@@ -22,7 +22,8 @@ def test_the_exports_are_these_and_no_more():
 
     assert exports(squilla_nb) == "Agent AgentConfig CancelToken errors events is_interrupted tool tools"
     assert exports(errors) == (
-        "Cancelled DeadlineExceeded InvalidOutput ModelError SquillaError Stalled TurnInterrupted UsageError"
+        "Cancelled DeadlineExceeded InvalidOutput ModelError ReplayError SquillaError "
+        "Stalled TurnInterrupted UsageError"
     )
     assert exports(testing) == "ScriptedModel call"
     assert exports(tools) == "builtin feishu mcp mcp_servers web"

@@ -1,12 +1,15 @@
 """Real JupyterLab in headless Chromium."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import nbformat
 import pytest
 from playwright.sync_api import expect
 from support.lab import CHROMIUM, jupyterlab
-from support.server import delta
+from support.server import ModelServer, delta
 
 pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="the browser test was skipped: no Chromium on PATH"),
@@ -84,3 +87,42 @@ def test_a_user_watches_approves_steers_stops_saves_and_reopens(folder, tmp_path
             expect(second.locator(".squilla-cancelled")).to_be_visible()
             first.locator("summary", has_text="run_python").click()
             expect(first.locator("pre:visible").first).to_contain_text("plt.plot([1, 3, 2])")
+
+
+def test_a_notebook_recorded_in_jupyterlab_replays_alone_elsewhere_or_says_what_changed(folder, tmp_path):
+    (folder / "data.csv").write_text("site,depth\nOslo,12\nLima,40\n")
+    plot = "df.plot.bar(x='site', figsize=(3, 2));"
+    with ModelServer() as server, jupyterlab(folder, tmp_path) as lab:
+        server.script([("run_python", {"code": "deepest = int(df.depth.max()); deepest"}), ("list_dir", {})], "40")
+        server.script(
+            [("run_python", {"code": plot}), ("exec_command", {"command": "date +%N"})], "Lima is **deepest**."
+        )
+        cells = [f"%load_ext squilla_nb\n%squilla model openai-chat:m --base-url {server.url}"]
+        cells += [
+            "import pandas as pd\ndf = pd.read_csv('data.csv')",
+            "%%agent -y --type int -o depth\nHow deep does df go?",
+        ]
+        lab.create("a.ipynb", *cells, "%%agent -o said\nPlot it", "print(depth, deepest, said)")
+        lab.command("notebook:run-all-cells")
+        for name in ("run_python", "exec_command"):
+            expect(lab.output(3)).to_contain_text(f"Approve {name}?")
+            lab.output(3).get_by_role("button", name="Run", exact=True).click()
+        expect(lab.output(4)).to_contain_text("40 40 Lima")
+        saved = lab.save("a.ipynb")
+
+        (folder / "data.csv").write_text("site,depth\nOslo,12\nLima,41\n")
+        lab.command("notebook:run-all-cells")
+        expect(lab.output(4)).to_contain_text("40 41 Lima")
+        expect(lab.output(2).locator(".squilla-stale")).to_contain_text("the variable df has changed")
+        expect(lab.output(3)).to_contain_text("Replayed")
+        assert len(server.requests) == 4
+
+    elsewhere = tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    nbformat.write(saved, elsewhere / "renamed.ipynb")
+    env = os.environ | {"SQUILLA_REPLAY": "strict", "SQUILLA_APPROVE": "all"}
+    for depth, says in [(40, ["5 passed"]), (41, ["failed", 'was "40", now "41"', "the variable df has changed"])]:
+        (elsewhere / "data.csv").write_text(f"site,depth\nOslo,12\nLima,{depth}\n")
+        argv = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env"]
+        report = subprocess.run(argv, cwd=elsewhere, env=env, capture_output=True, text=True).stdout
+        assert all(words in report for words in says), report

@@ -132,7 +132,10 @@ def test_history_status_reset_and_config(kernel, server):
     kernel.run("%config Squilla.max_iterations = 1\n%agent look")
     assert kernel.run("%squilla history").printed == "1. [cut_short, m] look\n   calls: list_dir ok\n   → Empty.\n"
     kernel.run("%reload_ext squilla_nb")
-    assert "1 turn, last answered by m\nUsed: 20 tokens in (0 cached), 4 out\n" in kernel.run("%squilla status").printed
+    assert (
+        "1 turn, last answered by m\n  » Used: 20 tokens in (0 cached), 4 out\n"
+        in kernel.run("%squilla status").printed
+    )
     kernel.run("%squilla reset  # afresh\n%agent anew")
     assert len(server.said("user")) == 1
 
@@ -163,7 +166,7 @@ def test_each_magic_has_help_and_completion(kernel, server):
 def test_text_is_unchanged_under_a_locale_that_is_not_utf8(new_kernel, server, folder):
     text = "données 数据 → 🧪"
     for _ in range(2):
-        kernel = new_kernel(LC_ALL="C", PYTHONCOERCECLOCALE="0", PYTHONUTF8="0")
+        kernel = new_kernel(LC_ALL="C", PYTHONCOERCECLOCALE="0", PYTHONUTF8="0", SQUILLA_REPLAY="off")
         assert kernel.value("__import__('sys').getfilesystemencoding()") == "ascii"
         calls = [
             ("write_file", {"path": text, "content": text}),

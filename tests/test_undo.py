@@ -6,7 +6,10 @@ import pytest
 def turn(kernel, server, *steps, flags=""):
     server.script([("run_python", {"code": step}) if isinstance(step, str) else step for step in steps])
     lines = kernel.run(f"%agent -y {flags} go").text.split("\n")
-    return next((line.removesuffix(" · undo with %squilla undo") for line in lines if "undo with" in line), None)
+    return next(
+        (line.removeprefix("  » ").removesuffix(" · undo with %squilla undo") for line in lines if "undo with" in line),
+        None,
+    )
 
 
 def undo(kernel):

@@ -15,7 +15,7 @@ from .context import CallContext, enter_call
 from .control import Scope, Stop, Stopped
 from .errors import ToolError, suggest
 from .images import caption, pictures_in
-from .messages import Call, CallRequest, CallStatus, Result
+from .messages import Call, CallRequest, CallStatus, Image, Result
 from .output import Output
 from .places.job import Job
 from .places.kernel import kernel_thread
@@ -31,18 +31,20 @@ CallWrapper = Callable[["CallRun", Callable[[], Awaitable[Result]]], Awaitable[R
 
 
 class Refused(Exception):
-    """Ends a call that may not start, or may not go on."""
+    """Ends a call that is not to start, or not to go on."""
 
-    def __init__(self, status: CallStatus, text: str) -> None:
+    def __init__(self, status: CallStatus, text: str, images: tuple[Image, ...] = ()) -> None:
         super().__init__(text)
-        self.result = Result(text, status)
+        self.result = Result(text, status, images)
 
 
 class CallRun:
     """A call in progress."""
 
-    def __init__(self, turn: "TurnRun", request: CallRequest) -> None:
+    def __init__(self, turn: "TurnRun", request: CallRequest, position: int) -> None:
         self.turn = turn
+        self.position = position  # in its reply
+        self.approved = False  # beforehand
         self.request = request
         self.scope = Scope(turn.scope)
         self.tool: Tool | None = None
@@ -58,14 +60,14 @@ class CallRun:
         self.emit(events.ToolWaiting(self.request.name, reason))
 
     def validate(self, tools: dict[str, Tool]) -> Tool:
+        for check in self.turn.setup.call_checks:
+            check(self)
         name = self.request.name
         if (tool := tools.get(name)) is None:
             choices = f"The tools are: {', '.join(tools)}." if tools else "You have no tools; answer in words."
             raise ToolError(f'There is no tool "{one_line(name, 80)}".{suggest(name, tools)} {choices}')
         if self.request.fault:
             raise ToolError(f"{self.request.fault} Call it again as {tool.signature.usage()}, with one JSON object.")
-        for check in self.turn.setup.call_checks:
-            check(self)
         self.values = tool.signature.validate(self.request.arguments)
         self.tool, self.key = tool, tool.key_of(self.values)
         return tool
@@ -73,7 +75,9 @@ class CallRun:
     @property
     def needs_approval(self) -> bool:
         assert self.tool is not None
-        return self.turn.setup.approver is not None and self.tool.policy.needs_approval(self.values)
+        return (
+            not self.approved and self.turn.setup.approver is not None and self.tool.policy.needs_approval(self.values)
+        )
 
     async def approve(self) -> None:
         assert self.tool is not None

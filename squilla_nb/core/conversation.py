@@ -1,5 +1,6 @@
 """What lasts from one turn to the next."""
 
+import itertools
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ class Conversation:
 
     def __init__(self) -> None:
         self.turns: list[Turn] = []
+        self.latest: Turn | None = None
+        self.left_out: set[str] = set()
         self.steering: deque[str] = deque()
         self.archive = Archive()
         self.compactor = Compactor()
@@ -28,14 +31,26 @@ class Conversation:
         self.running: TurnRun | None = None
         self._lock = threading.Lock()
 
-    @property
-    def messages(self) -> tuple[Message, ...]:
-        return tuple(message for turn in self.turns for message in turn.messages)
+    def live(self, before: str | None = None) -> list[Turn]:
+        """The turns that requests hold: all, or those ahead of one that is to be replaced."""
+        turns = itertools.takewhile(lambda turn: turn.id != before, self.turns)
+        return [turn for turn in turns if turn.id not in self.left_out]
 
-    @property
-    def sent(self) -> Sequence[Message]:
+    def messages(self, before: str | None = None) -> tuple[Message, ...]:
+        return tuple(message for turn in self.live(before) for message in turn.messages)
+
+    def sent(self, before: str | None = None) -> Sequence[Message]:
         """The messages as the model gets them."""
-        return self.compactor.apply(self.messages)
+        return self.compactor.apply(self.messages(before))
+
+    def add(self, turn: Turn, replaces: str | None) -> None:
+        """Later turns that saw a replaced one are left out, until they are replaced in their turn."""
+        place = next((index for index, old in enumerate(self.turns) if old.id == replaces), len(self.turns))
+        self.turns[place : place + 1] = [turn]
+        self.latest = turn
+        self.left_out -= {replaces}
+        if replaces != turn.id:
+            self.left_out |= {later.id for later in self.turns[place + 1 :] if replaces in later.after}
 
     def claim(self, run: "TurnRun") -> "TurnRun | None":
         """Make this the running turn. Returns a stopped one that is still ending, which must be waited for."""

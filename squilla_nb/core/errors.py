@@ -6,7 +6,8 @@ SquillaError
 ├── DeadlineExceeded
 ├── Stalled             nothing happened for inactivity_timeout
 ├── ModelError
-└── InvalidOutput       the answer did not fit output_type
+├── InvalidOutput       the answer did not fit output_type
+└── ReplayError         a record is missing, stale or no longer runs
 KeyboardInterrupt
 └── TurnInterrupted     Ctrl-C or the kernel's interrupt, which `except Exception` must not swallow
 """
@@ -60,6 +61,10 @@ class ModelError(SquillaError):
 
 class InvalidOutput(SquillaError):
     """The model's answer did not fit the type that was asked for, even after corrections."""
+
+
+class ReplayError(SquillaError):
+    """A turn could not be replayed, and the model was not asked instead."""
 
 
 class TurnInterrupted(KeyboardInterrupt):

@@ -141,3 +141,6 @@ class Turn:
     calls: tuple[Call, ...] = field(repr=False)
     messages: tuple[Message, ...] = field(repr=False)
     value: Any = field(default=None, repr=False)  # the validated answer if a type was asked for, else the text
+    after: tuple[str, ...] = field(default=(), repr=False)  # the ids of the turns that it saw
+    replayed: bool = False
+    stale: tuple[str, ...] = ()  # what has changed since it was recorded

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from .messages import CallRequest, Message, Opaque, Usage
 from .tool import Tool
@@ -73,6 +73,13 @@ class Model(abc.ABC):
 
     def look_for_keys_in(self, folder: Path) -> None:  # noqa: B027
         """Name another folder that may hold a `.env`."""
+
+    def would_give(self, replies: Sequence[tuple[str, list[tuple[str, Any]]]]) -> bool:
+        """False if these recorded replies, each a text and its calls, are known not to be this model's."""
+        return True
+
+    def pass_over(self, count: int) -> None:  # noqa: B027
+        """This many of its replies have been replayed instead of asked for."""
 
     def missing(self) -> str | None:
         """What must be done before this model can answer, if that is known without asking it."""

@@ -31,7 +31,7 @@ class _Stage:
 class Batch:
     def __init__(self, turn: "TurnRun", requests: Sequence[CallRequest], tools: Sequence[Tool]) -> None:
         self._turn = turn
-        self._calls = [CallRun(turn, request) for request in requests]
+        self._calls = [CallRun(turn, request, position) for position, request in enumerate(requests)]
         self._tools = {tool.name: tool for tool in tools}
         self._reported = 0
         self._everyone = Slots(turn.setup.config.max_safe_tool_concurrency)
@@ -113,6 +113,8 @@ class Batch:
             if stage.alone or (call.key is not None and call.key == other.key):
                 name = other.request.name
                 raise Refused("skipped", f"Not run: the earlier call of {name} was abandoned and may still be running.")
+        for gate in self._turn.setup.call_gates:
+            await gate(call)
         if call.needs_approval:
             await call.approve()
         if group := call.tool.policy.group:

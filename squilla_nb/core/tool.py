@@ -46,6 +46,9 @@ class Policy:
     reveals_data: bool = True  # its result may hold the user's data
     secrets: tuple[str, ...] = field(default=(), repr=False)  # its own keys, to be masked
     on_approved: Callable[[Arguments], object] = lambda _: None
+    replay: Literal["run", "recorded"] = "recorded"
+    workspace: Any = None  # a file tool's, in which its "path" argument names the one file that it uses
+    lists_files: bool = False
     finishes_anyway: bool = False  # a stop waits for it: it is short, and worse when left half done
 
 
@@ -128,6 +131,7 @@ class Options(TypedDict, total=False):
     timeout: float | None
     approve: bool
     run_in: Place | None
+    replay: Literal["run", "recorded"] | None
 
 
 @overload
@@ -149,6 +153,7 @@ def tool(
         timeout: Seconds after which a call is stopped.
         approve: Whether each call needs approval.
         run_in: "thread", "kernel" or "process".
+        replay: Whether a replay runs it again ("run", the default) or not ("recorded", the default with approve).
     """
     for option in options.keys() - Options.__annotations__.keys():
         raise UsageError(f'tool() has no option "{option}".{suggest(option, Options.__annotations__)}')
@@ -194,7 +199,10 @@ def _policy(options: Options, signature: FunctionSignature) -> Policy:
         raise UsageError(f'run_in must be "thread", "kernel" or "process", not {run_in!r}.')
     if not isinstance(approve := options.get("approve", False), bool):
         raise UsageError(f"approve must be True or False, not {approve!r}. The Agent's approve= says who answers.")
+    if (replay := options.get("replay") or ("recorded" if approve else "run")) not in ("run", "recorded"):
+        raise UsageError(f'replay must be "run" or "recorded", not {replay!r}.')
     return Policy(
+        replay=replay,
         concurrency=concurrency if key is None else "keyed",
         group=group,
         limit=limit,

@@ -7,7 +7,7 @@ import io
 import logging
 import sys
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,7 @@ from .control import Latch, Scope, Stop, Stopped, first, interruption, racing
 from .conversation import Conversation
 from .errors import Cancelled, DeadlineExceeded, SquillaError
 from .loop import run_rounds
-from .masking import Masker
+from .masking import Masker, masked
 from .messages import INVENTED_ID, Call, Message, Turn, TurnStatus, Usage
 from .model import Model, Reply
 from .places import Places
@@ -50,10 +50,18 @@ class Setup:
     call_wrappers: Sequence[CallWrapper]
     steps: Sequence[Step]
     call_checks: Sequence[Callable[[CallRun], None]] = ()  # each may raise ToolError, before approval
+    call_gates: Sequence[Callable[[CallRun], Awaitable[None]]] = ()  # the same, once the call is next to run
+    conclusions: Sequence[Callable[["TurnRun"], Awaitable[None]]] = ()  # after a turn that ended well
+    takes_steering: bool = True
     masker: Masker | None = None
     value: Callable[["TurnRun"], Any] = lambda turn: turn.text  # may raise InvalidOutput
     shows_output: bool = False  # whether a view shows what tools print, so that it need not pass through
     on_kernel: Callable[[Callable[[], Any]], Callable[[], Any]] = lambda work: work
+
+    def with_masked_results(self, wrapper: CallWrapper) -> list[CallWrapper]:
+        """The call wrappers, and this one where it sees each result masked but not yet cut."""
+        place = list(self.call_wrappers).index(masked)
+        return [*self.call_wrappers[:place], wrapper, *self.call_wrappers[place:]]
 
 
 class TurnRun:
@@ -66,6 +74,7 @@ class TurnRun:
         hooks: Sequence[Hook] = (),
         cancel: Scope | None = None,
         deadline: float | None = None,
+        replaces: str | None = None,
     ) -> None:
         self.id = uuid.uuid4().hex[:12]
         self.conversation, self.setup, self.hooks = conversation, setup, list(hooks)
@@ -88,10 +97,12 @@ class TurnRun:
         self.may_call = True
         self.ended = False
         self.cut_short: str | None = None
-        self._calls: list[Call] = []
+        self.calls: list[Call] = []
         self._call_ids: set[str] = set()
-        self._label = setup.model.label
-        self._cancel, self._deadline = cancel, deadline
+        self.label = setup.model.label
+        self.after: tuple[str, ...] = ()
+        self._cancel, self._deadline, self._replaces = cancel, deadline, replaces
+        self._replay_of: dict[str, Any] = {}
         self._failed_hooks: set[int] = set()
 
     @property
@@ -168,8 +179,8 @@ class TurnRun:
 
     def commit(self, reply: Reply, calls: Sequence[Call]) -> None:
         self.rounds += 1
-        self._label = reply.model or self._label
-        self._calls += calls
+        self.label = reply.model or self.label
+        self.calls += calls
         self.messages.append(Message("assistant", reply.text, reply.calls, opaque=reply.opaque))
         self.messages += [
             Message("tool", call.result, (), call.id, call.name, call.status != "ok", call.images) for call in calls
@@ -182,18 +193,15 @@ class TurnRun:
             status = "cancelled" if isinstance(error, Cancelled | DeadlineExceeded) else "failed"
         reason = str(error) if error else self.cut_short
         messages = tuple(self.messages) if self.rounds else ()
-        return Turn(
-            self.id,
-            self.prompt,
-            self.text,
-            status,
-            reason,
-            self.usage,
-            self._label,
-            tuple(self._calls),
-            messages,
-            self._value,
+        calls, value = tuple(self.calls), None if error else self._value
+        turn = Turn(
+            self.id, self.prompt, self.text, status, reason, self.usage, self.label, calls, messages, value, self.after
         )
+        return turn if error else dataclasses.replace(turn, **self._replay_of)
+
+    def mark_replayed(self, id: str, stale: Sequence[str]) -> None:
+        """The turn takes its record's id, by which later records know it."""
+        self._replay_of = {"id": id, "replayed": True, "stale": tuple(stale)}
 
     @property
     def text(self) -> str:
@@ -213,9 +221,8 @@ class TurnRun:
                 if after is not None:
                     await first(after.done, self.scope)
                 self.scope.check()
-                self.earlier = self.conversation.messages
-                self._call_ids = {call.id for message in self.earlier for call in message.calls}
-                while self.conversation.steering:
+                self._join_conversation()
+                while self.conversation.steering and self.setup.takes_steering:
                     waiting.append(self.conversation.steering.popleft())
                     self.steer(waiting[-1])
                 await self._converse()
@@ -229,6 +236,12 @@ class TurnRun:
             self.conversation.steering.extendleft(reversed(waiting))
         self._finish(after)
 
+    def _join_conversation(self) -> None:
+        conversation = self.conversation
+        self.earlier = conversation.messages(before=self._replaces)
+        self.after = tuple(turn.id for turn in conversation.live(before=self._replaces))
+        self._call_ids = {call.id for turn in conversation.turns if turn.id != self._replaces for call in turn.calls}
+
     def ensure_ended(self, after: "TurnRun | None") -> None:
         """End a turn whose task was cancelled before its first step."""
         if self.done.is_set:
@@ -241,9 +254,11 @@ class TurnRun:
         async with contextlib.AsyncExitStack() as stack:
             with self.activity.held(), racing(self.scope):
                 link = await stack.enter_async_context(self.setup.model.connect(self))
-            self._label = link.label
+            self.label = link.label
             await run_rounds(self, link)
         self._value = self.setup.value(self)
+        for conclude in self.setup.conclusions:
+            await conclude(self)
 
     def _limits(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
@@ -267,7 +282,7 @@ class TurnRun:
             self.error.turn = turn
         self.conversation.usage += turn.usage
         if turn.messages:
-            self.conversation.turns.append(turn)
+            self.conversation.add(turn, self._replaces)
         self.conversation.release(self, after if after and not after.done.is_set else None)
         self.emit(events.TurnFinished(turn))
         self.done.set()

@@ -37,6 +37,7 @@ class TypedAnswer:
             ) from None
         self._invalid = pydantic.ValidationError
         self._corrections = 0
+        self._checked = False
         self._value: Any = None
         self._problem: str | None = None
 
@@ -48,7 +49,7 @@ class TypedAnswer:
     def __call__(self, turn: "TurnRun", round: Round) -> None:
         if round.calls:
             return
-        self._problem = self._read(round.reply.text.strip())
+        self._problem, self._checked = self._read(round.reply.text.strip()), True
         if self._problem and self._corrections < MAX_CORRECTIONS:
             self._corrections += 1
             turn.say(
@@ -73,6 +74,8 @@ class TypedAnswer:
         return problem
 
     def value(self, turn: "TurnRun") -> Any:
+        if not self._checked and turn.messages[-1].role == "assistant":  # it was replayed
+            self._problem = self._read(turn.text.strip())
         if turn.messages[-1].role != "assistant":
             raise InvalidOutput(f"No {self._name} was given. {turn.cut_short or 'Ask again.'}")
         if self._problem:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import keyword
 import math
+import time
 import typing
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from .. import _private
-from ..agent import standard_setup, with_schema
+from ..agent import model_name, standard_setup, with_schema
 from ..core.approval import Approval, Approver, deny_all
 from ..core.call import CallRun
 from ..core.errors import Cancelled, UsageError
@@ -22,13 +23,20 @@ from ..core.tool import Preview
 from ..core.turn import TurnRun
 from ..core.typed import TypedAnswer
 from ..core.waiting import Waiter, refuse_nested_turn
+from ..journal.library import Question
+from ..journal.playback import Playback
+from ..journal.record import digest
 from . import flags
+from .briefing import notebook_path
 from .capture import displays_captured, with_figures
+from .exporting import as_code
 from .privacy import outputs_approved_by
 from .prompt import evaluate
-from .session import Session
+from .replay import KernelSurroundings, with_playback
+from .session import Aftermath, Session
 from .undo import Changes
 from .view.live import LiveView
+from .view.state import Ending
 from .view.views import TerminalView, View
 
 _HINT = 'No model is named, so the embedded one is used. Choose another with "%squilla model PROVIDER:NAME".'
@@ -55,25 +63,55 @@ class AgentCell:
 
         spec = session.read_spec(given[flags.MODEL], namespace) if flags.MODEL in given else None
         model = session.model(spec, given.get(flags.BASE_URL))
-        self._notes = [_HINT] if spec is None and not session.settings.model and not session.hinted else []
         self._view = View()
         tools = session.tools(namespace, [name.strip() for name in names])
         approver = self._approver("all" if flags.YES in given else session.settings.approve)
         answer = TypedAnswer(_type(given[flags.TYPE], namespace)) if flags.TYPE in given else None
-        message = with_schema(session.next_message(text, namespace), answer)
+        self._place = session.place_of_next_turn()
+        replaces = session.turn_of_cell.get(self._place or "")
+        message, wholes = session.next_message(text, namespace, replaces)
+        self._playback = None
+        if session.settings.replay != "off":
+            typed = session.mask(text)
+            question = Question(
+                digest(typed, wholes, answer and answer.schema, sorted(name.strip() for name in names)),
+                typed,
+                model_name(session.settings.model if spec is None else spec),
+                self._place,
+                session.cell_log.sources[-1].mark.error if session.cell_log.sources else None,
+                notebook_path(shell),
+            )
+            self._playback = Playback(
+                session.library,
+                session.conversation,
+                question,
+                KernelSurroundings.of(session, text, self._out),
+                model,
+                strict=session.settings.replay == "strict",
+                fresh=flags.FRESH in given,
+                by_order=not _private.someone_can_type(),
+                replaces=replaces,
+            )
+        asks = self._playback is None or self._playback.asks_the_model
+        self._notes = [_HINT] if asks and spec is None and not session.settings.model and not session.hinted else []
         config = session.settings.agent_config()
         setup = standard_setup(
             session.conversation, model, session.system_prompt(), tools, config, approver, session.masker, answer
         )
         self._changes = Changes(shell, session.settings.undo_limit_mb, functools.partial(setattr, session, "undoable"))
-        gate = [] if session.settings.privacy == "samples" else [outputs_approved_by(self._output_approver())]
+        gate = (
+            [] if session.settings.privacy == "samples" or not asks else [outputs_approved_by(self._output_approver())]
+        )
         wrappers = [*gate, *setup.call_wrappers, self._changes.around]
+        setup = dataclasses.replace(setup, call_wrappers=wrappers, shows_output=True, on_kernel=with_figures)
         self._run = TurnRun(
             session.conversation,
-            dataclasses.replace(setup, call_wrappers=wrappers, shows_output=True, on_kernel=with_figures),
-            message,
+            self._playback.adapt(setup) if self._playback else setup,
+            with_schema(message, answer),
+            replaces=replaces,
             deadline=_seconds(given[flags.DEADLINE]) if flags.DEADLINE in given else None,
         )
+        self._run.hooks += [self._playback.hook(self._run)] if self._playback else []
         self._waiter = Waiter(self._run)
 
     def block(self) -> None:
@@ -133,27 +171,40 @@ class AgentCell:
         run = self._run
         # Listening from here to the end, an interrupt can't break off half-made widgets or the saved output.
         with self._waiter.listening():
+            _private.shield_the_reply(self._session.shell)
             self._view = view = self._new_view(awaits)
             view.timeline.mask = self._session.mask
+            view.timeline.replayed = bool(self._playback and self._playback.replayer)
             self._session.proposals.clear()
             run.hooks.append(view.on_event)
             try:
                 with displays_captured(self._session.shell):
                     yield
             finally:
-                turn = run.result or run.snapshot(Cancelled("Interrupted."))
-                self._session.hinted |= bool(self._notes)
-                self._changes.settle()
-                view.timeline.changes = self._changes.summary()
-                view.timeline.proposal = proposal = self._session.mask("\n\n".join(self._session.proposals))
-                view.finish(turn, self._closing_notes(turn))
-                if proposal:  # front ends insert one cell at most
-                    self._session.shell.set_next_input(proposal)
+                self._finish(view, run.result or run.snapshot(Cancelled("Interrupted.")))
         self._waiter.raise_if_interrupted()
+
+    def _finish(self, view: View, turn: Turn) -> None:
+        session = self._session
+        session.hinted |= bool(self._notes)
+        if self._place and turn.messages:
+            session.turn_of_cell[self._place] = turn.id
+        if turn.messages:
+            binds = self._out and turn.status in ("ok", "cut_short")
+            session.aftermath[turn.id] = Aftermath(
+                time.monotonic(), f"{self._out} = {as_code(turn.value)}" if binds else None
+            )
+        self._changes.settle()
+        self._changes.turn_id = turn.id
+        proposal = session.mask("\n\n".join(session.proposals))
+        ending = Ending(turn, self._closing_notes(turn), self._changes.summary(), proposal)
+        view.finish(with_playback(ending, self._playback, session.library) if self._playback else ending)
+        if proposal and not (self._playback and self._playback.replayer):  # each Run All would add the cell again
+            session.shell.set_next_input(proposal)  # front ends insert one at most
 
     def _closing_notes(self, turn: Turn) -> list[str]:
         notes = list(self._notes)
-        if not _private.someone_can_type() and any(call.status == "denied" for call in turn.calls):
+        if not (turn.replayed or _private.someone_can_type()) and any(call.status == "denied" for call in turn.calls):
             notes.append(f"A call was denied, as nobody is here to approve it. {_HOW_TO_ALLOW}")
         unsent = list(self._run.conversation.steering)
         return notes + [

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,14 +15,27 @@ from ..core.messages import Display
 from ..core.output import Output
 from ..core.results import describe
 from ..core.text import clip, encodable
+from ..journal.compare import result_digest, steady
+from ..journal.record import CellMark, digest
 from .capture import as_display
 
 KEPT_CELLS = 30
+KEPT_SOURCES = 5_000
 _KEPT_TEXT = 20_000  # characters; far more than is sent, so that a key at a cut's edge is never among it
+_COMPARED = 100_000  # characters of an output's head and tail
 _ONLY_OURS = re.compile(
     r"\s*(#.*\n\s*)*(%%(time|capture).*\n\s*)?%%agent\b[\s\S]*"
     r"|(\s*+(%(agent|squilla)\b|%\w*load_ext squilla_nb|#).*+)*+\s*"
 )
+
+
+@dataclass(frozen=True)
+class Source:
+    """A cell's code and the digests of what it gave, kept for every cell."""
+
+    code: str
+    mark: CellMark
+    time: float
 
 
 @dataclass
@@ -43,16 +57,28 @@ def _note_bundle(output: Output, data: dict[str, Any], metadata: dict[str, Any] 
     return False
 
 
+def cell_id(shell: Any) -> str | None:
+    """JupyterLab and VS Code send one with each cell; nbclient, papermill and nbval do not."""
+    found = getattr(shell, "parent_header", {}).get("metadata", {}).get("cellId")
+    return found if isinstance(found, str) and found else None
+
+
+def code_digest(code: str) -> str:
+    return digest(code.replace("\r\n", "\n").strip())
+
+
 class CellLog:
-    def __init__(self, shell: Any, on_cell: Callable[[str], object]) -> None:
+    def __init__(self, shell: Any, on_cell: Callable[[str], object], mask: Callable[[str], str]) -> None:
         self.cells: deque[RanCell] = deque(maxlen=KEPT_CELLS)
-        self._shell, self._on_cell = shell, on_cell
+        self._shell, self._on_cell, self._mask = shell, on_cell, mask
+        self.sources: deque[Source] = deque(maxlen=KEPT_SOURCES)
         self._output: Output | None = None
+        self._steady = Output()  # without stderr, whose warnings differ from machine to machine
         self._listening = contextlib.ExitStack()
         self._running: Any = None
         self._count: int = 0
         for count, code, output, error in _private.cells_so_far(shell)[-KEPT_CELLS:]:
-            self._add(count, code, output, error)
+            self._add(count, code, output, error, (), output, None)
 
     def attach(self) -> None:
         self._shell.events.register("pre_run_cell", self._before)
@@ -77,11 +103,14 @@ class CellLog:
     def _current(self) -> Output | None:
         return None if current_call() else self._output
 
+    def _current_steady(self) -> Output | None:
+        return self._current() and self._steady
+
     def _before(self, info: Any) -> None:
         if current_call() or (self._running is not None and not info.store_history):
             return  # it is nested in another cell
         self._listening.close()
-        self._running, self._output = info, Output()
+        self._running, self._output, self._steady = info, Output(), Output()
         watched: list[tuple[object, str, Callable[..., bool]]] = [
             (sys.stdout, "write", take_text),
             (sys.stderr, "write", take_text),
@@ -90,18 +119,36 @@ class CellLog:
         ]
         for owner, method, take in watched:
             self._listening.enter_context(intercepted(owner, method, take, self._current))
+            if owner is not sys.stderr:
+                self._listening.enter_context(intercepted(owner, method, take, self._current_steady))
 
     def _after(self, result: Any) -> None:
         if current_call() or (result is not None and self._running is not None and result.info is not self._running):
             return
         self._listening.close()
+        steady_text, self._steady = self._steady.text(), Output()
         output, self._output, self._running = self._output or Output(), None, None
         if result is not None and result.info.store_history:  # front ends run code of their own without it
             error = result.error_before_exec or result.error_in_exec
-            self._add(result.execution_count, result.info.raw_cell, output.text(), error, output.displays())
+            self._add(
+                result.execution_count,
+                result.info.raw_cell,
+                output.text(),
+                error,
+                output.displays(),
+                steady_text,
+                cell_id(self._shell),
+            )
 
     def _add(
-        self, count: int | None, code: str, output: str, error: BaseException | None, displays: tuple[Display, ...] = ()
+        self,
+        count: int | None,
+        code: str,
+        output: str,
+        error: BaseException | None,
+        displays: tuple[Display, ...],
+        compared: str,
+        id: str | None,
     ) -> None:
         if _ONLY_OURS.fullmatch(code):
             return
@@ -114,3 +161,6 @@ class CellLog:
         if error is not None:
             cell.error, cell.error_type = encodable(describe(error)), type(error).__name__
         self.cells.append(cell)
+        failure = result_digest("error", self._mask(cell.error)) if error else None
+        mark = CellMark(id, code_digest(code), digest(steady(self._mask(clip(compared, _COMPARED))), failure), failure)
+        self.sources.append(Source(code, mark, time.monotonic()))

@@ -24,7 +24,8 @@ YES = Flag("--yes", "-y", None)
 DEADLINE = Flag("--deadline", None, "SECONDS")
 OUT = Flag("--out", "-o", "NAME")
 TYPE = Flag("--type", None, "EXPR")
-AGENT_FLAGS = (MODEL, BASE_URL, TOOLS, YES, DEADLINE, OUT, TYPE)
+FRESH = Flag("--fresh", None, None)
+AGENT_FLAGS = (MODEL, BASE_URL, TOOLS, YES, DEADLINE, OUT, TYPE, FRESH)
 
 
 def next_word(line: str) -> tuple[str, str]:

@@ -16,7 +16,9 @@ def inspect_tool(shell: Any, summariser: Callable[[], Summariser]) -> Tool:
         return inspected(name, dict(variables(shell)), summariser())
 
     return Tool(
-        inspect_variable, "inspect_variable", Policy(run_in="kernel", timeout=20, only_reads=True, reveals_data=False)
+        inspect_variable,
+        "inspect_variable",
+        Policy(run_in="kernel", timeout=20, only_reads=True, reveals_data=False, replay="run"),
     )
 
 
@@ -29,4 +31,4 @@ def propose_tool(proposals: list[str]) -> Tool:
             proposals.append(code.strip("\n"))
         return "The user will see it in a new cell. It has not run. Don't repeat it in your answer."
 
-    return Tool(propose_cell, "propose_cell", Policy(run_in="kernel", reveals_data=False))
+    return Tool(propose_cell, "propose_cell", Policy(run_in="kernel", reveals_data=False, replay="run"))

@@ -49,6 +49,7 @@ class AgentMagics(Magics):
         --deadline SECONDS    end the turn after this long
         -o, --out NAME        bind the answer to a variable
         --type EXPR           have the answer validated as this type, such as list[Paper]
+        --fresh               ask the model even if the turn is recorded
         --                    ends the flags
         """
         with self._ours():

@@ -9,7 +9,9 @@ from ..core.errors import UsageError, suggest
 from ..core.messages import Image, Message
 from ..core.results import summary
 from ..core.text import clip, encodable, one_line
+from ..journal.compare import steady
 from .values import details, kind_of
+from .values.content import content_digest
 from .values.summaries import Summariser, type_name
 
 EXPRESSION = re.compile(r"\$`([^`\n]+)`")
@@ -25,14 +27,17 @@ def evaluate(expression: str, namespace: Mapping[str, Any], written: str) -> Any
         raise UsageError(f"{written} failed: {one_line(summary(error), 200)}.{hint} Nothing was sent.") from None
 
 
-def message_for(text: str, namespace: Mapping[str, Any], mask: Callable[[str], str]) -> Message:
+def message_for(text: str, namespace: Mapping[str, Any], mask: Callable[[str], str]) -> tuple[Message, list[str]]:
+    """The message, and a steady digest of each value that went in whole."""
     images: list[Image] = []
+    wholes: list[str] = []
 
     def replace(found: re.Match[str]) -> str:
         if found[1] is None:
             return found[0]
         expression, value = found[1].strip(), evaluate(found[1], namespace, found[0])
         if isinstance(value, str):
+            wholes.extend([content_digest(mask(value))] if len(value) <= details.MAX_TEXT else [])
             return clip(mask(value), details.MAX_TEXT)
         try:
             if image := details.picture_of(value, f"`{expression}`"):
@@ -45,10 +50,11 @@ def message_for(text: str, namespace: Mapping[str, Any], mask: Callable[[str], s
             ) from None
         if whole is None:
             return _block(expression, "a summary, as it is too large", details.at_length(value, Summariser(mask)))
+        wholes.append(content_digest(steady(mask(whole)) if kind_of(value) == "other" else value, mask))
         extent = "its repr()" if kind_of(value) == "other" else "whole"
         return _block(expression, f"a {type_name(value)}, {extent}", whole) if "\n" in whole else whole
 
-    return Message("user", encodable(_EXPRESSION_OR_CODE.sub(replace, text)), images=tuple(images))
+    return Message("user", encodable(_EXPRESSION_OR_CODE.sub(replace, text)), images=tuple(images)), wholes
 
 
 def _block(expression: str, extent: str, body: str) -> str:

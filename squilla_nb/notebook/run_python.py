@@ -24,6 +24,7 @@ def python_tool(shell: Any) -> Tool:
         needs_approval=always,
         preview=lambda arguments: Preview(arguments["code"], "python"),
         code=lambda arguments: arguments["code"],
+        replay="run",
         prints_its_result=True,
     )
     return Tool(run_python, "run_python", policy)

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,12 @@ from ..core.masking import Masker, looks_secret
 from ..core.messages import Message
 from ..core.model import Model
 from ..core.tool import Tool, tool
+from ..journal.library import Library
+from ..journal.store import Journal
 from ..tools import feishu_api, web_search
 from .asking import Person
 from .briefing import Briefer, instructions, notebook_path
-from .cell_log import CellLog
+from .cell_log import CellLog, cell_id
 from .kernel_tools import inspect_tool, propose_tool
 from .privacy import literal_secrets, secrets_in
 from .prompt import EXPRESSION, evaluate, message_for
@@ -46,24 +49,54 @@ def _provider(spec: object) -> str | None:
     return spec.partition(":")[0] if isinstance(spec, str) else None
 
 
+@dataclass
+class Aftermath:
+    """What became of a turn in this kernel, which an export needs."""
+
+    time: float
+    bound: str | None = None  # what --out did, as a line of code
+    undone: bool = False
+
+
 class Session:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.settings = Squilla(parent=shell)
-        self.conversation = Conversation()
         self.person = Person()
         self.masker = Masker(functools.partial(secrets_in, shell))
-        self.cell_log = CellLog(shell, self._learn_secrets)
+        self.cell_log = CellLog(shell, self._learn_secrets, self.mask)
+        self._first_folder = Path.cwd()
+
+        self.conversation = Conversation()
+        self.turn_of_cell: dict[str, str] = {}
+        self.aftermath: dict[str, Aftermath] = {}
         self.undoable: Changes | None = None
         self.notes: list[str] = []  # for the model, such as what was undone
         self.proposals: list[str] = []
-        self.mcp_servers: dict[str, McpServer] = {}
-        self._services: dict[object, tuple[list[str | None], list[Tool]]] = {}
+        self._turns_in_run: tuple[object, int] = (None, 0)
+
         self.hinted = False
-        self._first_folder = Path.cwd()
+        self.key_prompts_spared: set[str] = set()
+        self._models: dict[object, Model] = {}
+
         self.added: list[str] = []  # looked up anew for each turn, so that a redefined function counts
         self.removed: set[str] = set()
-        self._models: dict[object, Model] = {}
+        self.mcp_servers: dict[str, McpServer] = {}
+        self._services: dict[object, tuple[list[str | None], list[Tool]]] = {}
+
+        self.exported: dict[Path, object] = {}
+        self.default_journal = Journal(self.folder / ".squilla" / "journal.jsonl", own_folder=True)
+        self.library = Library([self.default_journal], self._notebook_folders)
+        self.library.notebooks.read(self._notebook_folders())  # before Run All's empty outputs are autosaved
+
+    def reset(self) -> None:
+        earlier, self.conversation = self.conversation, Conversation()
+        self.conversation.abandoned = earlier.abandoned
+        for kept in (self.turn_of_cell, self.aftermath, self.notes, self.person.always):
+            kept.clear()
+
+    def _notebook_folders(self) -> list[Path]:
+        return list(dict.fromkeys([self.folder, Path.cwd()])) if getattr(self.shell, "kernel", None) else []
 
     @functools.cached_property
     def _local_tools(self) -> list[Tool]:
@@ -110,11 +143,21 @@ class Session:
     def system_prompt(self) -> str:
         return SYSTEM + ("" if self.settings.privacy == "none" else instructions(self.folder))
 
-    def next_message(self, text: str, namespace: Mapping[str, Any]) -> Message:
-        """The prompt with its values and the kernel's context."""
+    def next_message(
+        self, text: str, namespace: Mapping[str, Any], replaces: str | None = None
+    ) -> tuple[Message, list[str]]:
+        """The prompt with its values and the kernel's context, and the digests of the values that went in whole."""
         self.masker.refresh()
+        message, wholes = message_for(text, namespace, self.mask)
         briefer = Briefer(self.shell, list(self.cell_log.cells), self.notes, self.settings.privacy, self.mask)
-        return briefer.brief(message_for(text, namespace, self.mask), self.conversation.sent)
+        return briefer.brief(message, self.conversation.sent(before=replaces)), wholes
+
+    def place_of_next_turn(self) -> str | None:
+        """The front end's id of the running cell, with a count if this run of it has made a turn already."""
+        request = getattr(self.shell, "parent_header", {})
+        run, cell = request.get("header", {}).get("msg_id"), cell_id(self.shell)
+        self._turns_in_run = (run, self._turns_in_run[1] + 1 if self._turns_in_run[0] == run else 1)
+        return cell and (cell if self._turns_in_run[1] == 1 else f"{cell}#{self._turns_in_run[1]}")
 
     def read_spec(self, written: str, namespace: Mapping[str, Any]) -> Any:
         found = EXPRESSION.fullmatch(written)

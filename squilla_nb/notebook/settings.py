@@ -9,6 +9,7 @@ from traitlets.config import Configurable
 
 from ..core.config import AgentConfig
 from ..core.errors import UsageError
+from ..journal.playback import MODES, checked_mode
 
 APPROVALS = ("ask", "all", "none")
 PRIVACY_LEVELS = ("samples", "schema", "none")
@@ -33,6 +34,7 @@ class Squilla(Configurable):
     extra_headers = traitlets.Dict(help="Added to each request to the chosen model's provider.").tag(config=True)
     extra_body = traitlets.Dict(help="Merged into each request to the chosen model's provider.").tag(config=True)
     approve = traitlets.Enum(APPROVALS, help="Who approves calls. By default SQUILLA_APPROVE, or ask.").tag(config=True)
+    replay = traitlets.Enum(MODES, help="By default SQUILLA_REPLAY; else auto, or off in a terminal.").tag(config=True)
     privacy = traitlets.Enum(PRIVACY_LEVELS, "samples", help="What is sent unasked.").tag(config=True)
     undo_limit_mb = traitlets.Int(256, min=0, help="The size of the copies that one turn keeps for undo.").tag(
         config=True
@@ -69,6 +71,10 @@ class Squilla(Configurable):
     @traitlets.default("approve")
     def _approve_default(self) -> str:
         return from_environment("SQUILLA_APPROVE", APPROVALS)
+
+    @traitlets.default("replay")
+    def _replay_default(self) -> str:
+        return checked_mode(None, "auto" if getattr(self.parent, "kernel", None) else "off")
 
     def agent_config(self) -> AgentConfig:
         return AgentConfig(**{field.name: getattr(self, field.name) for field in dataclasses.fields(AgentConfig)})

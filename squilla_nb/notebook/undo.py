@@ -67,6 +67,7 @@ class Changes:
         self._watched: dict[str, _Watched] = {}
         self._files: dict[Path, FileWrite] = {}
         self._ran_code = False
+        self.turn_id = ""
 
     async def around(self, call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
         """A wrapper around one call."""

@@ -1,5 +1,6 @@
 """The tools that read and write one file or folder."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 
@@ -12,6 +13,7 @@ from .workspace import Workspace, fingerprint, shown
 
 TIMEOUT = 120  # seconds
 MAX_LISTED = 500
+_BOOKKEEPING = (".squilla", ".ipynb_checkpoints")
 
 
 def reading_policy(workspace: Workspace, path_of: Callable[[Arguments], str]) -> Policy:
@@ -20,6 +22,8 @@ def reading_policy(workspace: Workspace, path_of: Callable[[Arguments], str]) ->
         timeout=TIMEOUT,
         run_in="thread",
         only_reads=True,
+        replay="run",
+        lists_files=True,
         needs_approval=lambda arguments: workspace.is_guarded(path_of(arguments)),
         preview=lambda arguments: Preview(
             "\n".join(
@@ -41,7 +45,7 @@ def file_tools(workspace: Workspace) -> list[Tool]:
         """List a folder, with sizes."""
         real = workspace.resolve(path)
         with workspace.plain_errors(real), os.scandir(real) as found:
-            entries = sorted(found, key=lambda entry: entry.name)
+            entries = sorted((entry for entry in found if entry.name not in _BOOKKEEPING), key=lambda entry: entry.name)
         rows = [_row(entry) for entry in entries[:MAX_LISTED]]
         if len(entries) > MAX_LISTED:
             rows.append(f"[and {len(entries) - MAX_LISTED:,} more; narrow it with glob_search]")
@@ -87,9 +91,16 @@ def file_tools(workspace: Workspace) -> list[Tool]:
         return apply(change, "Edited", model_knows_it=not workspace.changed_since_seen(change.path))
 
     reads = reading_policy(workspace, lambda arguments: arguments.get("path", "."))
-    writes = Policy(needs_approval=always, preview=preview, finishes_anyway=True, reveals_data=False)
+    writes = Policy(
+        needs_approval=always,
+        preview=preview,
+        finishes_anyway=True,
+        reveals_data=False,
+        replay="run",
+        workspace=workspace,
+    )
     return [
-        Tool(read_file, "read_file", reads),
+        Tool(read_file, "read_file", dataclasses.replace(reads, lists_files=False, workspace=workspace)),
         Tool(list_dir, "list_dir", reads),
         Tool(write_file, "write_file", writes),
         Tool(edit_file, "edit_file", writes),

@@ -58,10 +58,16 @@ def span_of(timeline: Timeline) -> float:
 def heading(timeline: Timeline, *, stopping: bool = False) -> str:
     if timeline.turn is None:
         running = sum(row.status == "running" for row in timeline.calls.values())
-        mark, word, colour = ("■", "Stopping", AMBER) if stopping else ("●", "Running", BLUE)
+        mark, word, colour = (
+            ("■", "Stopping", AMBER) if stopping else ("●", "Replaying" if timeline.replayed else "Running", BLUE)
+        )
         facts = [f"{plural(running, 'tool')} in flight" if running else "", timeline.model]
     else:
         mark, word, colour = TURN_LOOKS[timeline.turn.status]
+        if timeline.banner:
+            mark, word, colour = "!", "Stale", AMBER
+        elif timeline.turn.replayed and timeline.turn.status == "ok":
+            mark, word = "↻", "Replayed"
         most = timeline.most_at_once() if timeline.went_well else 0
         facts = [timeline.tally() + (f", {most} at once" if most > 1 else "")]
     rest = " · ".join(filter(None, [seconds(timeline.now), *facts]))
@@ -138,7 +144,7 @@ def _note(row: Row, now: float) -> tuple[str, str]:
         case "error":
             return one_line(row.output.partition("\n")[0], 60) or "failed", took
         case "ok" | "said":
-            return "", took
+            return row.remark if row.call_id else "", took
         case "abandoned":
             return "may still be running", ""
     return row.status.replace("_", " "), took
@@ -228,6 +234,11 @@ def remarks(timeline: Timeline) -> str:
     if timeline.turn and timeline.turn.status == "cut_short":
         lines.append(remark(timeline.turn.reason or "", AMBER))
     return "".join(lines)
+
+
+def banner(timeline: Timeline) -> str:
+    style = f"border-left:3px solid {AMBER};background:rgba(197,139,19,.14);padding:6px 10px;margin-bottom:8px"
+    return f'<div class="squilla-stale" style="{style}">{text(timeline.banner)}</div>' if timeline.banner else ""
 
 
 def caveat(timeline: Timeline) -> str:

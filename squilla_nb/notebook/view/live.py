@@ -14,12 +14,11 @@ from IPython.display import display
 from ... import _private
 from ...core import events
 from ...core.control import Latch, Scope
-from ...core.messages import Turn
 from ...core.text import clip
 from ...core.turn import TurnRun
 from . import drawing, markup
 from .question import Question
-from .state import Row
+from .state import Ending, Row
 from .views import View
 from .widgets import Widgets
 
@@ -96,17 +95,17 @@ class LiveView(View):
     def on_event(self, event: events.Event) -> None:
         self._events.append(event)
 
-    def finish(self, turn: Turn, notes: list[str]) -> None:
+    def finish(self, ending: Ending) -> None:
         self._finished.set()
         self._painter.join()
         try:
             self._catch_up()
-            super().finish(turn, notes)
+            super().finish(ending)
         finally:
             self._widgets.close()
 
-    def _show(self, bundle: dict[str, str]) -> None:
-        self._output.update(bundle, raw=True)
+    def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
+        self._output.update(bundle, metadata=metadata, raw=True)
 
     async def ask(self, question: Question, scope: Scope) -> tuple[str, str]:
         return await question.ask_in(self._question, scope)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from ...core import events
 from ...core.masking import within
 from ...core.messages import Display, Turn
 from ...core.text import one_line, plural
+from ...journal.record import Record, RecordedCall
 
 ACTIVE = ("waiting", "running")
 _ENDINGS = {
@@ -56,6 +57,20 @@ class Row:
         return one_line(" ".join(pairs), 80)
 
 
+@dataclass(frozen=True)
+class Ending:
+    """What is known of a turn only once it is over."""
+
+    turn: Turn
+    notes: list[str] = field(default_factory=list)
+    changes: str = ""
+    proposal: str = ""
+    banner: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    record: Record | None = None  # the one that was replayed to its end
+    not_run: Mapping[str, RecordedCall] = field(default_factory=dict)
+
+
 class Timeline:
     def __init__(self) -> None:
         self.rows: list[Row] = []
@@ -68,6 +83,8 @@ class Timeline:
         self.displays: list[Display] = []
         self.changes = ""
         self.proposal = ""
+        self.banner = ""
+        self.replayed = False
         self.mask: Callable[[str], str] = str  # for what the model wrote; all else is masked before it gets here
         self.turn: Turn | None = None
         self.origin: float | None = None
@@ -149,6 +166,28 @@ class Timeline:
         """The end of the reasoning that is streaming now."""
         row = self.replies[-1] if self.replies else None
         return self.mask("".join(row.reasoning[-200:]).rpartition(" ")[0])[-300:] if row and not row.text else ""
+
+    def end(self, ending: Ending) -> None:
+        self.close(ending.turn)
+        self.notices += ending.notes
+        self.changes, self.proposal, self.banner = ending.changes, ending.proposal, ending.banner
+        for call_id, then in ending.not_run.items():
+            if (row := self.calls.get(call_id)) and then.started is not None:
+                row.remark = "not re-run"
+                self.displays += [Display({i.media_type: i.base64, "text/plain": i.description}) for i in then.images]
+        if ending.record:
+            self._retime(ending.record)
+
+    def _retime(self, record: Record) -> None:
+        """Draw the bars as they were when the turn was recorded."""
+        calls = iter(self.calls.values())
+        for reply, round in zip(self.replies, record.rounds, strict=False):
+            reply.requested = reply.started = round.started / 1000
+            self.now = reply.ended = replied = round.ended / 1000
+            for then, row in zip(round.calls, calls, strict=False):
+                row.requested, row.started = replied, None if then.started is None else then.started / 1000
+                row.ended = replied if then.ended is None else then.ended / 1000
+                self.now = max(self.now, row.ended)
 
     def close(self, turn: Turn) -> None:
         """End the timeline. Rows are still open here when the user has stopped waiting for them."""

@@ -7,6 +7,7 @@ from .state import Row, Timeline
 MAX_ROWS = 150
 _DETAIL_BUDGET = 60_000  # characters, shared among the rows
 _DETAIL_OF_ONE = 12_000
+NOTE = "  » "
 _PROPOSED = "Proposed cell, not run:"
 
 
@@ -26,7 +27,7 @@ def as_html(timeline: Timeline) -> str:
             lines.append(f'<div style="{drawing.ROW}">{cells}</div>')
     body = "".join(lines) + drawing.left_out(timeline, len(rows)) + drawing.caveat(timeline)
     heading, cost = drawing.heading(timeline), drawing.cost(timeline)
-    if timeline.went_well:
+    if timeline.went_well and not timeline.banner:
         line = f"{heading}{drawing.miniature(timeline, span)}{cost}{drawing.dim('▾')}"
         title = 'title="Show or hide the timeline"'
         body = f'<details><summary {title} style="{drawing.ROW};cursor:pointer">{line}</summary>{body}</details>'
@@ -38,6 +39,7 @@ def as_html(timeline: Timeline) -> str:
     return (
         f'<div class="squilla-timeline" style="{drawing.FRAME};margin-bottom:8px">{body}{drawing.remarks(timeline)}'
         '<span class="squilla-timeline-end"></span></div>'
+        + drawing.banner(timeline)
         + (f'<div class="squilla-answer">{answer}</div>' if answer else "")
     )
 
@@ -54,7 +56,9 @@ def closing_lines(timeline: Timeline) -> list[str]:
 
 
 def outcome_lines(timeline: Timeline) -> list[str]:
-    return [f"{timeline.changes} · undo with %squilla undo"] if timeline.changes else []
+    """Lines that start with NOTE may differ between a turn and its replay, and nbval is told to pass over them."""
+    changes = [f"{timeline.changes} · undo with %squilla undo"] if timeline.changes else []
+    return [*(f"{NOTE}{line}" for line in [*changes, *timeline.notices]), *filter(None, [timeline.banner])]
 
 
 def proposal_text(timeline: Timeline) -> str:
@@ -68,7 +72,6 @@ def as_text(timeline: Timeline) -> str:
         *closing_lines(timeline),
         *calls,
         *outcome_lines(timeline),
-        *timeline.notices,
         *filter(None, [timeline.caveat]),
     ]
     return visible("\n\n".join(filter(None, ["\n".join(lines), timeline.answer, proposal_text(timeline)])))

@@ -2,14 +2,14 @@
 
 import string
 import sys
+from typing import Any
 
 from IPython.display import display
 
 from ...core import events
-from ...core.messages import Turn
 from ...core.text import visible
 from . import static
-from .state import Timeline
+from .state import Ending, Timeline
 
 _IN_KEYS = string.ascii_letters + string.digits + "_-+/=."
 
@@ -24,15 +24,14 @@ class View:
         if self.timeline.turn is None:
             self.timeline.apply(event)
 
-    def finish(self, turn: Turn, notes: list[str]) -> None:
-        self.timeline.close(turn)
-        self.timeline.notices += notes
-        self._show(static.bundle(self.timeline))
+    def finish(self, ending: Ending) -> None:
+        self.timeline.end(ending)
+        self._show(static.bundle(self.timeline), ending.metadata)
         for item in self.timeline.displays:
             display(dict(item.data), metadata=dict(item.metadata), raw=True)
 
-    def _show(self, bundle: dict[str, str]) -> None:
-        display(bundle, raw=True)
+    def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
+        display(bundle, metadata=metadata, raw=True)
 
 
 class TerminalView(View):
@@ -74,9 +73,10 @@ class TerminalView(View):
             case events.ToolFinished() | events.ToolNotRun() if event.call_id:
                 self._line(static.call_line(self.timeline.calls[event.call_id]))
 
-    def finish(self, turn: Turn, notes: list[str]) -> None:
-        self.timeline.close(turn)
-        lines = [*static.closing_lines(self.timeline), *static.outcome_lines(self.timeline), *notes]
+    def finish(self, ending: Ending) -> None:
+        self.timeline.notices.clear()  # they have been printed
+        self.timeline.end(ending)
+        lines = [*static.closing_lines(self.timeline), *static.outcome_lines(self.timeline)]
         for line in filter(None, [*lines, static.proposal_text(self.timeline)]):
             self._line(line)
 

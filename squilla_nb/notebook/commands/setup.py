@@ -1,71 +1,27 @@
-"""The commands of %squilla. Each returns the text to print, and none starts a turn."""
+"""The commands that choose the model, the tools, approval and privacy, and show them."""
 
 import dataclasses
 import getpass
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from .. import _private
-from .. import tools as tools_package
-from ..core import transcript
-from ..core.conversation import Conversation
-from ..core.cost import dollars
-from ..core.errors import UsageError, suggest
-from ..core.messages import Message
-from ..core.model import Request
-from ..core.text import one_line, plural
-from ..core.turn import masked_message
-from ..providers import PROVIDERS, keys
-from . import flags
-from .session import Session
-from .settings import APPROVALS, PRIVACY_LEVELS
+from ... import _private
+from ... import tools as tools_package
+from ...core.cost import dollars
+from ...core.errors import UsageError, suggest
+from ...core.text import one_line, plural
+from ...providers import PROVIDERS, keys
+from .. import flags
+from ..session import Session
+from ..settings import APPROVALS, PRIVACY_LEVELS
+from ..view.static import NOTE
+from .registry import COMMANDS, command
 
 _SENT_UNASKED = {
     "samples": "Sent unasked: your cells, outputs and plots, and each variable's type, shape and first values.",
     "schema": "Sent unasked: your cells' code, and each variable's name, type, shape and columns.",
     "none": "Nothing is sent unasked.",
 }
-
-
-@dataclass(frozen=True)
-class Command:
-    run: Callable[[Session, str], str]
-    usage: str
-    completions: Sequence[str]
-
-
-COMMANDS: dict[str, Command] = {}
-_Run = Callable[[Session, str], str]
-
-
-def command(usage: str = "", completions: Sequence[str] = ()) -> Callable[[_Run], _Run]:
-    def register(run: _Run) -> _Run:
-        COMMANDS[run.__name__] = Command(run, usage, completions)
-        return run
-
-    return register
-
-
-def dispatch(session: Session, line: str) -> str:
-    name, rest = flags.next_word(line)
-    rest = rest if name == "context" else re.sub(r"(^|\s+)#.*", "", rest)
-    if name in ("", "help", "-h", "--help"):
-        return overview()
-    if (found := COMMANDS.get(name)) is None:
-        hint = suggest(name, COMMANDS) or " To ask the agent, use %agent."
-        raise UsageError(f'%squilla has no command "{name}".{hint} The commands are {", ".join(COMMANDS)}.')
-    if rest and not found.usage:
-        raise UsageError(f'"%squilla {name}" takes nothing after it.')
-    return found.run(session, rest.strip())
-
-
-def overview() -> str:
-    return "\n".join(
-        f"%squilla {name} {item.usage}".rstrip() + f"\n    {item.run.__doc__}" for name, item in COMMANDS.items()
-    )
 
 
 @command("[SPEC] [--base-url URL]", [*PROVIDERS, "--base-url"])
@@ -80,8 +36,19 @@ def model(session: Session, rest: str) -> str:
         spec = session.read_spec(written, session.shell.user_ns) if written else session.settings.model
         chosen = session.choose_model(spec, (given | later).get(flags.BASE_URL))
         if (variable := chosen.key_wanted) and _private.someone_can_type():
+            if chosen.missing() and _may_replay(session, spec):
+                spared = f"No {variable} is set. Recorded turns need none; to enter one, run this again."
+                return f"Model: {_model_line(session)}\n{NOTE}{spared}"
             _ask_for_key(session, variable)
-    return "\n".join(filter(None, [f"Model: {_model_line(session)}", session.model().missing()]))
+    missing = session.model().missing()
+    return f"Model: {_model_line(session)}" + (f"\n{NOTE}{missing}" if missing else "")
+
+
+def _may_replay(session: Session, spec: str) -> bool:
+    """A co-author's Run All must not stop at a prompt for a key, so the first one is spared."""
+    spared = spec in session.key_prompts_spared
+    session.key_prompts_spared.add(spec)
+    return not spared and session.settings.replay != "off" and any(e.model == spec for e in session.library.entries())
 
 
 def _ask_for_key(session: Session, variable: str) -> None:
@@ -176,21 +143,6 @@ def mcp(session: Session, rest: str) -> str:
     return "\n".join(lines) or "No MCP servers."
 
 
-@command("[PROMPT]")
-def context(session: Session, rest: str) -> str:
-    """Show all that the next request would hold."""
-    namespace, conversation = session.shell.user_ns, session.conversation
-    message = session.next_message(rest or "(your prompt)", namespace)
-    waiting = [Message("user", text) for text in conversation.steering]
-    new = [masked_message(item, session.mask) for item in [message, *waiting]]
-    offered = [*session.tools(namespace), *conversation.archive.tools]
-    request = Request(session.mask(session.system_prompt()), [*conversation.sent, *new], offered)
-    if note := conversation.abandoned_note():
-        request = dataclasses.replace(request, messages=[*request.messages, note])
-    total = f"About {transcript.tokens_in(request):,} tokens. Privacy: {session.settings.privacy}. Nothing was sent."
-    return f"{transcript.as_text(request)}\n\n{total}"
-
-
 @command("[samples|schema|none]", PRIVACY_LEVELS)
 def privacy(session: Session, rest: str) -> str:
     """Choose what is sent unasked."""
@@ -208,66 +160,21 @@ def privacy(session: Session, rest: str) -> str:
 
 
 @command()
-def undo(session: Session, _: str) -> str:
-    """Restore what the latest turn that changed something changed."""
-    changes, session.undoable = session.undoable, None
-    if changes is None:
-        return "Nothing to undo. Only the latest turn that changed something is kept."
-    report = changes.undo()
-    session.notes.append(f"The user undid your latest changes.\n{report}")
-    return report
-
-
-@command()
-def keep(session: Session, _: str) -> str:
-    """Put the last turn's code that worked into a new cell."""
-    calls = session.conversation.turns[-1].calls if session.conversation.turns else ()
-    worked = [str(call.arguments["code"]) for call in calls if (call.name, call.status) == ("run_python", "ok")]
-    if not worked:
-        return "The last turn ran no code that worked."
-    code = session.mask("\n\n".join(piece.strip("\n") for piece in worked))
-    session.shell.set_next_input(code)
-    return code
-
-
-@command()
 def status(session: Session, _: str) -> str:
     """Show the model, approval, tools tokens and cost."""
     turns = session.conversation.turns
     used = session.conversation.usage
     cost = "" if used.cost is None else f"; {dollars(used.cost)}"
     answered = f", last answered by {turns[-1].model}" if turns else ""
+    cached = f"({used.cache_read_tokens:,} cached)"
     lines = [
         f"Model: {_model_line(session)}",
         f"Approval: {_approval_line(session)}",
         f"Privacy: {session.settings.privacy}",
         f"Tools: {_tool_names(session)}",
         f"Conversation: {plural(len(turns), 'turn')}{answered}",
-        f"Used: {used.input_tokens:,} tokens in ({used.cache_read_tokens:,} cached), {used.output_tokens:,} out{cost}",
+        f"{NOTE}Used: {used.input_tokens:,} tokens in {cached}, {used.output_tokens:,} out{cost}",
     ]
     if abandoned := session.conversation.still_running():
         lines.append(f"Abandoned and still running: {', '.join(abandoned)}")
     return "\n".join(lines)
-
-
-@command()
-def history(session: Session, _: str) -> str:
-    """List the conversation's turns."""
-    lines = []
-    for number, turn in enumerate(session.conversation.turns, 1):
-        lines.append(f"{number}. [{turn.status}, {turn.model}] {one_line(turn.prompt, 200)}")
-        counts = Counter((call.name, call.status) for call in turn.calls)
-        calls = [f"{name} {state}" + (f" ×{count}" if count > 1 else "") for (name, state), count in counts.items()]
-        lines += [f"   calls: {', '.join(calls)}"] if calls else []
-        lines += [f"   → {one_line(session.mask(turn.text), 400)}"] if turn.text else []
-    return "\n".join(lines) or "No turns yet."
-
-
-@command()
-def reset(session: Session, _: str) -> str:
-    """Start a new conversation. Variables and settings stay."""
-    earlier, session.conversation = session.conversation, Conversation()
-    session.conversation.abandoned = earlier.abandoned
-    session.person.always.clear()
-    session.notes.clear()
-    return "The conversation is empty. Your variables and settings are unchanged."

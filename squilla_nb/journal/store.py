@@ -1,0 +1,169 @@
+"""Where records are kept: a JSON Lines journal, which we append to, and saved notebooks, which we only read."""
+
+import contextlib
+import json
+import mmap
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import UsageError
+from .record import MARKER, VERSION, encoded
+
+MAX_NOTEBOOK = 300_000_000  # bytes; a larger one is not searched
+_LONGEST_IN_NOTEBOOK = 16_000_000  # bytes; a record grows when it is indented and escaped
+_GIT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_IN_METADATA = re.compile(rb'"%s"\s*:\s*(?=\{)' % MARKER.encode())
+
+
+@dataclass(eq=False)
+class Entry:
+    """A record that has been found, and not yet checked beyond what finding it takes."""
+
+    data: bytes
+    id: str
+    question: str
+    model: str
+    cell: str | None
+    time: int
+    after: frozenset[str]
+    newer: bool
+    retired: bool
+    writes: list[tuple[str, str | None, str]]  # a file's name, and its hashes before and after
+    notebook: Path | None = None
+    position: int = 0
+
+    @classmethod
+    def of(cls, data: bytes, parsed: Any) -> "Entry":
+        newer = parsed[MARKER] > VERSION
+        calls = () if newer else (call for round in parsed.get("rounds", ()) for call in round.get("calls", ()))
+        return cls(
+            data,
+            str(parsed.get("id") if newer else parsed["id"]),
+            str(parsed.get("question")),
+            str(parsed.get("model")),
+            cell if isinstance(cell := parsed.get("cell"), str) else None,
+            0 if newer else int(parsed.get("time", 0)),
+            frozenset(() if newer else parsed.get("after", ())),
+            newer,
+            not newer and parsed.get("retired") is True,
+            [(str(c["file"]), c.get("before") and str(c["before"]), str(c["after"])) for c in calls if c.get("after")],
+        )
+
+
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return (status.st_ino, status.st_size, status.st_mtime_ns) if path.is_file() else None
+
+
+@dataclass(eq=False)
+class Journal:
+    """`own_folder` marks the default one, whose folder we make and keep out of git."""
+
+    path: Path
+    own_folder: bool = False
+    entries: list[Entry] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)  # line numbers
+    _stamp: tuple[int, int, int] | None = None
+
+    @classmethod
+    def named(cls, path: str | os.PathLike[str]) -> "Journal":
+        """One that the user chose. It must not be some other file of theirs, which we would add to or delete."""
+        path = Path(path).expanduser().absolute()
+        start = b""
+        with contextlib.suppress(OSError), path.open("rb") if path.is_file() else contextlib.nullcontext() as file:
+            start = file.read(1_000_000).strip() if file else b""
+        ours = MARKER.encode() in start or f'{{"{MARKER}'.encode().startswith(start)  # empty, or cut off at once
+        if path.is_dir() or path.suffix == ".ipynb" or not ours:
+            raise UsageError(f"{path} is not a journal. Name a new file, such as agent.jsonl.")
+        return cls(path)
+
+    def read(self) -> list[Entry]:
+        """Every whole line. A damaged one costs nothing but itself."""
+        if (stamp := _stamp(self.path)) == self._stamp:
+            return self.entries
+        known = {entry.data: entry for entry in self.entries}
+        self.entries, self.skipped, self._stamp = [], [], stamp
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            for number, raw in enumerate(file, 1):
+                line = raw.strip().removeprefix(b"\xef\xbb\xbf")
+                if line and not line.startswith(_GIT_MARKS):
+                    try:
+                        self.entries.append(known.get(line) or Entry.of(line, json.loads(line)))
+                    except _DAMAGE:
+                        self.skipped.append(number)
+        return self.entries
+
+    def append(self, record: dict[str, Any]) -> None:
+        """One write to a file in append mode, so that two kernels never mix their lines. Raises OSError."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if self.own_folder and not (ignore := self.path.with_name(".gitignore")).exists():
+            ignore.write_text("*\n")
+        line, was_current = encoded(record), _stamp(self.path) == self._stamp
+        with self.path.open("a+b", buffering=0) as file:
+            with contextlib.suppress(ImportError, OSError):  # network file systems don't append atomically
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX)
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - 1))
+            whole = (b"" if file.read(1) in (b"", b"\n") else b"\n") + line + b"\n"  # ends a line that was cut off
+            if file.write(whole) != len(whole):
+                raise OSError(28, "No space left on device")
+            os.fsync(file.fileno())
+            if was_current and size == (self._stamp[1] if self._stamp else 0):
+                self.entries.append(Entry.of(line, record))
+                self._stamp = _stamp(self.path)
+
+
+class Notebooks:
+    """The records in saved notebooks. Those once seen are kept, since Run All clears outputs and may autosave that."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[Path, object] = {}
+        self._entries: dict[tuple[Path, str], Entry] = {}
+
+    def read(self, folders: list[Path]) -> list[Entry]:
+        for folder in folders:
+            with contextlib.suppress(OSError):
+                for path in sorted(folder.glob("*.ipynb")):
+                    if (stamp := _stamp(path)) != self._stamps.get(path) and stamp and 0 < stamp[1] <= MAX_NOTEBOOK:
+                        self._stamps[path] = stamp
+                        self._entries |= {(path, entry.id): entry for entry in _records_in(path)}
+        return [entry for (path, _), entry in self._entries.items() if path.parent in folders]
+
+
+def _records_in(path: Path) -> Iterator[Entry]:
+    """Only the records are parsed, so a huge notebook is cheap and a broken one still gives what it has."""
+    with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            starts, at = [], 0
+            while (at := content.find(b'"%s"' % MARKER.encode(), at + 1)) >= 0:
+                starts += [at + found.end()] if (found := _IN_METADATA.match(content[at : at + 200])) else []
+        for position, start in enumerate(starts):
+            for length in (50_000, 1_500_000, _LONGEST_IN_NOTEBOOK):
+                file.seek(start)
+                with contextlib.suppress(*_DAMAGE):
+                    parsed = json.JSONDecoder().raw_decode(file.read(length).decode("utf-8", "ignore"))[0]
+                    entry = Entry.of(encoded(parsed), parsed)
+                    entry.notebook, entry.position = path, position
+                    yield entry
+                    break
+
+
+def source_of_cell(notebook: Path, cell_id: str) -> str | None:
+    """The cell's code as last saved, or None if the notebook no longer has it."""
+    with contextlib.suppress(OSError, *_DAMAGE):
+        return next(
+            ("".join(c["source"]) for c in json.loads(notebook.read_bytes())["cells"] if c.get("id") == cell_id), None
+        )
+    return None

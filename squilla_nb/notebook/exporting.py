@@ -1,0 +1,188 @@
+"""%squilla export: the conversation as Markdown, or the code that ran as a notebook that works without us."""
+
+import ast
+import dataclasses
+import datetime
+import enum
+import json
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import UsageError
+from ..core.messages import Call, Turn
+from ..core.text import plural
+from ..core.tool import tool
+from ..tools.workspace import fingerprint
+from ..tools.writing import write_atomically
+from .session import Aftermath, Session
+from .values import kind_of
+
+_OUR_MAGIC = re.compile(r"^([ \t]*)(?:%(?:agent|squilla)\b|%\w*load_ext squilla_nb|%config Squilla\b).*", re.MULTILINE)
+_LANGUAGES = {"code": "python", "command": "bash"}
+
+
+def export(session: Session, name: str) -> str:
+    path = Path(name).expanduser()
+    if path.suffix not in (".md", ".ipynb"):
+        raise UsageError('Name a .md or an .ipynb file, as in "%squilla export analysis.md".')
+    if not (turns := session.conversation.live()):
+        raise UsageError("The conversation has no turns to export yet.")
+    text = _markdown(turns) if path.suffix == ".md" else _notebook(session, turns)
+    try:
+        if path.exists() and fingerprint(path) != session.exported.get(path.resolve()):
+            raise UsageError(f"{name} exists already. Choose another name, or delete it first.")
+        write_atomically(path.resolve(), session.mask(text).encode("utf-8", "replace"))
+        session.exported[path.resolve()] = fingerprint(path)  # only our own untouched export may be replaced
+    except OSError as error:
+        raise UsageError(f"{name} can't be written ({error.strerror}).") from None
+    return f"Wrote {name}: {plural(len(turns), 'turn')}."
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _prompt(turn: Turn) -> str:
+    return "\n".join(f"> {line}" for line in turn.prompt.split("\n"))
+
+
+def _answer(turn: Turn) -> str:
+    marks = [f"Model: {turn.model}", *(f"stale: {change}" for change in turn.stale), *filter(None, [turn.reason])]
+    return f"{turn.text}\n\n*{'; '.join(marks)}*".strip()
+
+
+def _call(call: Call) -> str:
+    name, value = next(iter(call.arguments.items()), ("", ""))
+    as_code = name in _LANGUAGES and isinstance(value, str)
+    shown = (
+        _fenced(value, _LANGUAGES[name])
+        if as_code
+        else _fenced(json.dumps(call.arguments, ensure_ascii=False, default=repr), "json")
+    )
+    return f"**{call.name}** ({call.status})\n\n{shown}\n\n{_fenced(call.result, 'text')}"
+
+
+def _markdown(turns: list[Turn]) -> str:
+    parts = ["# Conversation"]
+    for number, turn in enumerate(turns, 1):
+        calls = {call.id: call for call in turn.calls}
+        parts += [f"## Turn {number}", _prompt(turn)]
+        last = max(index for index, message in enumerate(turn.messages) if message.role == "assistant")
+        for index, message in enumerate(turn.messages[1:], 1):
+            if message.role == "tool":
+                parts.append(_call(calls[message.call_id or ""]))
+            elif message.text and index != last:
+                parts.append(message.text if message.role == "assistant" else f"> {message.text}")
+        parts.append(_answer(turn))
+    return "\n\n".join(parts) + "\n"
+
+
+def _notebook(session: Session, turns: list[Turn]) -> str:
+    """The user's cells that worked, each as last run, and the agent's code among them, in the order that they ran."""
+    latest = {source.mark.id or index: source for index, source in enumerate(session.cell_log.sources)}
+    ours: set[str] = set()
+    timed: list[tuple[float, list[tuple[str, str]]]] = [
+        (source.time, [("code", _without_us(session.shell, source.code, ours))])
+        for source in sorted(latest.values(), key=lambda source: source.time)
+        if not source.mark.error
+    ]
+    timed += [(session.aftermath.get(turn.id, Aftermath(0)).time, list(_cells_of(session, turn))) for turn in turns]
+    cells: list[dict[str, Any]] = []
+    for kind, source in (cell for _, group in sorted(timed, key=lambda item: item[0]) for cell in group):
+        if source.strip():
+            unrun: dict[str, Any] = {"outputs": [], "execution_count": None} if kind == "code" else {}
+            cells.append(
+                {"id": f"cell-{len(cells)}", "cell_type": kind, "metadata": {}, "source": source.strip("\n"), **unrun}
+            )
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    return json.dumps(
+        {"nbformat": 4, "nbformat_minor": 5, "metadata": kernel, "cells": cells}, indent=1, ensure_ascii=False
+    )
+
+
+def _cells_of(session: Session, turn: Turn) -> Iterator[tuple[str, str]]:
+    aftermath = session.aftermath.get(turn.id, Aftermath(0))
+    yield "markdown", _prompt(turn)
+    for call in turn.calls if not aftermath.undone else ():
+        function = session.shell.user_ns.get(call.name)
+        if call.status != "ok":
+            continue
+        if call.name == "run_python":
+            yield "code", str(call.arguments["code"])
+        elif callable(function) and call.name not in session.builtin and tool(function).policy.replay == "run":
+            arguments = ", ".join(
+                f"{name}={as_code(value)}" for name, value in tool(function).signature.validate(call.arguments).items()
+            )
+            yield "code", f"{'await ' * tool(function).is_async}{call.name}({arguments});"
+        elif not (known := session.builtin.get(call.name)) or not known.policy.only_reads:
+            yield "markdown", f"Not run again here:\n\n{_call(call)}"
+    yield "markdown", _answer(turn)
+    yield "code", aftermath.bound or ""
+
+
+def as_code(value: Any) -> str:
+    """An expression for a validated value. Its classes are the user's own, defined in their cells."""
+    kind = kind_of(value)
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}({as_code(value.value)})"
+    if kind == "record":
+        names = (
+            [item.name for item in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else list(vars(value))
+        )
+        return f"{type(value).__name__}({', '.join(f'{name}={as_code(getattr(value, name))}' for name in names)})"
+    if kind == "dict":
+        return f"{{{', '.join(f'{as_code(key)}: {as_code(item)}' for key, item in value.items())}}}"
+    if kind in ("list", "tuple", "set", "frozenset"):
+        items = f"[{', '.join(map(as_code, value))}]"
+        return items if kind == "list" else f"{kind}({items})"
+    if isinstance(value, datetime.date | datetime.time):
+        return f"__import__('datetime').{type(value).__name__}.fromisoformat({value.isoformat()!r})"
+    if type(value) is float and not math.isfinite(value):
+        return f"float('{value}')"
+    return repr(value if type(value) in (str, int, float, bool, type(None)) else str(value))
+
+
+def _without_us(shell: Any, code: str, ours: set[str]) -> str:
+    """Drop our magics, imports and decorators, and each statement that needs them. `ours` gathers the names."""
+    code = _OUR_MAGIC.sub(lambda found: f"{found[1]}pass" if found[1] else "", code)
+    lines = code.split("\n")
+    try:
+        tree = ast.parse("\n".join(re.sub(r"^(\s*)(\w+ *= *)?[%!].*", r"\1pass", line) for line in lines))
+    except SyntaxError:
+        return code
+
+    def uses_ours(node: ast.AST) -> bool:
+        return any(
+            isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load) and part.id in ours for part in ast.walk(node)
+        )
+
+    def drop(first: ast.stmt | ast.expr, replacement: str | None = None) -> None:
+        for number in range(first.lineno - 1, first.end_lineno or first.lineno):
+            lines[number] = "\0"
+        lines[first.lineno - 1] = replacement or "\0"
+
+    for statement in tree.body:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            module = getattr(statement, "module", None)
+            from_us = [alias for alias in statement.names if (module or alias.name).startswith("squilla_nb")]
+            names = {alias.asname or alias.name.partition(".")[0] for alias in from_us}
+            if from_us:
+                ours |= (names | {"tool", "ScriptedModel", "call"} if "*" in names else names) - {"is_interrupted"}
+                statement.names = [alias for alias in statement.names if alias not in from_us]
+                rest = ast.unparse(statement) if statement.names else None
+                drop(statement, "def is_interrupted(): return False" if "is_interrupted" in names else rest)
+        elif isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+            for decorator in filter(uses_ours, statement.decorator_list):
+                drop(decorator)
+        elif uses_ours(statement):
+            ours |= {
+                part.id
+                for part in ast.walk(statement)
+                if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)
+            }
+            drop(statement)
+    return "\n".join(line for line in lines if line != "\0")

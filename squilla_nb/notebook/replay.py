@@ -1,0 +1,109 @@
+"""What a turn in a notebook depends on, and what its output says about its record."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..core.masking import looks_secret
+from ..journal.library import Library
+from ..journal.playback import Playback, Surroundings
+from ..journal.record import MARKER, MAX_IN_OUTPUT, CellMark, Depends, encoded
+from ..journal.store import source_of_cell
+from .briefing import instructions
+from .cell_log import code_digest
+from .session import Session
+from .values import kind_of, variables
+from .values.content import content_digest
+from .view.state import Ending
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelSurroundings(Surroundings):
+    session: Session
+    prompt: str
+    out: str | None
+    cells: Sequence[CellMark]
+    has_cell_ids: bool
+
+    @classmethod
+    def of(cls, session: Session, prompt: str, out: str | None) -> "KernelSurroundings":
+        cells = [source.mark for source in session.cell_log.sources]
+        return cls(
+            "" if session.settings.privacy == "none" else instructions(session.folder),
+            "AGENTS.md",
+            'run this cell once with --fresh, or after "%squilla refresh"',
+            session.settings.privacy != "samples",
+            session=session,
+            prompt=prompt,
+            out=out,
+            cells=cells,
+            has_cell_ids=any(cell.id for cell in cells),
+        )
+
+    def _digests(self, names: set[str]) -> dict[str, str]:
+        return {
+            name: content_digest(value, self.session.mask)
+            for name, value in variables(self.session.shell)
+            if name in names and name != self.out and kind_of(value) != "module" and not looks_secret(name, value)
+        }
+
+    def measure(self, answer: str) -> Depends:
+        """Variables are measured after the turn, so that running it twice in one kernel is no change."""
+        named = self._digests(set(re.findall(r"\w+", f"{self.prompt} {answer}")))
+        return dataclasses.replace(
+            super().measure(answer), cell=self.cells[-1] if self.cells else None, variables=named
+        )
+
+    def differences(self, then: Depends, notebook: Path | None) -> list[str]:
+        now = self._digests(set(then.variables))
+        changes = [
+            f"the variable {name} {'has changed' if name in now else 'is gone'}"
+            for name, content in then.variables.items()
+            if now.get(name) != content and name != self.out
+        ]
+        if then.cell and (cell := self._same_cell(then.cell, notebook)) and cell.output != then.cell.output:
+            changes.append("the output of the cell before has changed")
+        return changes + super().differences(then, notebook)
+
+    def _same_cell(self, then: CellMark, notebook: Path | None) -> CellMark | None:
+        """The latest run of the cell that came just before. Other cells may have run since, and it may be gone."""
+        newest_first = self.cells[::-1]
+        if found := next(
+            (cell for cell in newest_first if (then.id and cell.id == then.id) or cell.code == then.code), None
+        ):
+            return found
+        if then.id and self.has_cell_ids:
+            return None
+        if then.id and notebook:  # it was edited or deleted, and only the saved notebook can tell which
+            source = source_of_cell(notebook, then.id)
+            return next((cell for cell in newest_first if source and cell.code == code_digest(source)), None)
+        return next(iter(newest_first), None)
+
+
+def with_playback(ending: Ending, playback: Playback, library: Library) -> Ending:
+    notes, replayer = [], playback.replayer
+    if replayer and ending.turn.replayed:
+        skipped = dict.fromkeys(call.name for call in replayer.not_run.values() if call.started is not None)
+        notes.append("Replayed, with no model call." + (f" Not re-run: {', '.join(skipped)}." if skipped else ""))
+        if replayer.left_alone:
+            notes.append(f"Not written, as changed since: {', '.join(dict.fromkeys(replayer.left_alone))}.")
+    metadata: dict[str, Any] = {MARKER: playback.stored} if playback.stored else {}
+    if playback.stored and len(encoded(playback.stored)) > MAX_IN_OUTPUT:
+        where = (
+            "so it is only in the journal, and won't travel with the notebook"
+            if playback.in_journal
+            else "and was not kept"
+        )
+        notes.append(f"This turn's record is over 1 MB, {where}.")
+        metadata = {}
+    return dataclasses.replace(
+        ending,
+        notes=[*notes, *ending.notes, *library.new_warnings()],
+        banner=playback.banner if ending.turn.stale else "",
+        metadata=metadata,
+        record=replayer.record if replayer and ending.turn.replayed else None,
+        not_run=replayer.not_run if replayer else {},
+    )
