@@ -16,6 +16,7 @@ CASES = [  # what is in flight, and the target in milliseconds
     ("A thread blocked in C (abandoned)", ["blocked"], 500),
     ("A shell command that ignores SIGTERM", ["deaf_shell"], 500),
     ("A function in a process", ["process"], 500),
+    ("Five threads in Python loops and a blocked one", ["spinning"] * 5 + ["blocked"], 500),
     ("A coroutine, three such threads and a process", ["coroutine", "polling", "spinning", "blocked", "process"], 500),
 ]
 

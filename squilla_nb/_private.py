@@ -147,22 +147,26 @@ def comms_reach_awaiting_cells() -> bool:
     return tuple(getattr(sys.modules.get("ipykernel"), "version_info", ())[:2]) >= (7, 4)
 
 
-def cells_so_far(shell: Any) -> list[tuple[int, str, str, BaseException | None]]:
-    """The number, code, output and error of the cells that ran before we were loaded, as far as IPython kept them."""
+def cells_so_far(shell: Any) -> list[tuple[int, str, str, str, BaseException | None]]:
+    """The cells that ran before we were loaded, as far as IPython kept them.
+
+    Each is its number, code, output, output without stderr, and error.
+    """
     history, failed = shell.history_manager, getattr(shell, "last_execution_result", None)
     cells = []
     for number, code in enumerate(getattr(history, "input_hist_raw", [])[:-1]):
-        pieces: list[str] = []
-        for output in getattr(history, "outputs", {}).get(number, ()):
-            pieces += output.bundle.get("stream") or [f"{output.bundle.get('text/plain', '')}\n"]
+        pieces = [
+            (output.output_type, "".join(output.bundle.get("stream") or [f"{output.bundle.get('text/plain', '')}\n"]))
+            for output in getattr(history, "outputs", {}).get(number, ())
+        ]
+        whole = "".join(text for _, text in pieces) or getattr(history, "output_hist_reprs", {}).get(number, "")
+        steady = "".join(text for kind, text in pieces if kind != "err_stream") if pieces else whole
         error = (
             failed.error_before_exec or failed.error_in_exec if failed and failed.execution_count == number else None
         )
         if error is None and (kept := getattr(history, "exceptions", {}).get(number)):
             error = type(kept["ename"], (Exception,), {})(kept["evalue"])
-        cells.append(
-            (number, code, "".join(pieces) or getattr(history, "output_hist_reprs", {}).get(number, ""), error)
-        )
+        cells.append((number, code, whole, steady, error))
     return cells
 
 

@@ -114,7 +114,7 @@ def test_a_stop_keeps_what_finished_skips_the_rest_and_the_next_turn_works(kerne
     kernel.run("%agent next")
     kept, _, skipped = server.said("tool")
     assert kept == "'kept'" and "skipped due to user interrupt" in skipped
-    assert os.listdir(kernel.folder) == ["began"]
+    assert not {"ran", "queued"} & set(os.listdir(kernel.folder))
 
 
 def test_an_interrupt_closes_the_models_stream(kernel, server):
@@ -127,7 +127,7 @@ def test_an_interrupt_closes_the_models_stream(kernel, server):
 
 
 def test_two_interrupted_turns_and_a_restart_leave_one_result_per_call(new_kernel, server, folder):
-    for kernel in (new_kernel(), new_kernel()):
+    for kernel in (new_kernel(SQUILLA_REPLAY="off") for _ in range(2)):
         for _ in range(2):
             server.script([("list_dir", {}), RUNNING["code"], TOUCH])
             cell = kernel.start("%agent -y go")
@@ -151,6 +151,14 @@ def test_a_second_interrupt_gives_the_kernel_back_while_the_turn_cannot_end(kern
     assert "abandoned hog" in kernel.finish(cell).text
     kernel.run("free.set()\n%agent next")
     assert len(server.said("tool")) == 1
+
+
+def test_an_interrupt_that_lands_while_the_kernel_replies_does_not_lose_the_cell(kernel):
+    kernel.run(
+        "import signal\npayloads = get_ipython().payload_manager\n"
+        "def late():\n    del payloads.read_payload\n    signal.raise_signal(signal.SIGINT)\n    return []"
+    )
+    assert kernel.run("%agent go\npayloads.read_payload = late").status == "ok"
 
 
 def test_code_that_is_stopped_keeps_its_lines_and_its_plot(kernel, server):

@@ -10,6 +10,7 @@ import nbclient
 import nbformat
 import pytest
 from conftest import PRELUDE
+from support.kernel import Kernel
 from support.protocols import Anthropic
 
 LOAD = "rows = [int(n) for n in open('data.txt').read().split()]"
@@ -204,6 +205,20 @@ def test_run_all_twice_in_one_kernel_leaves_the_conversation_as_it_was(lab, kern
     first = [lab(*cell) for cell in cells] and kernel.run("%squilla history").printed
     assert not any(stale(lab(*cell)) for cell in cells)
     assert (kernel.run("%squilla history").printed, len(server.requests)) == (first, 3)
+
+
+def test_cells_around_the_one_that_loads_us_count_the_same_on_a_second_run(folder, server):
+    load = f"%load_ext squilla_nb\n%squilla model openai-chat:m --base-url {server.url}"
+    before = "import sys; print('early'); print('warning', file=sys.stderr); 7"
+    for cells in ([before, load], [f"print('early')\n{load}\nprint('late')"]):
+        with Kernel(folder) as kernel:
+            for expected in (False, True):
+                *_, turn = [
+                    kernel.run(code, cell_id=f"{len(cells)}-{n}")
+                    for n, code in enumerate([*cells, f"%agent {len(cells)}"])
+                ]
+                assert (replayed(turn), stale(turn)) == (expected, "")
+    assert "late" in server.said("user")[0].partition("→ Output:")[2]
 
 
 def test_a_record_over_a_megabyte_stays_in_the_journal_and_says_so(lab, server):

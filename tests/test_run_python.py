@@ -108,6 +108,15 @@ def test_a_function_from_a_cell_runs_in_a_process(kernel, server):
     assert (value, pid == kernel.pid, "working" in kernel.last.html) == (6, False, True)
 
 
+def test_a_turn_works_after_the_user_has_applied_nest_asyncio(new_kernel, server):
+    kernel = new_kernel()
+    kernel.run("%agent warm\nimport nest_asyncio; nest_asyncio.apply()")
+    assert results(kernel, server, "1 + 1", ("exec_command", {"command": "echo 3"}), cell="pass\n%agent -y {}go") == [
+        "2",
+        "3",
+    ]
+
+
 def test_the_agents_code_cannot_start_a_turn(kernel, server):
     assert "can't start" in results(kernel, server, "%agent again")[0]
     assert len(server.requests) == 2

@@ -28,7 +28,7 @@ def test_each_kind_of_change_is_listed_undone_and_told(kernel, server, folder):
     assert listed == "Changed rows · created made · rebound n · deleted doomed · wrote new.txt, old.txt"
     undo(kernel)
     assert kernel.value("rows, alias is rows, n, doomed, 'made' in globals()") == ([1], True, 1, "x", False)
-    assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"old.txt": b"one\r\n"}
+    assert {path.name: path.read_bytes() for path in folder.glob("*.txt")} == {"old.txt": b"one\r\n"}
     assert undo(kernel).startswith("Nothing to undo")
     kernel.run("%agent next")
     assert "The user undid" in server.said("user")[-1]

@@ -39,7 +39,9 @@ def listing(text: str, without: Collection[str]) -> list[str]:
 
 
 def first_difference(then: str, now: str) -> str:
-    for old, new in itertools.zip_longest(steady(then).split("\n"), steady(now).split("\n"), fillvalue=""):
+    """Where the words differ. A table's padding may differ on every line."""
+    lines = ([" ".join(line.split()) for line in steady(text).split("\n")] for text in (then, now))
+    for old, new in itertools.zip_longest(*lines, fillvalue=""):
         if old != new and "characters left out" not in old:
             same = sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, old, new)))
             start = max(0, same - 25)

@@ -77,12 +77,13 @@ class CellLog:
         self._listening = contextlib.ExitStack()
         self._running: Any = None
         self._count: int = 0
-        for count, code, output, error in _private.cells_so_far(shell)[-KEPT_CELLS:]:
-            self._add(count, code, output, error, (), output, None)
+        for count, code, output, compared, error in _private.cells_so_far(shell)[-KEPT_CELLS:]:
+            self._add(count, code, output, error, (), compared, None)
 
     def attach(self) -> None:
         self._shell.events.register("pre_run_cell", self._before)
         self._shell.events.register("post_run_cell", self._after)
+        self._listen()  # to the rest of the cell that loads us
 
     def detach(self) -> None:
         self._listening.close()
@@ -109,8 +110,12 @@ class CellLog:
     def _before(self, info: Any) -> None:
         if current_call() or (self._running is not None and not info.store_history):
             return  # it is nested in another cell
+        self._running = info
+        self._listen()
+
+    def _listen(self) -> None:
         self._listening.close()
-        self._running, self._output, self._steady = info, Output(), Output()
+        self._output, self._steady = Output(), Output()
         watched: list[tuple[object, str, Callable[..., bool]]] = [
             (sys.stdout, "write", take_text),
             (sys.stderr, "write", take_text),
@@ -126,7 +131,8 @@ class CellLog:
         if current_call() or (result is not None and self._running is not None and result.info is not self._running):
             return
         self._listening.close()
-        steady_text, self._steady = self._steady.text(), Output()
+        # Run again, the cell that loads us says so. What it printed before that, we did not see the first time.
+        steady_text, self._steady = self._steady.text().rpartition("%reload_ext squilla_nb\n")[2], Output()
         output, self._output, self._running = self._output or Output(), None, None
         if result is not None and result.info.store_history:  # front ends run code of their own without it
             error = result.error_before_exec or result.error_in_exec
