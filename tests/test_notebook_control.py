@@ -117,6 +117,13 @@ def test_a_stop_keeps_what_finished_skips_the_rest_and_the_next_turn_works(kerne
     assert not {"ran", "queued"} & set(os.listdir(kernel.folder))
 
 
+def test_an_interrupt_reaches_a_slow_expression_in_the_prompt(kernel, server):
+    cell = kernel.start("%agent See $`mark('began') or time.sleep(600)`")
+    kernel.until_file("began")
+    kernel.interrupt()
+    assert (kernel.finish(cell).error, server.requests) == ("Interrupted.", [])
+
+
 def test_an_interrupt_closes_the_models_stream(kernel, server):
     server.script(hang(delta(content="Par")))
     cell = kernel.start("%agent lost")

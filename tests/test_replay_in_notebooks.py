@@ -10,7 +10,7 @@ import nbclient
 import nbformat
 import pytest
 from conftest import PRELUDE
-from support.kernel import Kernel
+from support.kernel import Kernel, needs_clicks
 from support.protocols import Anthropic
 
 LOAD = "rows = [int(n) for n in open('data.txt').read().split()]"
@@ -219,6 +219,19 @@ def test_cells_around_the_one_that_loads_us_count_the_same_on_a_second_run(folde
                 ]
                 assert (replayed(turn), stale(turn)) == (expected, "")
     assert "late" in server.said("user")[0].partition("→ Output:")[2]
+
+
+@needs_clicks
+def test_another_users_replay_asks_by_button(lab, kernel, server, folder):
+    server.script([("run_python", {"code": "x = 1"})])
+    lab("a", "%agent -y go")
+    journal = folder / ".squilla" / "journal.jsonl"
+    journal.write_text(json.dumps(json.loads(journal.read_text()) | {"signatures": ["someone else's"]}))
+    lab.restart()
+    cell = kernel.start("%agent go", cell_id="a", stdin=True)
+    kernel.show_widgets()
+    kernel.click("Run")
+    assert replayed(kernel.finish(cell)) and kernel.value("x") == 1 and not kernel.widgets
 
 
 def test_a_record_over_a_megabyte_stays_in_the_journal_and_says_so(lab, server):

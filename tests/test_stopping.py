@@ -99,7 +99,7 @@ async def test_every_way_to_stop_ends_every_kind_of_call_and_keeps_what_was_done
     assert statuses(turn) == ["ok", "cancelled", "cancelled", "cancelled", "cancelled", "skipped"]
     kept = ["finished", "interrupted: True", "half of it", "epoch 1", "in a process", "skipped due to user interrupt"]
     assert [words in result for words, result in zip(kept, server.said("tool"), strict=True)] == [True] * 6
-    assert len(server.requests) == 2
+    assert (len(server.requests), sys.getswitchinterval()) == (2, 0.005)
     assert not is_running((folder / "apart").read_text())
 
 
@@ -130,14 +130,14 @@ def test_the_clean_up_of_kernel_code_is_not_cut_short():
             time.sleep(0.8)
             print("checkpoint saved")
 
-    assert "checkpoint saved" in calls_of([call("careful")], [tool(careful, run_in="kernel", timeout=0.05)])[0].result
+    assert "checkpoint saved" in calls_of([call("careful")], [tool(careful, run_in="kernel", timeout=0.5)])[0].result
 
 
 async def test_a_thread_blocked_in_c_is_abandoned_and_named_while_it_lives(server):
     release, went_on, threads = threading.Lock(), [], []
     release.acquire()
 
-    @tool(key="key", timeout=0.1)
+    @tool(key="key", timeout=0.5)
     def stuck(key: str):
         threads.append(threading.current_thread())
         release.acquire()

@@ -11,7 +11,7 @@ from .text import one_line, paragraphs
 MAX_SIDE = 1024  # pixels
 MAX_BYTES = 3_000_000
 MAX_PER_RESULT = 6
-_SENDABLE = ("image/png", "image/jpeg", "image/gif", "image/webp")
+MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def for_model(data: bytes, media_type: str, description: str) -> Image | None:
@@ -23,21 +23,21 @@ def for_model(data: bytes, media_type: str, description: str) -> Image | None:
     else:
         try:
             with PIL.Image.open(io.BytesIO(data)) as picture:
-                if max(picture.size) > MAX_SIDE or media_type not in _SENDABLE or len(data) > MAX_BYTES:
+                if max(picture.size) > MAX_SIDE or media_type not in MEDIA_TYPES or len(data) > MAX_BYTES:
                     picture.thumbnail((MAX_SIDE, MAX_SIDE))
                     photo, buffer = media_type == "image/jpeg", io.BytesIO()
                     picture.convert("RGB" if photo else "RGBA").save(buffer, "JPEG" if photo else "PNG")
                     data, media_type = buffer.getvalue(), media_type if photo else "image/png"
         except Exception:  # Pillow has an error for each way that a file can be damaged
             return None
-    if len(data) > MAX_BYTES or media_type not in _SENDABLE:
+    if len(data) > MAX_BYTES or media_type not in MEDIA_TYPES:
         return None
     return Image(media_type, base64.b64encode(data).decode("ascii"), description)
 
 
 def pictures_in(displays: Iterable[Display]) -> tuple[Image, ...]:
     """The last few pictures among some displays."""
-    found = [(item, kind) for item in displays if (kind := next((k for k in _SENDABLE if k in item.data), None))]
+    found = [(item, kind) for item in displays if (kind := next((k for k in MEDIA_TYPES if k in item.data), None))]
     images = []
     for display, kind in found[-MAX_PER_RESULT:]:
         data = display.data[kind]

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from .errors import ToolError
+from .images import MEDIA_TYPES
 from .messages import Display, Result
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ _FORMAT_HINTS = (
     "-----BEGIN",
 )
 _URL_PASSWORD = re.compile(r"(://[\w.%+-]{1,100}:)[\w.%+=!*~-]{3,200}(?=@)")
+_SETTING_HINTS = ("key", "token", "secret", "password")
 _SETTING = re.compile(
     r"""((?:key|token|secret|password)["']?\]?[ \t]{0,20}[=:][ \t]{0,20}["']?)([\w+/~-]{12,500}=*)(?=["'\s,;]|$)""",
     re.IGNORECASE | re.ASCII,
@@ -101,10 +103,11 @@ class Masker:
             text = _FORMATS.sub("[masked:key]", text)
         if "://" in text:
             text = _URL_PASSWORD.sub(r"\1[masked:password]", text)
-        return _SETTING.sub(_mask_setting, text)
+        lowered = text.lower()  # a plain search is many times quicker than the pattern
+        return _SETTING.sub(_mask_setting, text) if any(word in lowered for word in _SETTING_HINTS) else text
 
     def display(self, display: Display) -> Display:
-        binary = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+        binary = (*MEDIA_TYPES, "application/pdf")
         data = {kind: value if kind in binary else within(value, self) for kind, value in display.data.items()}
         return Display(data, display.metadata)
 

@@ -27,6 +27,7 @@ from .messages import INVENTED_ID, Call, Message, Turn, TurnStatus, Usage
 from .model import Model, Reply
 from .places import Places
 from .places.job import Job
+from .places.thread import prompt_switching
 from .request import RequestWrapper
 from .slots import Slots
 from .steps import Step
@@ -262,6 +263,7 @@ class TurnRun:
 
     def _limits(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
+        stack.enter_context(prompt_switching(self.scope))
         if self._cancel is not None:
             stack.callback(self._cancel.forward_to(self.scope))
         if (timeout := self.setup.config.inactivity_timeout) is not None:

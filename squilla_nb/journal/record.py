@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..core.images import MEDIA_TYPES
 from ..core.messages import CallStatus, Image, Usage
 
 VERSION = 1
@@ -109,6 +110,8 @@ class Record:
             raise ValueError("its rounds or its id are not whole")
         if not all(isinstance(json.loads(call.arguments), dict) for call in record.calls):
             raise ValueError("a call's arguments are not an object")
+        if any(image.media_type not in MEDIA_TYPES for call in record.calls for image in call.images):
+            raise ValueError("an image is no picture")  # it would be displayed as whatever it claims to be
         return record
 
 

@@ -61,6 +61,7 @@ class Person:
         return turn.mask(reason) if choice == "deny" else None
 
     async def _has_buttons(self, view: LiveView, front_end: str, scope: Scope) -> bool:
+        view.appear()
         if view.takes_clicks and front_end not in self._runs_widgets:
             await first(view.drawn, scope, timeout=view.shown_at + _WAIT_FOR_WIDGETS - time.monotonic())
             scope.check()

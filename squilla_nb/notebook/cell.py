@@ -162,7 +162,7 @@ class AgentCell:
             return TerminalView()
         if not _private.someone_can_type():
             return View()
-        view = LiveView(self._run, awaits=awaits)
+        view = LiveView(self._run, awaits=awaits, may_be_brief=bool(self._playback and self._playback.replayer))
         view.drawn.subscribe(functools.partial(self._session.person.saw_widgets, self._front_end))
         return view
 

@@ -1,6 +1,8 @@
 """%agent, %%agent and %squilla, with their help and completion."""
 
+import asyncio
 import contextlib
+import signal
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,10 +11,22 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 
 from .. import _private
 from ..core.errors import Cancelled, SquillaError, UsageError
+from ..core.places.kernel import on_kernel_thread
 from ..core.text import visible
 from . import commands, flags
 from .cell import AgentCell
 from .session import Session
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """An awaiting cell's interrupt can't reach plain code, such as a slow $`expression`."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler) if on_kernel_thread() else None
+    try:
+        yield
+    finally:
+        if previous is not None:
+            signal.signal(signal.SIGINT, previous)
 
 
 @magics_class
@@ -31,6 +45,9 @@ class AgentMagics(Magics):
             error.args = (self.session.mask(str(error)),)
             text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
             _private.without_traceback(error, visible(text))
+            raise
+        except (KeyboardInterrupt, asyncio.CancelledError) as error:  # one that came before the turn had begun
+            _private.without_traceback(error, "Interrupted.")
             raise
 
     @no_var_expand
@@ -58,7 +75,9 @@ class AgentMagics(Magics):
     async def awaited(self, line: str, cell: str) -> None:
         """What a whole agent cell is rewritten to, so that the kernel's loop runs while it waits."""
         with self._ours():
-            await AgentCell(self.session, line, cell).wait()
+            with _interruptible():
+                turn = AgentCell(self.session, line, cell)
+            await turn.wait()
 
     def refuse_several_lines(self) -> None:
         with self._ours():

@@ -1,14 +1,17 @@
 """Runs a plain function on a worker thread of its own."""
 
+import contextlib
 import ctypes
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar, cast
 
 from ..control import Scope, first
 from .job import GRACE, PATIENCE, Job
 
 T = TypeVar("T")
+_PROMPT_SWITCH = 0.0005  # seconds
 
 
 class _Worker(threading.Thread):
@@ -43,6 +46,25 @@ class _Worker(threading.Thread):
             if self._working:
                 thread, error = ctypes.c_ulong(self.ident or 0), ctypes.py_object(KeyboardInterrupt)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
+
+
+@contextlib.contextmanager
+def prompt_switching(scope: Scope) -> Iterator[None]:
+    """Have threads take turns faster after a stop. Else each busy one delays our every step by 5 ms."""
+    usual: list[float] = []
+
+    def hurry() -> None:
+        if (interval := sys.getswitchinterval()) > 2 * _PROMPT_SWITCH:
+            usual.append(interval)
+            sys.setswitchinterval(_PROMPT_SWITCH)
+
+    unsubscribe = scope.subscribe(hurry)
+    try:
+        yield
+    finally:
+        unsubscribe()
+        for interval in usual:
+            sys.setswitchinterval(interval)
 
 
 async def run_on_thread(job: Job) -> None:

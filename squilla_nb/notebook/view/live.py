@@ -44,7 +44,8 @@ def _stylesheet() -> str:
 class LiveView(View):
     """Each row on screen has a slot: a checkbox that opens it and a button that cancels it, neither ever redrawn."""
 
-    def __init__(self, run: TurnRun, *, awaits: bool) -> None:
+    def __init__(self, run: TurnRun, *, awaits: bool, may_be_brief: bool) -> None:
+        """A turn that may be brief, as a replay is, gets its widgets only once it has lasted for a frame."""
         super().__init__()
         self.drawn = Latch()  # by a front end, which has thus shown that it runs widgets
         self.takes_clicks = awaits and _private.comms_reach_awaiting_cells()
@@ -59,14 +60,30 @@ class LiveView(View):
         self._plots_shown = 0
         self._updates = 0
         self._painted_at: dict[Any, float] = {}
+        self._output: Any = None
+        self._appearing = threading.Lock()
+        self.shown_at = time.monotonic()
+        if not may_be_brief:
+            self.appear()
+        self._finished = threading.Event()
+        self._painter = threading.Thread(
+            target=contextvars.copy_context().run, args=[self._keep_painting], name="squilla-view", daemon=True
+        )
+        self._painter.start()
 
+    def appear(self) -> None:
+        with self._appearing:
+            if self._output is None:
+                self._build()
+
+    def _build(self) -> None:
         self._widgets = make = Widgets()
         self._has_controls = self.takes_clicks or make.reach_a_busy_kernel
         self._rows, self._details = make.html("squilla-layer"), make.html("squilla-layer")
         toggle = '<input type="checkbox" class="squilla-toggle squilla-slot-{}" aria-label="Show this row\'s details">'
         toggles = make.html("squilla-layer", _stylesheet() + "".join(map(toggle.format, range(_SLOTS))))
         controls = make.box("squilla-controls", *self._controls())
-        self._frame = make.box(f"squilla-frame squilla-{run.id}", controls, toggles, self._rows, self._details)
+        self._frame = make.box(f"squilla-frame squilla-{self._run.id}", controls, toggles, self._rows, self._details)
         self._question, self._plots = make.box("squilla-live"), make.html()
         self._tail = make.make(ipywidgets.HTMLMath, "squilla-prose")
         self._answer = make.box("squilla-live", self._tail)
@@ -78,11 +95,6 @@ class LiveView(View):
             {"application/vnd.jupyter.widget-view+json": view, "text/plain": "Running…"}, raw=True, display_id=True
         )
         self.shown_at = time.monotonic()
-        self._finished = threading.Event()
-        self._painter = threading.Thread(
-            target=contextvars.copy_context().run, args=[self._keep_painting], name="squilla-view", daemon=True
-        )
-        self._painter.start()
 
     def _controls(self) -> list[Any]:
         if not self._has_controls:
@@ -102,17 +114,22 @@ class LiveView(View):
             self._catch_up()
             super().finish(ending)
         finally:
-            self._widgets.close()
+            if self._output is not None:
+                self._widgets.close()
 
     def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
-        self._output.update(bundle, metadata=metadata, raw=True)
+        if self._output is None:
+            super()._show(bundle, metadata)
+        else:
+            self._output.update(bundle, metadata=metadata, raw=True)
 
     async def ask(self, question: Question, scope: Scope) -> tuple[str, str]:
         return await question.ask_in(self._question, scope)
 
     def _catch_up(self) -> None:
-        while self._events:
-            super().on_event(self._events.popleft())
+        with self._appearing:  # a question may have the turn's thread draw the first frame
+            while self._events:
+                super().on_event(self._events.popleft())
         self.timeline.tick(time.monotonic())
 
     def _keep_painting(self) -> None:
@@ -121,6 +138,7 @@ class LiveView(View):
             began, self._updates = time.monotonic(), 0
             self._catch_up()
             if self.timeline.turn is None:
+                self.appear()
                 self._paint()
             pause = max(_SECONDS_PER_UPDATE * max(1, self._updates), 3 * (time.monotonic() - began))
 
