@@ -10,7 +10,7 @@ demo: $(VENV)/.has-lab
 	SQUILLA_MODEL="$(MODEL)" SQUILLA_REPLAY=off $(BIN)/python scripts/demo.py
 
 lab: $(VENV)/.has-lab
-	$(BIN)/jupyter lab notebooks/quickstart.ipynb
+	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
 
 test: lint
 	$(BIN)/pytest -q -n 2

@@ -120,10 +120,12 @@ def test_a_changed_result_is_stale_and_the_model_is_told_and_strict_names_it(mak
             False,
         ),
         ("100%|#| 3/3 [00:01<00:00, 2.5it/s]", "100%|#| 3/3 [00:09<00:00, 3.1s/it]", False),
+        ("/a/b.py:3: FutureWarning: Soon.\n  old()\n7", "7", False),
+        ("", "/a/b.py:3: RuntimeWarning: Mean of empty slice\n  mean()", False),
         ("mean reaction time 350 ms", "mean reaction time 410 ms", True),
         ("x" * 50_000 + "1" + "x" * 50_000, "x" * 50_000 + "2" + "x" * 50_000, True),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_addresses_and_timings_are_ignored_but_data_is_not(make, server, then, now, stale):
     server.script([("give", {})])

@@ -124,6 +124,7 @@ def test_ordinary_names_and_text_are_left_alone(kernel, server):
     code = "key = 'patient_identifier'; batch_key = 'sample_batch_2'\n"
     code += "pad_token = '<|endoftext|>'; tokens = 'many many words'"
     kernel.run(code)
+    kernel.run("pwd = os.getcwd()\n%agent first\ndel pwd\n%squilla reset")
     kernel.run("%agent risk-assessment-for-2020-and-2021 token = tokenizer_for_language")
     assert (
         code in server.said("user")[0]

@@ -234,6 +234,13 @@ def test_another_users_replay_asks_by_button(lab, kernel, server, folder):
     assert replayed(kernel.finish(cell)) and kernel.value("x") == 1 and not kernel.widgets
 
 
+def test_a_warning_that_shows_only_once_does_not_make_a_replay_stale(lab, server):
+    code = "import pandas as pd, numpy as np\nprint(np.mean([]))\npd.Timestamp('2020-01-01 00:00:00.000000001').to_pydatetime()"
+    server.script([("run_python", {"code": code})])
+    assert "Warning" in lab("a", "%agent -y go").html
+    assert stale(lab("a", "%agent go")) == ""
+
+
 def test_a_record_over_a_megabyte_stays_in_the_journal_and_says_so(lab, server):
     server.script([("run_python", {"code": f"'{n}' * 28_000"}) for n in range(40)])
     cell = lab("a", "%agent -y go")
@@ -287,6 +294,25 @@ def test_the_notebook_alone_replays_for_a_co_author_with_no_key(folder, tmp_path
     env = os.environ | {"SQUILLA_REPLAY": "strict", "JUPYTER_DATA_DIR": str(tmp_path / "theirs")}
     report = subprocess.run(argv, cwd=elsewhere, env=env, capture_output=True, text=True).stdout
     assert "5 passed" in report and (elsewhere / "renamed.ipynb").read_bytes() == before, report
+
+
+def test_two_notebooks_with_one_question_each_keep_their_own_answer(folder, server):
+    cells = [f"%load_ext squilla_nb\n%squilla model openai-chat:m --base-url {server.url}", "%agent --fresh go"]
+    for name in ("older", "newer"):
+        server.script(name)
+        notebook = execute(folder, cells)
+        notebook.cells[1].source = "%agent go"
+        nbformat.write(notebook, folder / f"{name}.ipynb")
+    report = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env"], capture_output=True, text=True
+    )
+    assert "4 passed" in report.stdout and len(server.requests) == 2, report.stdout
+
+
+def test_an_unwritable_folder_warns_once_and_a_cell_still_replays(lab, folder):
+    (folder / ".squilla").touch()
+    first, again = lab("a", "%agent go"), lab("a", "%agent go")
+    assert ["can't be written" in cell.text for cell in (first, again)] == [True, False] and replayed(again)
 
 
 def test_an_exported_notebook_works_without_us_and_markdown_has_the_conversation(new_kernel, server, folder):

@@ -15,7 +15,7 @@ from .context import CallContext, enter_call
 from .control import Scope, Stop, Stopped
 from .errors import ToolError, suggest
 from .images import caption, pictures_in
-from .messages import Call, CallRequest, CallStatus, Image, Result
+from .messages import NO_OUTPUT, Call, CallRequest, CallStatus, Image, Result
 from .output import Output
 from .places.job import Job
 from .places.kernel import kernel_thread
@@ -199,7 +199,7 @@ class CallRun:
 async def _with_displays(result: Result, output: Output) -> Result:
     displays = output.displays()
     if not displays:
-        return result if result.text else dataclasses.replace(result, text="(no output)")
+        return result if result.text else dataclasses.replace(result, text=NO_OUTPUT)
     images = await off_loop(lambda: pictures_in(displays), Scope())  # a stopped call keeps its plots
     notes = [f"[Shown to the user: {caption(display)}]" for display in displays]
     if output.displays_dropped:

@@ -82,13 +82,14 @@ class Masker:
 
     def refresh(self) -> None:
         for name in list(os.environ):
-            if _verdict(name) is not False and not os.path.exists(value := os.environ.get(name, "")):
-                self.add(f"${name}", value)
+            if _verdict(name) is not False:
+                self.add(f"${name}", os.environ.get(name, ""))
         for name, value in self._find_more():
             self.add(name, value)
 
     def add(self, name: str, value: str) -> None:
-        if len(value := value.strip()) >= SHORTEST and value not in self._names and not MASK.fullmatch(value):
+        new = len(value := value.strip()) >= SHORTEST and value not in self._names and not MASK.fullmatch(value)
+        if new and not os.path.exists(value):  # `credentials` and `pwd` often hold a path
             self._names[value] = re.sub(r"(?!^\$)[^\w.-]", "_", name)
             self._longest_first = sorted(self._names.items(), key=lambda item: -len(item[0]))
 

@@ -9,6 +9,7 @@ Role = Literal["user", "assistant", "tool"]
 CallStatus = Literal["ok", "error", "denied", "skipped", "cancelled", "timed_out", "abandoned"]
 TurnStatus = Literal["ok", "cut_short", "cancelled", "failed"]
 
+NO_OUTPUT = "(no output)"
 INVENTED_ID = "auto_"  # starts the id of a call that came without one
 
 

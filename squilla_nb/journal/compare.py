@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection
 
+from ..core.messages import NO_OUTPUT
 from ..core.text import one_line
 from .record import digest
 
@@ -17,17 +18,22 @@ _VARYING = re.compile(
     rf"|\b(?:done|finished|completed|ran|passed|failed|loaded|trained|fitted|built)\b[^\n]{{0,40}}? in {_TIME}",
     re.MULTILINE | re.IGNORECASE,
 )
+# Python shows a warning only once in a kernel, and with a path of that machine.
+_ASIDES = re.compile(
+    r"^(?:\S.*:\d+: \w*Warning: .*(?:\n  .*)?|Matplotlib is building the font cache.*)\n?", re.MULTILINE
+)
 _NOT_THE_DATA = re.compile(r"[^:]*\.ipynb\b|(?:.*/)?\.\w|(?:.*/)?__pycache__|No (?:line|file) matches|\(empty folder")
 
 
 def steady(text: str) -> str:
     folder = os.getcwd()
-    return _VARYING.sub("_", text.replace(folder, ".") if len(folder) > 3 else text).strip()
+    text = _ASIDES.sub("", text.replace(folder, ".") if len(folder) > 3 else text)
+    return _VARYING.sub("_", text).strip()
 
 
 def result_digest(status: str, text: str) -> str:
     """Of an error only the first line counts, since line numbers in libraries differ between machines."""
-    return digest(status, steady(text if status == "ok" else text.partition("\n")[0]))
+    return digest(status, steady(text if status == "ok" else text.partition("\n")[0]) or NO_OUTPUT)
 
 
 def listing(text: str, without: Collection[str]) -> list[str]:

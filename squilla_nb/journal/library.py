@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.text import plural
-from .record import MARKER, VERSION, Record
+from .record import MARKER, VERSION, Record, encoded
 from .store import Entry, Journal, Notebooks
 
 
@@ -36,7 +36,7 @@ class Library:
         self.notebooks = Notebooks()
         self.used: set[str] = set()
         self._folders = folders
-        self._retired: set[str] = set()
+        self._unwritten: list[Entry] = []
         self._warnings: dict[str, bool] = {}
 
     def entries(self) -> list[Entry]:
@@ -44,6 +44,7 @@ class Library:
             *self.notebooks.read(self._folders()),
             *(entry for journal in self.journals for entry in journal.read()),
         ]
+        found += self._unwritten
         for journal in self.journals:
             if journal.skipped:
                 lines = ", ".join(map(str, journal.skipped[:10]))
@@ -70,12 +71,12 @@ class Library:
             journal.append(record)
         except OSError as error:
             self.warn(f"The journal can't be written in {journal.path.parent} ({error.strerror}). Turns still run.")
+            self._unwritten.append(Entry.of(encoded(record), record))  # they last as long as this process
             return False
         return True
 
     def retire(self, ids: Collection[str]) -> None:
         """These are never replayed again, after a restart either."""
-        self._retired.update(ids)
         for id in ids:
             self.keep({MARKER: VERSION, "id": id, "retired": True})
 
@@ -90,12 +91,16 @@ class Library:
     ) -> Found | None:
         """By cell id; else by the same earlier turns; else, if allowed, by recorded order."""
         everything, seen = self.entries(), frozenset(earlier)
-        retired = self._retired | {entry.id for entry in everything if entry.retired}
+        retired = {entry.id for entry in everything if entry.retired}
         matching = [
             entry
             for entry in everything
             if entry.question == question.digest and question.model in (None, entry.model) and not entry.newer
         ]
+        # A copy of this notebook has the same cell ids, and what was asked again there is its own affair.
+        if own := {entry.id for entry in matching if entry.notebook and entry.notebook == question.notebook}:
+            theirs = {entry.id for entry in matching if entry.notebook} - own
+            matching = [entry for entry in matching if entry.id not in theirs]
         # A cell's newest answer to a question replaces its older ones, even when that one has been retired.
         newest: dict[object, int] = {}
         for entry in matching:

@@ -1,19 +1,18 @@
 """One turn's dealings with the journal: whether it replays, and what is recorded or found stale at its end."""
 
-import contextlib
 import dataclasses
 import functools
 import json
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ..core.control import Scope
 from ..core.conversation import Conversation
 from ..core.errors import ReplayError, UsageError
-from ..core.model import Audience, Link, Model
+from ..core.model import Audience, Model
 from ..core.places.thread import off_loop
 from ..core.text import one_line, plural
 from ..core.turn import Setup, TurnRun
@@ -56,10 +55,8 @@ class _Refusal(Model):
     def __init__(self, message: str) -> None:
         self._message = message
 
-    @contextlib.asynccontextmanager
-    async def connect(self, audience: Audience) -> AsyncIterator[Link]:
+    def connect(self, audience: Audience) -> NoReturn:
         raise ReplayError(self._message)
-        yield
 
 
 class Playback:

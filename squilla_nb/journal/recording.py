@@ -34,7 +34,7 @@ def state_of(path: Path) -> str | None:
 class Recorder:
     def __init__(self, question: Question, model: str) -> None:
         self._question, self._model = question, model
-        self._began = self._request_began = 0.0
+        self._began = 0.0
         self._spans: list[tuple[float, float]] = []
         self._purpose = ""
         self._caveat: str | None = None

@@ -47,6 +47,7 @@ class Briefing:
 def notebook_path(shell: Any) -> Path | None:
     """Front ends leave a hint, which a rename makes stale."""
     hints = [
+        os.environ.get("SQUILLA_NOTEBOOK"),  # from our nbval plugin
         shell.user_ns.get("__vsc_ipynb_file__"),
         shell.user_ns.get("__session__"),
         os.environ.get("JPY_SESSION_NAME"),

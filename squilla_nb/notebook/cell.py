@@ -18,6 +18,7 @@ from ..core.approval import Approval, Approver, deny_all
 from ..core.call import CallRun
 from ..core.errors import Cancelled, UsageError
 from ..core.messages import Turn
+from ..core.model import Model
 from ..core.text import one_line
 from ..core.tool import Preview
 from ..core.turn import TurnRun
@@ -43,76 +44,89 @@ _HINT = 'No model is named, so the embedded one is used. Choose another with "%s
 _HOW_TO_ALLOW = 'To allow it, use -y, run "%squilla approve all", or set SQUILLA_APPROVE=all.'
 
 
+@dataclasses.dataclass(frozen=True)
+class _Order:
+    """What the user typed, checked."""
+
+    text: str
+    given: Mapping[flags.Flag, str]
+    out: str | None
+    tools: list[str]
+    deadline: float | None
+
+    @classmethod
+    def read(cls, line: str, body: str) -> "_Order":
+        given, text = flags.parse(line, flags.AGENT_FLAGS)
+        text = "\n".join(filter(None, [text, body.replace("\r\n", "\n").strip("\n")]))
+        if not text.strip():
+            raise UsageError('There is no prompt. Write it after "%agent", or on the lines below "%%agent".')
+        if (out := given.get(flags.OUT)) is not None and (not out.isidentifier() or keyword.iskeyword(out)):
+            raise UsageError(f"\"{out}\" can't be a variable's name. Write, for example, --out answer.")
+        tools = [name.strip() for name in given[flags.TOOLS].split(",")] if flags.TOOLS in given else []
+        if "" in tools:
+            raise UsageError("Write the tools with commas and no spaces, as in --tools a,b.")
+        return cls(text, given, out, tools, _seconds(given[flags.DEADLINE]) if flags.DEADLINE in given else None)
+
+
 class AgentCell:
     """All is checked here first, so that bad input fails before anything is shown or sent."""
 
     def __init__(self, session: Session, line: str, body: str, local_ns: Mapping[str, Any] | None = None) -> None:
         refuse_nested_turn()
-        self._session, shell = session, session.shell
-        namespace = {**shell.user_ns, **(local_ns or {})}
-        given, text = flags.parse(line, flags.AGENT_FLAGS)
-        text = "\n".join(filter(None, [text, body.replace("\r\n", "\n").strip("\n")]))
-        if not text.strip():
-            raise UsageError('There is no prompt. Write it after "%agent", or on the lines below "%%agent".')
-        self._out = given.get(flags.OUT)
-        if self._out is not None and (not self._out.isidentifier() or keyword.iskeyword(self._out)):
-            raise UsageError(f"\"{self._out}\" can't be a variable's name. Write, for example, --out answer.")
-        names = given[flags.TOOLS].split(",") if flags.TOOLS in given else []
-        if "" in names:
-            raise UsageError("Write the tools with commas and no spaces, as in --tools a,b.")
-
-        spec = session.read_spec(given[flags.MODEL], namespace) if flags.MODEL in given else None
+        self._session, self._order, self._view = session, _Order.read(line, body), View()
+        settings, given, namespace = session.settings, self._order.given, {**session.shell.user_ns, **(local_ns or {})}
+        spec = session.read_spec(given[flags.MODEL], namespace) if flags.MODEL in given else settings.model
         model = session.model(spec, given.get(flags.BASE_URL))
-        self._view = View()
-        tools = session.tools(namespace, [name.strip() for name in names])
-        approver = self._approver("all" if flags.YES in given else session.settings.approve)
         answer = TypedAnswer(_type(given[flags.TYPE], namespace)) if flags.TYPE in given else None
+        setup = standard_setup(
+            session.conversation,
+            model,
+            session.system_prompt(),
+            session.tools(namespace, self._order.tools),
+            settings.agent_config(),
+            self._approver("all" if flags.YES in given else settings.approve),
+            session.masker,
+            answer,
+        )
         self._place = session.place_of_next_turn()
         replaces = session.turn_of_cell.get(self._place or "")
-        message, wholes = session.next_message(text, namespace, replaces)
-        self._playback = None
-        if session.settings.replay != "off":
-            typed = session.mask(text)
-            question = Question(
-                digest(typed, wholes, answer and answer.schema, sorted(name.strip() for name in names)),
-                typed,
-                model_name(session.settings.model if spec is None else spec),
-                self._place,
-                session.cell_log.sources[-1].mark.error if session.cell_log.sources else None,
-                notebook_path(shell),
-            )
-            self._playback = Playback(
-                session.library,
-                session.conversation,
-                question,
-                KernelSurroundings.of(session, text, self._out),
-                model,
-                strict=session.settings.replay == "strict",
-                fresh=flags.FRESH in given,
-                by_order=not _private.someone_can_type(),
-                replaces=replaces,
-            )
+        message, wholes = session.next_message(self._order.text, namespace, replaces)
+        self._playback = self._look_up(spec, model, [wholes, answer and answer.schema], replaces)
         asks = self._playback is None or self._playback.asks_the_model
-        self._notes = [_HINT] if asks and spec is None and not session.settings.model and not session.hinted else []
-        config = session.settings.agent_config()
-        setup = standard_setup(
-            session.conversation, model, session.system_prompt(), tools, config, approver, session.masker, answer
-        )
-        self._changes = Changes(shell, session.settings.undo_limit_mb, functools.partial(setattr, session, "undoable"))
-        gate = (
-            [] if session.settings.privacy == "samples" or not asks else [outputs_approved_by(self._output_approver())]
-        )
-        wrappers = [*gate, *setup.call_wrappers, self._changes.around]
+        self._notes = [_HINT] if asks and not spec and not session.hinted else []
+
+        self._changes = Changes(session.shell, settings.undo_limit_mb, functools.partial(setattr, session, "undoable"))
+        wrappers = [*setup.call_wrappers, self._changes.around]
+        if asks and settings.privacy != "samples":
+            wrappers.insert(0, outputs_approved_by(self._output_approver()))
         setup = dataclasses.replace(setup, call_wrappers=wrappers, shows_output=True, on_kernel=with_figures)
         self._run = TurnRun(
             session.conversation,
             self._playback.adapt(setup) if self._playback else setup,
             with_schema(message, answer),
             replaces=replaces,
-            deadline=_seconds(given[flags.DEADLINE]) if flags.DEADLINE in given else None,
+            deadline=self._order.deadline,
         )
         self._run.hooks += [self._playback.hook(self._run)] if self._playback else []
         self._waiter = Waiter(self._run)
+
+    def _look_up(self, spec: object, model: Model, also_asked: list[Any], replaces: str | None) -> Playback | None:
+        session, order = self._session, self._order
+        if session.settings.replay == "off":
+            return None
+        typed, cells = session.mask(order.text), session.cell_log.sources
+        asked, error = digest(typed, *also_asked, sorted(order.tools)), cells[-1].mark.error if cells else None
+        return Playback(
+            session.library,
+            session.conversation,
+            Question(asked, typed, model_name(spec), self._place, error, notebook_path(session.shell)),
+            KernelSurroundings.of(session, order.text, order.out),
+            model,
+            strict=session.settings.replay == "strict",
+            fresh=flags.FRESH in order.given,
+            by_order=not _private.someone_can_type(),
+            replaces=replaces,
+        )
 
     def block(self) -> None:
         with self._shown(awaits=False):
@@ -123,8 +137,8 @@ class AgentCell:
             self._bind(await self._waiter.wait())
 
     def _bind(self, turn: Turn) -> None:
-        if self._out:
-            self._session.shell.user_ns[self._out] = turn.value
+        if self._order.out:
+            self._session.shell.user_ns[self._order.out] = turn.value
 
     @functools.cached_property
     def _front_end(self) -> str:
@@ -190,9 +204,9 @@ class AgentCell:
         if self._place and turn.messages:
             session.turn_of_cell[self._place] = turn.id
         if turn.messages:
-            binds = self._out and turn.status in ("ok", "cut_short")
+            binds = self._order.out and turn.status in ("ok", "cut_short")
             session.aftermath[turn.id] = Aftermath(
-                time.monotonic(), f"{self._out} = {as_code(turn.value)}" if binds else None
+                time.monotonic(), f"{self._order.out} = {as_code(turn.value)}" if binds else None
             )
         self._changes.settle()
         self._changes.turn_id = turn.id

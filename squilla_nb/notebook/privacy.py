@@ -10,7 +10,7 @@ from typing import Any
 from ..core.call import CallRun, CallWrapper
 from ..core.control import Stopped
 from ..core.masking import MASK, looks_secret
-from ..core.messages import Result
+from ..core.messages import NO_OUTPUT, Result
 from ..core.text import paragraphs
 from ..core.tool import Preview
 from .values import attributes_of, kind_of, variables
@@ -66,7 +66,7 @@ def outputs_approved_by(ask: Callable[[CallRun, Preview], Awaitable[str | None]]
     async def approved(call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
         result = await run()
         assert call.tool is not None
-        if not call.tool.policy.reveals_data or (result.text == "(no output)" and not result.images):
+        if not call.tool.policy.reveals_data or (result.text == NO_OUTPUT and not result.images):
             return result
         turn, refusal = call.turn, "the call was stopped before the user could be asked."
         with contextlib.suppress(Stopped), turn.activity.held():
