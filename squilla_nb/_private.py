@@ -147,10 +147,10 @@ def comms_reach_awaiting_cells() -> bool:
     return tuple(getattr(sys.modules.get("ipykernel"), "version_info", ())[:2]) >= (7, 4)
 
 
-def cells_so_far(shell: Any) -> list[tuple[int, str, str, str, BaseException | None]]:
+def cells_so_far(shell: Any) -> list[tuple[int, str, str, str | None, BaseException | None]]:
     """The cells that ran before we were loaded, as far as IPython kept them.
 
-    Each is its number, code, output, output without stderr, and error.
+    Each is its number, code, output, output without stderr (None where this IPython keeps no prints), and error.
     """
     history, failed = shell.history_manager, getattr(shell, "last_execution_result", None)
     cells = []
@@ -160,13 +160,13 @@ def cells_so_far(shell: Any) -> list[tuple[int, str, str, str, BaseException | N
             for output in getattr(history, "outputs", {}).get(number, ())
         ]
         whole = "".join(text for _, text in pieces) or getattr(history, "output_hist_reprs", {}).get(number, "")
-        steady = "".join(text for kind, text in pieces if kind != "err_stream") if pieces else whole
+        steady = "".join(text for kind, text in pieces if kind != "err_stream")
         error = (
             failed.error_before_exec or failed.error_in_exec if failed and failed.execution_count == number else None
         )
         if error is None and (kept := getattr(history, "exceptions", {}).get(number)):
             error = type(kept["ename"], (Exception,), {})(kept["evalue"])
-        cells.append((number, code, whole, steady, error))
+        cells.append((number, code, whole, steady if hasattr(history, "outputs") else None, error))
     return cells
 
 

@@ -235,7 +235,8 @@ def test_another_users_replay_asks_by_button(lab, kernel, server, folder):
 
 
 def test_a_warning_that_shows_only_once_does_not_make_a_replay_stale(lab, server):
-    code = "import pandas as pd, numpy as np\nprint(np.mean([]))\npd.Timestamp('2020-01-01 00:00:00.000000001').to_pydatetime()"
+    code = "import pandas as pd, numpy as np\nprint(np.mean([]))\n"
+    code += "pd.Timestamp('2020-01-01 00:00:00.000000001').to_pydatetime()"
     server.script([("run_python", {"code": code})])
     assert "Warning" in lab("a", "%agent -y go").html
     assert stale(lab("a", "%agent go")) == ""

@@ -59,7 +59,7 @@ class RecordedRound:
 
 @dataclass(frozen=True)
 class CellMark:
-    """The cell that ran just before a turn, as digests."""
+    """The cell that ran just before a turn, as digests. `output` is empty where it is not known."""
 
     id: str | None
     code: str

@@ -153,7 +153,7 @@ class CellLog:
         output: str,
         error: BaseException | None,
         displays: tuple[Display, ...],
-        compared: str,
+        compared: str | None,
         id: str | None,
     ) -> None:
         if _ONLY_OURS.fullmatch(code):
@@ -168,5 +168,6 @@ class CellLog:
             cell.error, cell.error_type = encodable(describe(error)), type(error).__name__
         self.cells.append(cell)
         failure = result_digest("error", self._mask(cell.error)) if error else None
-        mark = CellMark(id, code_digest(code), digest(steady(self._mask(clip(compared, _COMPARED))), failure), failure)
+        shown = "" if compared is None else digest(steady(self._mask(clip(compared, _COMPARED))), failure)
+        mark = CellMark(id, code_digest(code), shown, failure)
         self.sources.append(Source(code, mark, time.monotonic()))

@@ -64,7 +64,8 @@ class KernelSurroundings(Surroundings):
             for name, content in then.variables.items()
             if now.get(name) != content and name != self.out
         ]
-        if then.cell and (cell := self._same_cell(then.cell, notebook)) and cell.output != then.cell.output:
+        cell = self._same_cell(then.cell, notebook) if then.cell and then.cell.output else None
+        if then.cell and cell and cell.output not in ("", then.cell.output):
             changes.append("the output of the cell before has changed")
         return changes + super().differences(then, notebook)
 
