@@ -88,7 +88,7 @@ class Message:
     opaque: Opaque | None = field(default=None, repr=False)
     prompt: str | None = field(default=None, repr=False)  # what the user typed, where `text` adds to it
     briefing: Any = field(default=None, repr=False, compare=False)  # a record of the context that `text` holds
-    # A provider keeps its encoding here, so that a step costs the same however long the history is.
+    # A provider keeps its encoding here, so that each message is encoded once.
     encoded: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
 
