@@ -39,5 +39,5 @@ $(VENV)/.has-lab: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.has-test: $(VENV)/.has-lab
-	$(BIN)/python -m pip install -q -e ".[lab,local,mcp,test]"
+	$(BIN)/python -m pip install -q -e ".[lab,local,mcp,dask,test]"
 	touch $@

@@ -142,6 +142,11 @@ def shield_the_reply(shell: Any) -> None:
     kernel._restore_input = restore_input
 
 
+def kernel_is_idle(shell: Any) -> bool:
+    """Whether the last request has been answered. For the length of each, ipykernel swaps the SIGINT handler."""
+    return signal.getsignal(signal.SIGINT) is getattr(shell.kernel, "saved_sigint_handler", signal.SIG_IGN)
+
+
 def comms_reach_awaiting_cells() -> bool:
     """Whether this kernel delivers clicks while a cell awaits."""
     return tuple(getattr(sys.modules.get("ipykernel"), "version_info", ())[:2]) >= (7, 4)

@@ -1,16 +1,15 @@
 """Agent: puts a model, tools and the standard wrappers around the loop."""
 
-import dataclasses
-import functools
 import os
 import time
 import weakref
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _private, providers
-from .core import request, steps
+from .core import request
 from .core.approval import Approver, PendingCall, ask_function, deny_all
+from .core.compaction import compacted
 from .core.config import AgentConfig
 from .core.control import CancelToken, scope_of
 from .core.conversation import Conversation
@@ -20,69 +19,50 @@ from .core.large_output import shortened
 from .core.masking import Masker, masked, refuse_masks
 from .core.messages import Message, Turn
 from .core.model import Model
+from .core.setup import Setup
 from .core.text import encodable
 from .core.tool import Tool, is_async, tool
-from .core.turn import Hook, Setup, TurnRun, log
+from .core.turn import Hook, TurnRun, log
 from .core.typed import TypedAnswer
 from .core.waiting import Waiter
 from .journal.library import Library, Question
-from .journal.playback import Playback, Surroundings, checked_mode
+from .journal.playback import Playback, Surroundings, banner, checked_mode
 from .journal.record import digest
 from .journal.store import Journal
 
+if TYPE_CHECKING:
+    from .mapping.results import Results
+    from .mapping.run import MapRun
+
 
 def standard_setup(
-    conversation: Conversation,
-    model: Model,
-    system: str,
-    tools: Sequence[Tool],
-    config: AgentConfig,
-    approver: Approver | None,
-    masker: Masker,
-    answer: TypedAnswer | None,
+    model: Model, system: str, tools: Sequence[Tool], config: AgentConfig, approver: Approver | None, masker: Masker
 ) -> Setup:
-    """The setup of one turn. Guardrails keep counts, so each turn needs its own."""
     masker.refresh()
     for secret in [*model.secrets, *(secret for item in tools for secret in item.policy.secrets)]:
         masker.add("key", secret)
-    setup = Setup(
+    return Setup(
         model,
         masker(system) if config.mask_secrets else system,
         tools,
         config,
         approver,
         request_wrappers=[
-            conversation.compactor,
+            compacted,
             request.never_empty,
             request.retried,
             request.images_if_seen,
             request.abandoned_calls_named,
         ],
         call_wrappers=[shortened, masked],
-        steps=[
-            *steps.guardrails(config),
-            steps.truncation,
-            steps.iteration_limit,
-            *filter(None, [answer]),
-            steps.steering,
-        ],
         call_checks=[refuse_masks] if config.mask_secrets else [],
         masker=masker if config.mask_secrets else None,
-    )
-    return dataclasses.replace(setup, value=answer.value) if answer else setup
-
-
-def with_schema(message: Message, answer: TypedAnswer | None) -> Message:
-    if answer is None:
-        return message
-    return dataclasses.replace(
-        message, text=f"{message.text}\n\n{answer.instruction}", prompt=message.prompt or message.text
     )
 
 
 def model_name(spec: object) -> str | None:
     """What a record calls a model: its spec as typed, without its address. None where no model is named."""
-    return spec.label if isinstance(spec, Model) else str(spec or "").strip() or None
+    return spec.identity if isinstance(spec, Model) else str(spec or "").strip() or None
 
 
 def as_tools(functions: Iterable[Callable[..., Any]]) -> list[Tool]:
@@ -96,7 +76,7 @@ def as_tools(functions: Iterable[Callable[..., Any]]) -> list[Tool]:
     return list(tools.values())
 
 
-def _text(what: str, value: object) -> str:
+def checked_text(what: str, value: object) -> str:
     if not isinstance(value, str) or not value.strip():
         raise UsageError(f"{what} must be some text, not {value!r:.60}.")
     return encodable(value)
@@ -161,7 +141,8 @@ class Agent:
         self._named = model_name(model)
         if replay and journal is None:
             raise UsageError('replay needs a journal, as in journal="agent.jsonl".')
-        self._replay = "off" if journal is None else checked_mode(replay, "auto")
+        self._replay = "auto" if journal is None else checked_mode(replay, "auto")
+        # Without a journal, a map's results are still remembered for as long as the agent lasts.
         self._library = Library([] if journal is None else [Journal.named(journal)])
 
     @property
@@ -209,72 +190,140 @@ class Agent:
         """Run a turn and block until its end. It works inside a running loop too."""
         return Waiter(self._prepare(prompt, cancel, deadline, output_type, fresh)).block()
 
+    async def map(
+        self,
+        prompt: str | Callable[[Any], str],
+        items: Iterable[Any],
+        *,
+        output_type: Any = None,
+        concurrency: int = 8,
+        sample: int | None = None,
+        budget: float | None = None,
+        cancel: CancelToken | None = None,
+        deadline: float | None = None,
+        fresh: bool = False,
+    ) -> "Results":
+        """Run a turn of its own for each item, or each row of a table. Asked again, it pays only for what is missing.
+
+        Args:
+            prompt: Text with $`item` or $`item.column` in it, or a function of the item.
+            concurrency: How many items are in flight.
+            sample: Run only the first so many, and project the cost of all.
+            budget: Dollars that all runs of this question may cost. No item starts once they are spent.
+        """
+        run = self._prepare_map(prompt, items, output_type, concurrency, sample, budget, cancel, deadline, fresh)
+        await Waiter(run).wait()
+        return run.results
+
+    def map_sync(
+        self,
+        prompt: str | Callable[[Any], str],
+        items: Iterable[Any],
+        *,
+        output_type: Any = None,
+        concurrency: int = 8,
+        sample: int | None = None,
+        budget: float | None = None,
+        cancel: CancelToken | None = None,
+        deadline: float | None = None,
+        fresh: bool = False,
+    ) -> "Results":
+        """Run a map and block until its end."""
+        run = self._prepare_map(prompt, items, output_type, concurrency, sample, budget, cancel, deadline, fresh)
+        Waiter(run).block()
+        return run.results
+
     def interrupt(self, reason: str | None = None) -> None:
-        """Stop the running turn, from any thread. Does nothing when none runs."""
+        """Stop the running turn or map, from any thread. Does nothing when none runs."""
         self._conversation.interrupt(reason)
 
     def steer(self, text: str) -> None:
         """Add a user message after the current calls' results, from any thread. Between turns, it joins the next."""
-        self._conversation.steering.append(_text("What you steer with", text))
+        self._conversation.steering.append(checked_text("What you steer with", text))
 
-    def _prepare(
-        self, prompt: str, cancel: CancelToken | None, deadline: float | None, output_type: Any, fresh: bool
-    ) -> TurnRun:
+    def _setup(self) -> Setup:
+        return standard_setup(self._model, self._system, self._tools, self._config, self._approver, self._masker)
+
+    def _options(self, cancel: CancelToken | None, deadline: float | None) -> dict[str, Any]:
         if cancel is not None and not isinstance(cancel, CancelToken):
             raise UsageError(f"cancel must be a CancelToken, not {type(cancel).__name__}.")
         if deadline is not None and (not isinstance(deadline, int | float) or deadline != deadline):
             raise UsageError(f"deadline must be a number of seconds, not {deadline!r}.")
+        hooks = [_Log(self._library), *self._hooks]
+        return {"hooks": hooks, "cancel": scope_of(cancel) if cancel else None, "deadline": deadline}
+
+    def _question(self, setup: Setup, prompt: str, answer: TypedAnswer | None, *more: object) -> Question:
+        typed = setup.masker(prompt) if setup.masker else prompt
+        asked = digest(typed, answer and answer.schema, sorted(item.name for item in self._tools), *more)
+        return Question(asked, typed, self._named)
+
+    def _prepare(
+        self, prompt: str, cancel: CancelToken | None, deadline: float | None, output_type: Any, fresh: bool
+    ) -> TurnRun:
+        options = self._options(cancel, deadline)
         answer = None if output_type is None else TypedAnswer(output_type)
-        message = with_schema(Message("user", _text("The prompt", prompt)), answer)
-        setup = standard_setup(
-            self._conversation,
-            self._model,
-            self._system,
-            self._tools,
-            self._config,
-            self._approver,
-            self._masker,
-            answer,
-        )
-        playback = None
-        if self._replay != "off":
-            typed = setup.masker(prompt) if setup.masker else prompt
-            asked = digest(typed, answer and answer.schema, sorted(item.name for item in self._tools))
-            playback = Playback(
+        message = Message("user", checked_text("The prompt", prompt))
+        setup = self._setup().for_one_turn(answer)
+        if self._library.journals and self._replay != "off":
+            setup = Playback(
                 self._library,
                 self._conversation,
-                Question(asked, typed, self._named),
+                self._question(setup, prompt, answer),
                 Surroundings(setup.system),
                 self._model,
                 strict=self._replay == "strict",
                 fresh=fresh,
                 by_order=not _private.someone_can_type(),
-            )
-        run = TurnRun(
-            self._conversation,
-            playback.adapt(setup) if playback else setup,
-            message,
-            hooks=[_NoticeLog(), *self._hooks],
-            cancel=scope_of(cancel) if cancel else None,
-            deadline=deadline,
+            ).adapt(setup)
+        return TurnRun(self._conversation, setup, answer.asked_for(message) if answer else message, **options)
+
+    def _prepare_map(
+        self,
+        prompt: str | Callable[[Any], str],
+        items: Iterable[Any],
+        output_type: Any,
+        concurrency: int,
+        sample: int | None,
+        budget: float | None,
+        cancel: CancelToken | None,
+        deadline: float | None,
+        fresh: bool,
+    ) -> "MapRun":
+        from .journal.ledger import Ledger
+        from .mapping.items import Items, renderer
+        from .mapping.run import MapRun, Plan
+
+        options, setup = self._options(cancel, deadline), self._setup()
+        answer = None if output_type is None else TypedAnswer(output_type)
+        text = (
+            f"({getattr(prompt, '__name__', 'a function')})" if callable(prompt) else checked_text("The prompt", prompt)
         )
-        if playback:
-            run.hooks[:0] = [playback.hook(run), functools.partial(self._log_journal, playback)]
-        return run
-
-    def _log_journal(self, playback: Playback, event: Event) -> None:
-        if type(event) is TurnFinished:
-            for text in filter(None, [*self._library.new_warnings(), playback.banner if event.turn.stale else None]):
-                log.warning("%s", text)
+        strict, surroundings = self._replay == "strict", Surroundings(setup.system)
+        plan = Plan(Items.of(items), renderer(prompt), answer, surroundings, concurrency, sample, budget, strict, fresh)
+        library = Library([]) if self._replay == "off" else self._library
+        ledger = Ledger(library, self._question(setup, text, answer, "each", setup.system))
+        return MapRun(self._conversation, setup, text, plan, ledger, **options)
 
 
-class _NoticeLog:
+class _Log:
     """Without a timeline, notices such as a download's size go to the log, which shows them by default."""
 
-    def __init__(self) -> None:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._turn_id: str | None = None
         self._next_progress = 0.0
 
     def __call__(self, event: Event) -> None:
-        if type(event) is Notice and (event.progress is None or time.monotonic() >= self._next_progress):
+        kind = type(event)
+        if kind is not Notice and kind is not TurnFinished:
+            self._turn_id = self._turn_id or event.turn_id
+        elif isinstance(event, Notice) and (event.progress is None or time.monotonic() >= self._next_progress):
             self._next_progress = time.monotonic() + 5
             log.warning("%s", event.text)
+        elif isinstance(event, TurnFinished) and event.turn_id == self._turn_id:
+            turn = event.turn
+            budget = turn.reason if turn.status == "cut_short" and not turn.messages else None
+            for text in filter(
+                None, [*self._library.new_warnings(), banner(turn.stale, Surroundings.how_to_ask), budget]
+            ):
+                log.warning("%s", text)

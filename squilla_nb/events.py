@@ -2,6 +2,7 @@
 
 from .core.events import (
     Event,
+    MapProgress,
     ModelRequestStarted,
     ModelResponseFinished,
     Notice,
@@ -13,6 +14,7 @@ from .core.events import (
     ToolFinished,
     ToolHeartbeat,
     ToolNotRun,
+    ToolPlaced,
     ToolRequested,
     ToolResult,
     ToolStarted,
@@ -23,6 +25,7 @@ from .core.events import (
 
 __all__ = [
     "Event",
+    "MapProgress",
     "ModelRequestStarted",
     "ModelResponseFinished",
     "Notice",
@@ -34,6 +37,7 @@ __all__ = [
     "ToolFinished",
     "ToolHeartbeat",
     "ToolNotRun",
+    "ToolPlaced",
     "ToolRequested",
     "ToolResult",
     "ToolStarted",

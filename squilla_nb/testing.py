@@ -2,19 +2,24 @@
 
 import asyncio
 import contextlib
+import inspect
+import itertools
 import json
 import re
-from collections import deque
-from collections.abc import AsyncIterator, Iterable, Sequence
+import zlib
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any
 
 from .core.errors import ModelError, UsageError
-from .core.messages import CallRequest
+from .core.messages import CallRequest, Usage
 from .core.model import Audience, Link, Model, OnText, Reply, Request
+from .core.results import summary
 
 __all__ = ["ScriptedModel", "call"]
 
 _Part = str | CallRequest
+_Script = Iterable[_Part | Sequence[_Part]]
 
 
 def call(name: str, /, **arguments: Any) -> CallRequest:
@@ -30,29 +35,56 @@ def _calls(parts: Sequence[_Part]) -> tuple[CallRequest, ...]:
     return tuple(part for part in parts if isinstance(part, CallRequest))
 
 
+def _checked(replies: Iterable[Any]) -> list[list[_Part]]:
+    script = [list(reply) if isinstance(reply, list | tuple) else [reply] for reply in replies]
+    if not all(isinstance(part, _Part) for reply in script for part in reply):
+        raise UsageError("Each scripted reply must be a string, or a list of testing.call(...) and strings.")
+    return script
+
+
 class ScriptedModel(Model):
-    """Gives these replies in order, whatever it is asked. A reply is a string, or a list of calls and strings."""
+    """Gives these replies in order, whatever it is asked. A reply is a string, or a list of calls and strings.
+
+    Sub-agents and a map's items ask in no fixed order. For them, give a function from a turn's prompt to that turn's
+    replies, or to its only one. With `tokens`, each reply claims to have used so many for input and output.
+    """
 
     label = "scripted"
 
-    def __init__(self, replies: Iterable[_Part | Sequence[_Part]]) -> None:
+    def __init__(self, replies: _Script | Callable[[str], str | _Script], *, tokens: tuple[int, int] | None = None):
         if isinstance(replies, str):
             raise UsageError('ScriptedModel takes a list of replies, as in ScriptedModel(["Hello."]).')
-        self._replies: deque[list[Any]] = deque(
-            list(reply) if isinstance(reply, list | tuple) else [reply] for reply in replies
-        )
-        if not all(isinstance(part, _Part) for reply in self._replies for part in reply):
-            raise UsageError("Each scripted reply must be a string, or a list of testing.call(...) and strings.")
+        match tokens:
+            case None | (int(), int()):
+                self._usage = Usage(*tokens) if tokens else None
+            case _:
+                raise UsageError(f"tokens must be (input, output), such as (200, 20), not {tokens!r}.")
+        self._function = replies if callable(replies) else None
+        self._replies = deque([] if callable(replies) else _checked(replies))
 
     def __repr__(self) -> str:
-        return f"<ScriptedModel, replies left: {len(self._replies)}>"
-
-    def would_give(self, replies: Sequence[tuple[str, list[tuple[str, Any]]]]) -> bool:
-        """An edited script is another model. An empty one replays anything."""
-        script = ((_text(parts), [(c.name, c.arguments) for c in _calls(parts)]) for parts in self._replies)
-        return all(
-            json.dumps(ours, default=repr) == json.dumps(theirs) for ours, theirs in zip(script, replies, strict=False)
+        return (
+            "<ScriptedModel of a function>"
+            if self._function
+            else f"<ScriptedModel, replies left: {len(self._replies)}>"
         )
+
+    @property
+    def identity(self) -> str:
+        """An edited function is another model."""
+        with contextlib.suppress(OSError, TypeError):
+            source = inspect.getsource(self._function)  # type: ignore[arg-type]
+            return f"{self.label}:{zlib.crc32(' '.join(source.split()).encode('utf-8', 'replace')):08x}"
+        return self.label
+
+    def would_give(self, replies: Sequence[tuple[str, list[tuple[str, Any]]]], *, in_order: bool = True) -> bool:
+        """So is an edited list. An empty one replays anything."""
+        script = itertools.islice(self._replies, len(replies))
+        ours = [
+            json.dumps([_text(parts), [(c.name, c.arguments) for c in _calls(parts)]], default=repr) for parts in script
+        ]
+        theirs = [json.dumps(reply) for reply in replies]
+        return ours == theirs[: len(ours)] if in_order else Counter(ours) <= Counter(theirs)
 
     def pass_over(self, count: int) -> None:
         for _ in range(min(count, len(self._replies))):
@@ -63,11 +95,23 @@ class ScriptedModel(Model):
         yield Link(self.label, self._reply, "Scripted model: these replies were written in advance.")
 
     async def _reply(self, request: Request, on_text: OnText) -> Reply:
-        if not self._replies:
+        script = self._rest_of_turn(self._function, request) if self._function else self._replies
+        if not script:
             raise ModelError("The scripted model has no reply left. Add one to its list, or make it again.")
-        parts = self._replies.popleft()
+        parts = script.popleft()
         text, calls = _text(parts), _calls(parts)
         for word in re.findall(r"\s*\S+|\s+", text):
             on_text(word)
             await asyncio.sleep(0)
-        return Reply(text, calls, "tool_calls" if calls else "stop")
+        return Reply(text, calls, "tool_calls" if calls else "stop", self._usage)
+
+    @staticmethod
+    def _rest_of_turn(function: Callable[[str], str | _Script], request: Request) -> deque[list[_Part]]:
+        start = max((index for index, message in enumerate(request.messages) if message.prompt), default=0)
+        prompt, *since = request.messages[start:]
+        try:
+            replies = function(prompt.prompt or prompt.text)
+            script = _checked([replies] if isinstance(replies, str) else replies)
+        except Exception as error:
+            raise ModelError(f"The scripted model's function failed: {summary(error)}") from error
+        return deque(script[sum(message.role == "assistant" for message in since) :])

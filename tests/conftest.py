@@ -99,6 +99,7 @@ def kernel(module_kernel, server, folder):
     kernel = module_kernel
     kernel.folder = folder
     kernel.answers.clear()
+    kernel.ended.clear()
     forget = "get_ipython().magics_manager.registry.pop('AgentMagics', None); get_ipython().config.pop('Squilla', None)"
     kernel.run(f"%reset -f\n%cd -q {folder}\n%unload_ext squilla_nb\n{forget}")
     kernel.run(PRELUDE.format(url=server.url))
@@ -108,6 +109,23 @@ def kernel(module_kernel, server, folder):
         kernel.manager.restart_kernel(now=True)
         kernel.client.wait_for_ready(60)
         kernel.pid = kernel.manager.provisioner.pid
+
+
+@pytest.fixture
+def lab(kernel, server, folder):
+    """Runs cells with ids, as JupyterLab does, or without, as nbclient does."""
+    (folder / "data.txt").write_text("1 2 3")
+
+    class Lab:
+        def __call__(self, id, code, check=True):
+            return (kernel.run if check else kernel.attempt)(code, cell_id=id, stdin=id is not None)
+
+        def restart(self):
+            forget = "get_ipython().magics_manager.registry.pop('AgentMagics')"
+            kernel.run(f"%reset -f\n%unload_ext squilla_nb\n{forget}")
+            kernel.run(PRELUDE.format(url=server.url))
+
+    return Lab()
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def test_the_exports_are_these_and_no_more():
         "Stalled TurnInterrupted UsageError"
     )
     assert exports(testing) == "ScriptedModel call"
-    assert exports(tools) == "builtin feishu mcp mcp_servers web"
+    assert exports(tools) == "builtin feishu mcp mcp_servers sessions web"
     assert exports(events) == (
         "Event ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RetryScheduled Steered "
         "TextDelta TextWithdrawn "

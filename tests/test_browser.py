@@ -9,7 +9,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 from support.lab import CHROMIUM, jupyterlab
-from support.server import ModelServer, delta
+from support.server import ModelServer, by_prompt, delta
 
 pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="the browser test was skipped: no Chromium on PATH"),
@@ -87,6 +87,29 @@ def test_a_user_watches_approves_steers_stops_saves_and_reopens(folder, tmp_path
             expect(second.locator(".squilla-cancelled")).to_be_visible()
             first.locator("summary", has_text="run_python").click()
             expect(first.locator("pre:visible").first).to_contain_text("plt.plot([1, 3, 2])")
+
+
+def test_a_user_runs_a_cell_while_a_background_timeline_moves_and_approves_it_there(folder, tmp_path, server):
+    plot = "import matplotlib.pyplot as plt\nplt.plot([x, 3, 2]);"
+    scripts = {"Go": [[("sessions_spawn", {"task": "Look"}), ("sessions_wait", {})], [("run_python", {"code": plot})]]}
+    server.otherwise = by_prompt(scripts | {"Look": [[("wait_for", {"name": "a"})]]}, "Drawn.")
+    with jupyterlab(folder, tmp_path) as lab:
+        busy = "x = 1\nwhile not os.path.exists('b'):\n    time.sleep(0.02)\nprint('mine')"
+        lab.create("a.ipynb", SETUP.format(url=server.url), "%%agent --bg -o h\nGo", busy)
+        lab.command("notebook:run-all-cells")
+        own, other = lab.output(1), lab.output(2)
+        expect(own).to_contain_text("watching a")
+        heading = own.get_by_text("In the background").locator("..")
+        expect(heading).not_to_have_text(heading.inner_text())  # its clock moves while the other cell holds the kernel
+        (folder / "a").touch()
+        expect(own).to_contain_text("Approve run_python?")
+        (folder / "b").touch()
+        expect(other).to_have_text("mine")
+        own.get_by_role("button", name="Run", exact=True).click()
+        expect(own.locator(".squilla-answer")).to_have_text("Drawn.")
+        expect(own.locator("img")).to_have_count(1)
+        (saved,) = lab.save("a.ipynb").cells[1].outputs
+        assert "↳" in saved.data["text/html"] and saved.metadata["squilla_record"]["squilla_record"] == 2
 
 
 def test_a_notebook_recorded_in_jupyterlab_replays_alone_elsewhere_or_says_what_changed(folder, tmp_path):

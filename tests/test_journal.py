@@ -259,7 +259,7 @@ def test_a_record_from_a_newer_version_is_refused_and_left_untouched(make, serve
     make().run_sync("q")
     path = folder / "j.jsonl"
     path.write_text(
-        newer := json.dumps(json.loads(path.read_text()) | {"squilla_record": 2, "rounds": "changed"}) + "\n"
+        newer := json.dumps(json.loads(path.read_text()) | {"squilla_record": 99, "rounds": "changed"}) + "\n"
     )
     with pytest.raises(errors.ReplayError, match="newer squilla_nb"):
         make().run_sync("q")

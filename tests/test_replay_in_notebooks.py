@@ -9,28 +9,10 @@ import sys
 import nbclient
 import nbformat
 import pytest
-from conftest import PRELUDE
 from support.kernel import Kernel, needs_clicks
 from support.protocols import Anthropic
 
 LOAD = "rows = [int(n) for n in open('data.txt').read().split()]"
-
-
-@pytest.fixture
-def lab(kernel, server, folder):
-    """Runs cells with ids, as JupyterLab does, or without, as nbclient does."""
-    (folder / "data.txt").write_text("1 2 3")
-
-    class Lab:
-        def __call__(self, id, code, check=True):
-            return (kernel.run if check else kernel.attempt)(code, cell_id=id, stdin=id is not None)
-
-        def restart(self):
-            forget = "get_ipython().magics_manager.registry.pop('AgentMagics')"
-            kernel.run(f"%reset -f\n%unload_ext squilla_nb\n{forget}")
-            kernel.run(PRELUDE.format(url=server.url))
-
-    return Lab()
 
 
 def replayed(cell):

@@ -5,9 +5,10 @@ import contextlib
 import random
 import time
 from collections import Counter
+from typing import NamedTuple
 
 import pytest
-from support.server import cut_off, delta, fragment, status
+from support.server import by_prompt, chunks_of, cut_off, delta, fragment, status
 from support.server import events as stream
 from support.turns import of, served
 
@@ -55,8 +56,20 @@ def draw_tools(draw):
     ]
 
 
-def draw_reply(draw, names):
+def draw_reply(draw, names, scripts, depth):
+    """A spawn or send puts its child's replies into `scripts`. None are drawn at a depth of 0."""
+
+    def to_a_child():
+        task = f"task {len(scripts)}"
+        scripts[task] = []
+        scripts[task] += [draw_reply(draw, names, scripts, depth - 1) for _ in range(draw.randint(0, 2))]
+        key = draw.choice(["agent-1", "agent-2", "agent-1.1"])
+        spawn, send = ("sessions_spawn", {"task": task}), ("sessions_send", {"session_key": key, "message": task})
+        return draw.choice([spawn, spawn, spawn, send, ("sessions_wait", {})])
+
     def one_call():
+        if depth and draw.random() < 0.3:
+            return to_a_child()
         if draw.random() < 0.05:
             return "exec_command", {"command": "sleep 0.01"}
         fate = draw.choice(["ok"] * 6 + ["error", "exit", "cancel"])
@@ -68,39 +81,70 @@ def draw_reply(draw, names):
         cut_off(delta(content="Par"), fragment(0, "x", names[0], "{")),
         stream(fragment(0, "x", names[0], "{oops"), fragment(1, "x", names[0], "{}"), delta("tool_calls"), "[DONE]"),
     ]
-    return draw.choice(faults) if draw.random() < 0.25 else [one_call() for _ in range(draw.randint(1, 9))]
+    calls = [one_call() for _ in range(draw.randint(1, 9))]
+    if draw.random() > 0.25:
+        return calls
+    attempts = iter([draw.choice(faults)])
+    return lambda exchange: next(attempts, stream(*chunks_of(calls)))(exchange)
 
 
 def check_scheduling(seen, cap):
+    """In one turn, conflicting calls keep their order. Across turns, the lock, the keys and the group's limit hold."""
     order, running, begun = {}, {}, []
     for event in seen:
         if isinstance(event, events.ToolRequested):
             order[event.call_id] = len(order)
         elif isinstance(event, events.ToolFinished):
-            del running[event.call_id]
-        elif isinstance(event, events.ToolStarted):
+            running.pop(event.call_id, None)
+        elif isinstance(event, events.ToolStarted) and not event.name.startswith("sessions"):
             policy = event.name.partition("_")[0]
             key = event.arguments.get("key") if policy == "keyed" else None
             alone = policy in ("mutex", "exec") or (policy == "keyed" and key is None)
-
-            def conflicts(other, alone=alone, key=key):
-                return alone or other[1] or (key is not None and key == other[2])
-
-            assert not any(map(conflicts, running.values()))
-            assert not any(conflicts(other) and other[3] > order[event.call_id] for other in begun)
-            running[event.call_id] = policy, alone, key, order[event.call_id]
-            begun.append(running[event.call_id])
-            assert len(running) <= cap
-            assert sum(other[0] == "group" for other in running.values()) <= 2
+            this = Running(event.turn_id, policy, alone, key, order[event.call_id])
+            assert not any(map(this.conflicts_with, running.values()))
+            earlier = (other for other in begun if other.turn == this.turn and other.place > this.place)
+            assert not any(map(this.conflicts_with, earlier))
+            running[event.call_id] = this
+            begun.append(this)
+            assert sum(other.turn == this.turn for other in running.values()) <= cap
+            assert sum(other.policy == "group" for other in running.values()) <= 2
     assert not running
+
+
+class Running(NamedTuple):
+    turn: str
+    policy: str
+    alone: bool
+    key: str | None
+    place: int
+
+    def conflicts_with(self, other):
+        exclusive = (self.alone or other.alone) if self.turn == other.turn else (self.alone and other.alone)
+        return exclusive or (self.key is not None and self.key == other.key)
+
+
+def check_turn(own):
+    """The events of one turn, a parent's or a child's."""
+
+    def ids(*kinds):
+        return [event.call_id for event in of(kinds, own)]
+
+    (finished,) = of(events.TurnFinished, own)
+    assert isinstance(own[0], events.TurnStarted) and finished is own[-1]
+    assert ids(events.ToolRequested) == ids(events.ToolResult) == [call.id for call in finished.turn.calls]
+    assert Counter(ids(events.ToolFinished, events.ToolNotRun)) == Counter(set(ids(events.ToolRequested)))
+    begun, ended = (of(kind, own) for kind in (events.ModelRequestStarted, events.ModelResponseFinished))
+    assert [event.attempt for event in begun] == [event.attempt for event in ended]
 
 
 @pytest.mark.parametrize("seed", range(150))
 async def test_the_rules_hold_wherever_a_stop_lands(server, folder, no_backoff, seed):
     draw = random.Random(seed)
     mine = draw_tools(draw)
-    server.script(*(draw_reply(draw, [item.name for item in mine]) for _ in range(draw.randint(1, 3))))
-    cap, stop_at, seen, token = draw.randint(1, 6), draw.randint(1, 45), [], CancelToken()
+    names, depth, scripts = [item.name for item in mine], seed % 3, {}
+    scripts["go"] = [draw_reply(draw, names, scripts, depth) for _ in range(draw.randint(1, 3))]
+    server.otherwise = by_prompt(scripts)
+    cap, stop_at, seen, token = draw.randint(1, 6), draw.randint(1, 45 + 40 * depth), [], CancelToken()
     how = draw.choice(["interrupt", "token", "task", "deadline", "never"])
     loop, answers = asyncio.get_running_loop(), random.Random(seed)
 
@@ -115,27 +159,25 @@ async def test_the_rules_hold_wherever_a_stop_lands(server, folder, no_backoff, 
         await asyncio.sleep(0.001)
         return answers.random() < 0.7
 
-    agent = served(server, [*mine, *tools.builtin()], hooks=[hook], approve=approve, max_safe_tool_concurrency=cap)
+    offered = [*mine, *tools.builtin(), *tools.sessions()]
+    agent = served(server, offered, hooks=[hook], approve=approve, max_safe_tool_concurrency=cap)
     task = asyncio.create_task(agent.run("go", cancel=token, deadline=stop_at / 500 if how == "deadline" else None))
     with contextlib.suppress(errors.Cancelled, errors.DeadlineExceeded, asyncio.CancelledError):
         await task
 
-    def ids(*kinds):
-        return [event.call_id for event in of(kinds, seen)]
-
-    (finished,) = of(events.TurnFinished, seen)
-    assert finished is seen[-1]
+    finished = seen[-1]
+    assert finished.parent_id is None
+    for turn_id in {event.turn_id for event in seen}:
+        check_turn([event for event in seen if event.turn_id == turn_id])
     check_scheduling(seen, cap)
-    assert ids(events.ToolRequested) == ids(events.ToolResult) == [call.id for call in finished.turn.calls]
-    assert Counter(ids(events.ToolFinished, events.ToolNotRun)) == Counter(set(ids(events.ToolRequested)))
-    attempts = [
-        [event.attempt for event in of(kind, seen)]
-        for kind in (events.ModelRequestStarted, events.ModelResponseFinished)
-    ]
-    assert attempts[0] == attempts[1]
-    assert bool(agent.history) == any(event.success for event in of(events.ModelResponseFinished, seen))
+    replies = [event for event in of(events.ModelResponseFinished, seen) if event.success]
+    assert bool(agent.history) == bool(replies)
+    assert finished.turn.usage.input_tokens == sum(event.usage.input_tokens for event in replies if event.usage)
 
-    server.replies.clear()
+    # The server refuses a history that is not well formed, the parent's or a child's.
+    keys = {event.name for event in of(events.TurnStarted, seen) if event.name and "." not in event.name}
+    scripts["next"] = [[("sessions_send", {"session_key": key, "message": "and?"}) for key in keys]] * bool(keys)
     how = "never"
-    assert (await agent.run("next")).text == "done"  # the server refuses a history that is not well formed
-    assert server.said("tool") == [call.result for call in finished.turn.calls]
+    following = await agent.run("next")
+    assert following.text == "done" and [call.result for call in following.calls] == ["done"] * len(keys)
+    assert server.said("tool") == [call.result for call in (*finished.turn.calls, *following.calls)]

@@ -1,5 +1,6 @@
 """One call, from the model's request to its result: validate, approve, run."""
 
+import asyncio
 import contextlib
 import contextvars
 import dataclasses
@@ -12,13 +13,12 @@ from . import events
 from .activity import repeating
 from .approval import Approval
 from .context import CallContext, enter_call
-from .control import Scope, Stop, Stopped
+from .control import Scope, Stop, Stopped, call_in
 from .errors import ToolError, suggest
 from .images import caption, pictures_in
 from .messages import NO_OUTPUT, Call, CallRequest, CallStatus, Image, Result
 from .output import Output
-from .places.job import Job
-from .places.kernel import kernel_thread
+from .places.job import Job, NeverBegan
 from .places.thread import off_loop
 from .results import describe, invoke, invoke_async
 from .text import encodable, one_line, paragraphs
@@ -45,6 +45,7 @@ class CallRun:
         self.turn = turn
         self.position = position  # in its reply
         self.approved = False  # beforehand
+        self.child_key: str | None = None  # set beforehand too, for the sub-agent that it starts
         self.request = request
         self.scope = Scope(turn.scope)
         self.tool: Tool | None = None
@@ -52,6 +53,8 @@ class CallRun:
         self.key: Hashable | None = None
         self.started: float | None = None
         self.record: Call | None = None
+        self._worker: str | None = None
+        self._began: float | None = None  # after any queue at its place; its timeout counts from here
 
     def emit(self, event: events.Event) -> None:
         self.turn.emit(event, self.request.id)
@@ -99,7 +102,7 @@ class CallRun:
     @contextlib.asynccontextmanager
     async def _floor(self) -> AsyncIterator[None]:
         self.announce_wait("waits for approval")
-        await self.turn.asking.acquire(self.scope, lambda: None)
+        await self.turn.asking.acquire(self.scope)
         try:
             with self.turn.activity.held():
                 yield
@@ -127,7 +130,7 @@ class CallRun:
         elif not isinstance(error, Stopped):
             self.end(Result(describe(error), "error"))
         elif self.started is None:
-            self.end(Result(f"Not run: skipped due to user interrupt ({error.stop.message.rstrip('.')}).", "skipped"))
+            self.end(_skipped(error.stop))
         else:
             self.end(Result(error.stop.message, error.stop.status))
 
@@ -149,11 +152,21 @@ class CallRun:
         assert tool is not None and started is not None
         output = Output(swallows=turn.setup.shows_output)
         context = contextvars.copy_context()
-        context.run(enter_call, CallContext(self.request.id, self.scope, output, self._approve_step))
-        runner, awaits = turn.places.choose(tool)
+        context.run(enter_call, CallContext(self.request.id, self.scope, output, self._approve_step, self))
+        loop = asyncio.get_running_loop()
+        runner, awaits = turn.places.choose(tool, lambda worker: call_in(loop, lambda: self._placed(worker)))
         bound = tool.signature.bind(tool.function, self.values)
         work = functools.partial(invoke_async, bound) if awaits else functools.partial(invoke, bound)
-        job = Job(turn.setup.on_kernel(work) if runner == kernel_thread.run else work, self.scope, context)
+        job = Job(work, self.scope, context)
+        if on_kernel := turn.places.uses_kernel(tool):
+            job.work = turn.setup.on_kernel(self, work)
+        if tool.policy.run_in == "cluster":
+            self.announce_wait("waits for a worker")
+        elif on_kernel and turn.places.background:
+            self.announce_wait("waits for the kernel")
+            job.on_begin = lambda: call_in(loop, self._placed)
+        else:
+            self._began = started
         interval, timeout = turn.setup.config.heartbeat_interval, tool.policy.timeout
 
         def beat() -> float:
@@ -163,8 +176,13 @@ class CallRun:
             )
             return interval
 
-        def time_out() -> None:
+        def time_out() -> float | None:
+            assert timeout is not None
+            now = time.monotonic()
+            if (left := (self._began or now) + timeout - now) > 0:
+                return left
             self.scope.stop(Stop(f"Timed out after {timeout:g} s.", status="timed_out"))
+            return None
 
         with turn.activity.held(), repeating(interval, beat), repeating(timeout or float("inf"), time_out):
             await runner(job)
@@ -174,12 +192,21 @@ class CallRun:
             turn.conversation.abandoned[job] = f"{tool.name} (call {self.request.id})"
         return await _with_displays(self._result(job, ended, output.text()), output)
 
+    def _placed(self, worker: str | None = None) -> None:
+        if self.record is None and (self._began is None or worker != self._worker):
+            self._began, self._worker = self._began or time.monotonic(), worker
+            self.emit(
+                events.ToolPlaced(self.request.name, worker) if worker else events.ToolWaiting(self.request.name, "")
+            )
+
     def _result(self, job: Job, ended: bool, printed: str) -> Result:
         value: Result | None = job.value if ended else None
         so_far = printed.strip() and f"It had printed:\n{printed}"
         if not ended:
             reason = self.scope.reason.message if self.scope.reason else ""
             return Result(paragraphs(f"{reason} The call did not stop, and may still be running.", so_far), "abandoned")
+        if job.stop is not None and isinstance(job.error, NeverBegan) and job.stop.status == "cancelled":
+            return _skipped(job.stop)
         if job.stop is not None:
             returned = value.text and f"It returned as it stopped:\n{value.text}" if value else ""
             headline = f"{job.stop.message} The call was stopped, and what it had done so far stands."
@@ -194,6 +221,10 @@ class CallRun:
             return dataclasses.replace(value, printed=printed)
         parts = (printed, value.text) if value.status == "ok" else (value.text, printed)  # a failure comes first
         return dataclasses.replace(value, text=paragraphs(*parts))
+
+
+def _skipped(stop: Stop) -> Result:
+    return Result(f"Not run: skipped due to user interrupt ({stop.message.rstrip('.')}).", "skipped")
 
 
 async def _with_displays(result: Result, output: Output) -> Result:

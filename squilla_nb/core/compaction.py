@@ -1,5 +1,6 @@
 """Long conversations: old rounds are summed up for the model. The history itself stays whole."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,6 +43,9 @@ class Compactor:
         self._summaries: list[Summary] = []
         self._undercount = 0  # by how much the server's last count passed our estimate
 
+    def copy(self) -> "Compactor":
+        return copy.copy(self)  # its list is replaced, never changed
+
     def _current(self, messages: Sequence[Message]) -> Summary | None:
         fitting = (s for s in reversed(self._summaries) if s.count <= len(messages) and messages[s.count - 1] is s.last)
         return next(fitting, None)
@@ -50,9 +54,7 @@ class Compactor:
         summary = self._current(messages)
         return [*summary.messages, *messages[summary.count :]] if summary else messages
 
-    async def __call__(self, run: "RequestRun", send: "Send", whole: Request) -> Reply:
-        """A wrapper around one request."""
-
+    async def send(self, run: "RequestRun", send: "Send", whole: Request) -> Reply:
         def shortened() -> Request:
             return dataclasses.replace(whole, messages=self.apply(whole.messages))
 
@@ -92,7 +94,7 @@ class Compactor:
         for part in _in_parts(old, max(500, _READ_AT_ONCE * window)):
             known = f"Your summary of what came before:\n{text}\n\nWhat followed:\n" if text else ""
             request = Request(_INSTRUCTION, [Message("user", f"{known}{part}\n\n[Now give the summary.]")], ())
-            text = (await run.aside("summary", request, without=self)).text.strip()
+            text = (await run.aside("summary", request, without=compacted)).text.strip()
         stand_in = [Message("user", f"[A summary of the conversation's earlier part]\n{text}")]
         stand_in += [message for message in old if message is prompt]  # the task at hand stays in the user's words
         self._summaries = [*filter(None, [earlier]), Summary(cut, messages[cut - 1], tuple(stand_in))]
@@ -101,6 +103,11 @@ class Compactor:
             f"The conversation was long, so the model now has a summary of its first {plural(cut, 'message')}."
         )
         return True
+
+
+async def compacted(run: "RequestRun", send: "Send", whole: Request) -> Reply:
+    """A wrapper around one request."""
+    return await run.turn.conversation.compactor.send(run, send, whole)
 
 
 def _cut(messages: Sequence[Message], start: int, room: float, keep_last: bool) -> int:

@@ -38,11 +38,15 @@ class AgentConfig:
     identical_failure_guardrail: Thresholds = (2, 5)
     tool_failure_guardrail: Thresholds = (3, 8)
     repeated_read_guardrail: Thresholds = (2, 5)
+    max_subagents: int = 20
+    max_subagent_depth: int = 2
 
     def __post_init__(self) -> None:
         check_count("max_iterations", self.max_iterations)
         check_count("max_safe_tool_concurrency", self.max_safe_tool_concurrency)
         check_count("max_retries", self.max_retries, least=0)
+        check_count("max_subagents", self.max_subagents, least=0)
+        check_count("max_subagent_depth", self.max_subagent_depth, least=0)
         check_seconds("heartbeat_interval", self.heartbeat_interval)
         if self.inactivity_timeout is not None:
             check_seconds("inactivity_timeout", self.inactivity_timeout)

@@ -7,11 +7,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .control import Scope
 from .output import Output
 from .tool import Preview
+
+if TYPE_CHECKING:
+    from .call import CallRun
 
 
 class Approve(Protocol):
@@ -32,6 +35,7 @@ class CallContext:
     scope: Scope
     output: Output
     approve: Approve = _nobody_to_ask
+    run: "CallRun | None" = None  # through which a built-in tool starts a child
 
 
 _current: ContextVar[CallContext | None] = ContextVar("squilla_call", default=None)

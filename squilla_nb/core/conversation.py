@@ -1,16 +1,18 @@
 """What lasts from one turn to the next."""
 
+import dataclasses
 import itertools
 import threading
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .compaction import Compactor
 from .errors import UsageError
 from .large_output import Archive
 from .messages import Message, Turn, Usage
 from .places.job import Job
+from .slots import SharedSlots
 
 if TYPE_CHECKING:
     from .turn import TurnRun
@@ -19,7 +21,11 @@ if TYPE_CHECKING:
 class Conversation:
     """A list of immutable turns, and the one that is running."""
 
-    def __init__(self) -> None:
+    def __init__(self, beside: "Conversation | None" = None, name: str = "") -> None:
+        """Conversations `beside` each other keep out of each other's way. `name` starts its sub-agents' keys."""
+        self.name = name
+        self.shared: SharedSlots = beside.shared if beside else SharedSlots()
+        self.abandoned: dict[Job, str] = beside.abandoned if beside else {}
         self.turns: list[Turn] = []
         self.latest: Turn | None = None
         self.left_out: set[str] = set()
@@ -27,9 +33,20 @@ class Conversation:
         self.archive = Archive()
         self.compactor = Compactor()
         self.usage = Usage()  # rolled-back turns were paid for too
-        self.abandoned: dict[Job, str] = {}
+        self.joined: set[str] = set()  # the background turns, which have no fixed place among the others
         self.running: TurnRun | None = None
         self._lock = threading.Lock()
+
+    def for_child(self, key: str, turns: Sequence[Turn]) -> "Conversation":
+        child = Conversation(self, key)
+        child.turns, child.archive = [turn for turn in turns if turn.messages], self.archive
+        return child
+
+    def fork(self, name: str, before: str | None) -> "Conversation":
+        """A copy of what a request would hold now."""
+        copy = self.for_child(name, self.live(before))
+        copy.compactor, copy.joined = self.compactor.copy(), set(self.joined)
+        return copy
 
     def live(self, before: str | None = None) -> list[Turn]:
         """The turns that requests hold: all, or those ahead of one that is to be replaced."""
@@ -46,11 +63,15 @@ class Conversation:
     def add(self, turn: Turn, replaces: str | None) -> None:
         """Later turns that saw a replaced one are left out, until they are replaced in their turn."""
         place = next((index for index, old in enumerate(self.turns) if old.id == replaces), len(self.turns))
+        turn = _with_other_ids(turn, self.call_ids(but=replaces))
         self.turns[place : place + 1] = [turn]
         self.latest = turn
         self.left_out -= {replaces}
         if replaces != turn.id:
             self.left_out |= {later.id for later in self.turns[place + 1 :] if replaces in later.after}
+
+    def call_ids(self, but: str | None) -> set[str]:
+        return {call.id for turn in self.turns if turn.id != but for call in turn.calls}
 
     def claim(self, run: "TurnRun") -> "TurnRun | None":
         """Make this the running turn. Returns a stopped one that is still ending, which must be waited for."""
@@ -77,6 +98,24 @@ class Conversation:
 
     def still_running(self) -> list[str]:
         """The abandoned calls that have not ended yet."""
-        for job in [job for job in self.abandoned if job.done.is_set]:
+        for job in [job for job in list(self.abandoned) if job.done.is_set]:
             self.abandoned.pop(job, None)
         return list(self.abandoned.values())
+
+
+def _with_other_ids(turn: Turn, taken: set[str]) -> Turn:
+    """Turns that ran side by side may have got the same call ids, from a server that counts from 0 each time."""
+    if taken.isdisjoint(call.id for call in turn.calls):
+        return turn
+
+    def other(id: str) -> str:
+        return f"{id}_{turn.id[:6]}" if id in taken else id
+
+    def renamed(calls: Any) -> Any:
+        return tuple(dataclasses.replace(call, id=other(call.id)) for call in calls)
+
+    messages = (
+        dataclasses.replace(message, calls=renamed(message.calls), call_id=message.call_id and other(message.call_id))
+        for message in turn.messages
+    )
+    return dataclasses.replace(turn, calls=renamed(turn.calls), messages=tuple(messages))

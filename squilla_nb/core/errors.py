@@ -51,12 +51,14 @@ class ModelError(SquillaError):
         retryable: bool = False,
         retry_after: float | None = None,
         overflow: bool = False,
+        lasting: bool = False,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.retryable = retryable
         self.retry_after = retry_after
         self.overflow = overflow
+        self.lasting = lasting  # the fault is in this request, and not in the key, the account or the server
 
 
 class InvalidOutput(SquillaError):

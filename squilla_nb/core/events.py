@@ -19,9 +19,10 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class TurnStarted(Event):
-    """The first event of every turn."""
+    """The first event of every turn. `name` is a sub-agent's key, or says which of a map's items this is."""
 
     prompt: str
+    name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +92,23 @@ class RetryScheduled(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class MapProgress(Event):
+    """How far a map is. `done` includes the `failed`, and those `reused` from earlier runs.
+
+    `usage` is this run's, and `at_once` falls while the server refuses requests as too many.
+    """
+
+    total: int
+    done: int
+    failed: int
+    reused: int
+    usage: Usage
+    at_once: int
+    model: str
+    caveat: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Steered(Event):
     """The user's text has joined the conversation."""
 
@@ -128,6 +146,14 @@ class ToolStarted(Event):
 
     name: str
     arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolPlaced(Event):
+    """A worker of a cluster has taken the call."""
+
+    name: str
+    worker: str
 
 
 @dataclass(frozen=True, slots=True)

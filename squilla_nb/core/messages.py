@@ -145,3 +145,10 @@ class Turn:
     after: tuple[str, ...] = field(default=(), repr=False)  # the ids of the turns that it saw
     replayed: bool = False
     stale: tuple[str, ...] = ()  # what has changed since it was recorded
+    children: tuple[tuple[str, "Turn"], ...] = field(default=(), repr=False)  # its sub-agents' keys and turns
+
+
+def every_call(turn: Turn) -> list[Call]:
+    """A turn's calls, and its sub-agents' among them in the order that they ran."""
+    calls = [*turn.calls, *(call for _, child in turn.children for call in every_call(child))]
+    return sorted(calls, key=lambda call: call.started or 0) if turn.children else calls

@@ -60,6 +60,12 @@ class Audience(Protocol):
 class Model(abc.ABC):
     label: str
     sees_images = True  # until it refuses one
+    gets_results = True  # a replay's stand-in doesn't
+
+    @property
+    def identity(self) -> str:
+        """What a record calls a model that was given as an object."""
+        return self.label
 
     @property
     def secrets(self) -> Sequence[str]:
@@ -74,7 +80,7 @@ class Model(abc.ABC):
     def look_for_keys_in(self, folder: Path) -> None:  # noqa: B027
         """Name another folder that may hold a `.env`."""
 
-    def would_give(self, replies: Sequence[tuple[str, list[tuple[str, Any]]]]) -> bool:
+    def would_give(self, replies: Sequence[tuple[str, list[tuple[str, Any]]]], *, in_order: bool = True) -> bool:
         """False if these recorded replies, each a text and its calls, are known not to be this model's."""
         return True
 

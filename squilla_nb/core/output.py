@@ -42,6 +42,13 @@ class Output:
                 else:
                     self._head = block
 
+    def replace_text(self, text: str) -> None:
+        """For output that is gathered elsewhere, and arrives whole."""
+        with self._lock:
+            if text != self.text():
+                self._head, self._full_block, self._block, self._size, self._latest = "", "", io.StringIO(), 0, ""
+                self.write(text)
+
     def latest(self) -> str:
         return encodable(as_on_screen(self._latest))
 

@@ -28,7 +28,7 @@ def _readable(value: object) -> str:
     return text
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     import pydantic_core
 
     if type(value).__module__ == "numpy" and value.size <= 10_000:
@@ -44,11 +44,11 @@ def to_result(value: object) -> Result:
     try:
         if isinstance(value, dict | list | tuple | int | float):
             try:
-                return Result(json.dumps(value, ensure_ascii=False, default=_plain))
+                return Result(json.dumps(value, ensure_ascii=False, default=plain))
             except TypeError:  # keys that JSON lacks, such as dates and tuples
                 pass
-        plain = _plain(value)
-        return Result(plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False))
+        data = plain(value)
+        return Result(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False))
     except Exception as error:
         raise ToolError(
             f"The tool ran, but its {type(value).__name__} can't be sent to the model ({summary(error)}). "

@@ -12,6 +12,7 @@ from . import events
 from .call import CallRun, Refused
 from .control import Latch, Stopped, first, interruption
 from .messages import Call, CallRequest
+from .places.kernel import kernel_thread
 from .slots import Slots
 from .tool import Tool
 
@@ -41,12 +42,14 @@ class Batch:
         for policy in (tool.policy for tool in tools):
             if policy.group and policy.limit:
                 limits[policy.group] = min(policy.limit, limits.get(policy.group, policy.limit))
-        self._groups = {group: Slots(limit) for group, limit in limits.items()}
+        self._shared = turn.shared
+        self._groups = {group: self._shared.group(group, limit) for group, limit in limits.items()}
 
     async def run(self, refusal: str | None = None) -> list[Call]:
         """Give every call its result. With a refusal, all are skipped for that reason."""
-        self._turn.in_flight = {call.request.id: call.scope for call in self._calls}
+        in_flight = self._turn.in_flight
         for call in self._calls:
+            in_flight[call.request.id] = call.scope
             call.emit(events.ToolRequested(call.request.name, call.request.arguments))
         stages = self._plan(refusal)
         self._report()
@@ -60,8 +63,9 @@ class Batch:
         for call in self._calls:
             if call.record is None:  # its task was cancelled before its first step
                 call.fail(Stopped(interruption()))
+            if in_flight.get(call.request.id) is call.scope:  # else a sub-agent has taken its place
+                del in_flight[call.request.id]
         self._report()
-        self._turn.in_flight = {}
         return [call.record for call in self._calls if call.record]
 
     def _plan(self, refusal: str | None) -> list[_Stage]:
@@ -102,6 +106,18 @@ class Batch:
             await slots.acquire(call.scope, functools.partial(call.announce_wait, reason))
             held.callback(slots.release)
 
+        async def take_shared(slots: Slots, reason: str) -> None:
+            def hold_up() -> None:  # its holder may be a background turn that waits for the kernel
+                call.announce_wait(reason)
+                self._turn.places.held_up.add(call)
+                kernel_thread.wake()
+
+            try:
+                await slots.acquire(call.scope, hold_up)
+            finally:
+                self._turn.places.held_up.discard(call)
+            held.callback(slots.release)
+
         assert call.tool is not None
         if not stage.opened.is_set:
             call.announce_wait("waits to run alone" if stage.alone else "waits for an earlier call")
@@ -117,8 +133,14 @@ class Batch:
             await gate(call)
         if call.needs_approval:
             await call.approve()
+        if call.tool.policy.delegates:
+            return
+        if stage.alone:
+            await take_shared(self._shared.mutex, "waits for another turn's call")
+        elif call.key is not None:
+            await take_shared(self._shared.key(call.key), "waits for its key")
         if group := call.tool.policy.group:
-            await take(self._groups[group], f"waits for {group}")
+            await take_shared(self._groups[group], f"waits for {group}")
         await take(self._everyone, "waits for a free slot")
 
     def _report(self) -> None:

@@ -24,7 +24,7 @@ Step = Callable[["TurnRun", Round], None]
 
 def steering(turn: "TurnRun", _: Round) -> None:
     """Deliver what the user has said since the last request."""
-    while turn.conversation.steering:
+    while turn.setup.takes_steering and turn.conversation.steering:
         turn.steer(turn.conversation.steering.popleft())
 
 
@@ -93,7 +93,12 @@ def _repeated_reads(turn: "TurnRun", calls: Sequence[Call]) -> list[tuple[str, H
     return [(call.name, _identity(call)) for call in calls if call.status == "ok" and call.name in reads]
 
 
-def guardrails(config: AgentConfig) -> list[Step]:
+def standard(config: AgentConfig, answer: Step | None = None) -> list[Step]:
+    """The steps of one turn. Guardrails keep counts, so each turn needs its own."""
+    return [*_guardrails(config), truncation, iteration_limit, *filter(None, [answer]), steering]
+
+
+def _guardrails(config: AgentConfig) -> list[Step]:
     kinds: list[tuple[Thresholds, Callable[..., list[tuple[str, Hashable]]], str, str]] = [
         (
             config.tool_failure_guardrail,

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import re
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, Unpack, overload
@@ -37,7 +38,9 @@ class Policy:
     limit: int | None = None
     key: Callable[[Arguments], object] | None = None
     timeout: float | None = None
-    run_in: Place | Literal["loop"] | None = None  # "loop" keeps a built-in coroutine on the turn's own loop
+    run_in: Place | Literal["loop", "cluster"] | None = None  # "loop" keeps a built-in coroutine on the turn's own loop
+    client: Any = None  # the cluster's
+    delegates: bool = False  # it starts or waits for other turns, so it must hold nothing that they need
     needs_approval: Callable[[Arguments], bool] = lambda _: False
     preview: Callable[[Arguments], Preview] | None = None  # runs on a thread, and may raise ToolError
     only_reads: bool = False
@@ -130,7 +133,7 @@ class Options(TypedDict, total=False):
     key: str | Callable[..., object] | None
     timeout: float | None
     approve: bool
-    run_in: Place | None
+    run_in: Any
     replay: Literal["run", "recorded"] | None
 
 
@@ -152,7 +155,7 @@ def tool(
         key: An argument's name, or a function of the arguments. Calls with equal keys keep their order.
         timeout: Seconds after which a call is stopped.
         approve: Whether each call needs approval.
-        run_in: "thread", "kernel" or "process".
+        run_in: "thread", "kernel", "process", or a Dask client.
         replay: Whether a replay runs it again ("run", the default) or not ("recorded", the default with approve).
     """
     for option in options.keys() - Options.__annotations__.keys():
@@ -195,8 +198,10 @@ def _policy(options: Options, signature: FunctionSignature) -> Policy:
             raise UsageError('A mutex tool runs alone, so a limit means nothing. Add concurrency="safe".')
     if (timeout := options.get("timeout")) is not None:
         check_seconds("timeout", timeout)
-    if (run_in := options.get("run_in")) not in (None, "thread", "kernel", "process"):
-        raise UsageError(f'run_in must be "thread", "kernel" or "process", not {run_in!r}.')
+    run_in = options.get("run_in")
+    client = run_in if isinstance(run_in, getattr(sys.modules.get("distributed"), "Client", ())) else None
+    if client is None and run_in not in (None, "thread", "kernel", "process"):
+        raise UsageError(f'run_in must be "thread", "kernel", "process" or a Dask Client, not {run_in!r:.80}.')
     if not isinstance(approve := options.get("approve", False), bool):
         raise UsageError(f"approve must be True or False, not {approve!r}. The Agent's approve= says who answers.")
     if (replay := options.get("replay") or ("recorded" if approve else "run")) not in ("run", "recorded"):
@@ -208,7 +213,8 @@ def _policy(options: Options, signature: FunctionSignature) -> Policy:
         limit=limit,
         key=None if key is None else _key_reader(key, signature),
         timeout=timeout,
-        run_in=run_in,
+        run_in=run_in if client is None else "cluster",
+        client=client,
         needs_approval=lambda _: approve,
         only_reads=concurrency == "safe" and key is None,
     )

@@ -3,66 +3,48 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import io
 import logging
+import os
 import sys
-import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .. import _private
 from . import events
 from .activity import Activity, repeating
-from .approval import Approver
-from .call import CallRun, CallWrapper
-from .config import AgentConfig
 from .context import current_call, enter_call, prints_captured
 from .control import Latch, Scope, Stop, Stopped, first, interruption, racing
 from .conversation import Conversation
 from .errors import Cancelled, DeadlineExceeded, SquillaError
 from .loop import run_rounds
-from .masking import Masker, masked
 from .messages import INVENTED_ID, Call, Message, Turn, TurnStatus, Usage
-from .model import Model, Reply
+from .model import Link, Reply
 from .places import Places
 from .places.job import Job
 from .places.thread import prompt_switching
-from .request import RequestWrapper
-from .slots import Slots
-from .steps import Step
+from .setup import Setup
+from .slots import SharedSlots, Slots
+from .subagents import Subagents
 from .text import encodable, visible
 from .tool import Tool
 
 log = logging.getLogger("squilla_nb")
 Hook = Callable[[events.Event], object]
+_tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
 
 
 @dataclass(frozen=True)
-class Setup:
-    """All that a turn is given from above. Wrappers are listed from the outside in."""
+class Origin:
+    """Where a sub-agent's or an item's turn comes from. A stop of `scope` ends it, and so does cancelling `id`."""
 
-    model: Model
-    system: str
-    tools: Sequence[Tool]
-    config: AgentConfig
-    approver: Approver | None  # None approves everything
-    request_wrappers: Sequence[RequestWrapper]
-    call_wrappers: Sequence[CallWrapper]
-    steps: Sequence[Step]
-    call_checks: Sequence[Callable[[CallRun], None]] = ()  # each may raise ToolError, before approval
-    call_gates: Sequence[Callable[[CallRun], Awaitable[None]]] = ()  # the same, once the call is next to run
-    conclusions: Sequence[Callable[["TurnRun"], Awaitable[None]]] = ()  # after a turn that ended well
-    takes_steering: bool = True
-    masker: Masker | None = None
-    value: Callable[["TurnRun"], Any] = lambda turn: turn.text  # may raise InvalidOutput
-    shows_output: bool = False  # whether a view shows what tools print, so that it need not pass through
-    on_kernel: Callable[[Callable[[], Any]], Callable[[], Any]] = lambda work: work
-
-    def with_masked_results(self, wrapper: CallWrapper) -> list[CallWrapper]:
-        """The call wrappers, and this one where it sees each result masked but not yet cut."""
-        place = list(self.call_wrappers).index(masked)
-        return [*self.call_wrappers[:place], wrapper, *self.call_wrappers[place:]]
+    parent: "TurnRun"
+    id: str
+    scope: Scope
+    name: str
+    is_subagent: bool = True
 
 
 class TurnRun:
@@ -76,35 +58,56 @@ class TurnRun:
         cancel: Scope | None = None,
         deadline: float | None = None,
         replaces: str | None = None,
+        origin: Origin | None = None,
     ) -> None:
-        self.id = uuid.uuid4().hex[:12]
-        self.conversation, self.setup, self.hooks = conversation, setup, list(hooks)
-        self.places = Places()
-        self._parent = current_call()
-        self.scope = Scope(self._parent.scope if self._parent else None)
+        self.id = os.urandom(6).hex()
+        self.conversation, self.setup, self.origin = conversation, setup, origin
+        self._started_by = caller = origin or current_call()
+        self.scope = Scope(caller.scope if caller else None)
+
+        # A turn and all that descend from it show as one, and ask a person one question at a time.
+        parent = origin.parent if origin else None
+        self.root: TurnRun = parent.root if parent else self
+        self.hooks: list[Hook] = parent.hooks if parent else list(hooks)
+        self.places: Places = parent.places if parent else Places()
+        self.asking: Slots = parent.asking if parent else Slots(1)
+        self.in_flight: dict[str, Scope] = parent.in_flight if parent else {}
+        self._call_ids: set[str] = parent._call_ids if parent else set()
+        self._failed_hooks: set[int] = parent._failed_hooks if parent else set()
+        # A tool that starts a turn may hold the very lock that the turn's calls would wait for.
+        self.shared: SharedSlots = parent.shared if parent else SharedSlots() if caller else conversation.shared
+        self.depth: int = origin.parent.depth + 1 if origin and origin.is_subagent else 0
+        self.spawned: list[str] = origin.parent.spawned if origin and origin.is_subagent else []
+        self.subagents = Subagents(self)
+
         self.activity = Activity()
-        self.asking = Slots(1)  # a person gets one question at a time
         self.mask: Callable[[str], str] = setup.masker or str
         self._value: Any = None
         self.done = Latch()
         self.error: BaseException | None = None
         self.result: Turn | None = None
 
+        self.seen: list[Turn] = []
         self.earlier: tuple[Message, ...] = ()
         self.messages = [masked_message(prompt, self.mask)]
-        self.in_flight: dict[str, Scope] = {}
         self.usage = Usage()
         self.rounds = 0
         self.may_call = True
         self.ended = False
         self.cut_short: str | None = None
         self.calls: list[Call] = []
-        self._call_ids: set[str] = set()
         self.label = setup.model.label
-        self.after: tuple[str, ...] = ()
         self._cancel, self._deadline, self._replaces = cancel, deadline, replaces
         self._replay_of: dict[str, Any] = {}
-        self._failed_hooks: set[int] = set()
+        self._watchers: list[Hook] = [functools.partial(watcher, self) for watcher in setup.watchers]
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        return tuple(turn.id for turn in self.seen)
+
+    @property
+    def outlives_its_call(self) -> bool:
+        return self.origin is not None and self.origin.scope is self.origin.parent.scope
 
     @property
     def tools(self) -> list[Tool]:
@@ -115,8 +118,8 @@ class TurnRun:
         stamp = object.__setattr__  # the event is frozen for everyone who sees it
         stamp(event, "turn_id", self.id)
         stamp(event, "call_id", call_id)
-        stamp(event, "parent_id", self._parent.id if self._parent else None)
-        for hook in self.hooks:
+        stamp(event, "parent_id", self._started_by.id if self._started_by else None)
+        for hook in (*self._watchers, *self.hooks) if self._watchers else self.hooks:
             try:
                 hook(event)
             except BaseException:
@@ -142,10 +145,12 @@ class TurnRun:
                 shown = ""
             try:
                 return input(shown + prompt).strip()
-            except EOFError:
+            except (EOFError, NotImplementedError):  # the cell that waits may not be one that takes input
                 return ""
 
-        job = Job(read, scope)
+        if self.places.background:
+            self.notice('A question waits for you. Run "%squilla wait" to answer it.', 0)
+        job = Job(read, scope, needs_a_cell=True)
         await self.places.kernel(job)
         return str(job.result())
 
@@ -195,8 +200,10 @@ class TurnRun:
         reason = str(error) if error else self.cut_short
         messages = tuple(self.messages) if self.rounds else ()
         calls, value = tuple(self.calls), None if error else self._value
+        children = tuple((run.conversation.name, run.result) for run in self.subagents.runs if run.result)
+        said = self.id, self.prompt, self.text
         turn = Turn(
-            self.id, self.prompt, self.text, status, reason, self.usage, self.label, calls, messages, value, self.after
+            *said, status, reason, self.usage, self.label, calls, messages, value, self.after, children=children
         )
         return turn if error else dataclasses.replace(turn, **self._replay_of)
 
@@ -212,12 +219,19 @@ class TurnRun:
     def prompt(self) -> str:
         return self.messages[0].prompt or self.messages[0].text
 
-    async def execute(self, after: "TurnRun | None") -> None:
+    def start(self, after: "TurnRun | None") -> None:
+        """Run the turn as a task of the running loop."""
+        task = asyncio.create_task(self.execute(after))
+        _tasks.add(task)
+        task.add_done_callback(_tasks.discard)
+        task.add_done_callback(lambda _: self._ensure_ended(after))
+
+    async def execute(self, after: "TurnRun | None" = None) -> None:
         """Run the turn to its end. It never raises: the outcome is left in `error` and `result`."""
         enter_call(None)
         waiting: list[str] = []
         try:
-            self.emit(events.TurnStarted(self.prompt))
+            self._begin()
             with self._limits(), prints_captured():
                 if after is not None:
                     await first(after.done, self.scope)
@@ -226,7 +240,10 @@ class TurnRun:
                 while self.conversation.steering and self.setup.takes_steering:
                     waiting.append(self.conversation.steering.popleft())
                     self.steer(waiting[-1])
-                await self._converse()
+                try:
+                    await self._converse()
+                finally:
+                    await self.subagents.stopped()
         except Stopped as stopped:
             self.error = _error_of(stopped.stop)
         except asyncio.CancelledError:  # the loop is closing
@@ -237,26 +254,39 @@ class TurnRun:
             self.conversation.steering.extendleft(reversed(waiting))
         self._finish(after)
 
-    def _join_conversation(self) -> None:
-        conversation = self.conversation
-        self.earlier = conversation.messages(before=self._replaces)
-        self.after = tuple(turn.id for turn in conversation.live(before=self._replaces))
-        self._call_ids = {call.id for turn in conversation.turns if turn.id != self._replaces for call in turn.calls}
+    def _begin(self) -> None:
+        if self.origin:
+            self.in_flight[self.origin.id] = self.scope
+        self.emit(events.TurnStarted(self.prompt, self.origin.name if self.origin else None))
 
-    def ensure_ended(self, after: "TurnRun | None") -> None:
+    def _join_conversation(self) -> None:
+        self.seen = self.conversation.live(before=self._replaces)
+        self.earlier = tuple(message for turn in self.seen for message in turn.messages)
+        self._call_ids |= self.conversation.call_ids(but=self._replaces)
+
+    def _ensure_ended(self, after: "TurnRun | None") -> None:
         """End a turn whose task was cancelled before its first step."""
-        if self.done.is_set:
-            return
-        self.error = _error_of(interruption())
-        self.emit(events.TurnStarted(self.prompt))
-        self._finish(after)
+        if not self.done.is_set:
+            self.error = _error_of(interruption())
+            self._begin()
+            self._finish(after)
+
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator[Link]:
+        async with contextlib.AsyncExitStack() as stack:
+            if (link := self.setup.link) is None:
+                with self.activity.held(), racing(self.scope):
+                    link = await stack.enter_async_context(self.setup.model.connect(self))
+            yield link
 
     async def _converse(self) -> None:
-        async with contextlib.AsyncExitStack() as stack:
-            with self.activity.held(), racing(self.scope):
-                link = await stack.enter_async_context(self.setup.model.connect(self))
+        async with self.connected() as link:
             self.label = link.label
             await run_rounds(self, link)
+        if self.subagents.runs:
+            with self.activity.held():
+                await self.subagents.ended()
+            self.scope.check()
         self._value = self.setup.value(self)
         for conclude in self.setup.conclusions:
             await conclude(self)
@@ -283,6 +313,9 @@ class TurnRun:
         if isinstance(self.error, SquillaError):
             self.error.turn = turn
         self.conversation.usage += turn.usage
+        if self.origin:
+            self.origin.parent.usage += turn.usage
+            self.in_flight.pop(self.origin.id, None)
         if turn.messages:
             self.conversation.add(turn, self._replaces)
         self.conversation.release(self, after if after and not after.done.is_set else None)
@@ -291,7 +324,7 @@ class TurnRun:
 
 
 def masked_message(message: Message, mask: Callable[[str], str]) -> Message:
-    return dataclasses.replace(message, text=mask(message.text), prompt=message.prompt and mask(message.prompt))
+    return dataclasses.replace(message, text=mask(message.text), prompt=mask(message.prompt or message.text))
 
 
 def _error_of(stop: Stop) -> SquillaError:

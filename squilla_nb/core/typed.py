@@ -1,10 +1,14 @@
 """Answers as Python values: the model is given a schema, and its final reply is validated against it."""
 
+import copy
+import dataclasses
+import functools
 import json
 import re
 from typing import TYPE_CHECKING, Any
 
 from .errors import InvalidOutput, UsageError
+from .messages import Message
 from .schema import problems_of, without_titles
 from .steps import Round
 from .text import one_line
@@ -42,6 +46,25 @@ class TypedAnswer:
         self._problem: str | None = None
 
     @property
+    def fields(self) -> list[str]:
+        return list(self.schema.get("properties", ["value"]))
+
+    def again(self) -> "TypedAnswer":
+        """The same, for another turn. This one must be unused."""
+        return copy.copy(self)
+
+    def parse(self, text: str) -> Any:
+        """The value in a reply that was accepted before. Raises InvalidOutput."""
+        reader = self.again()
+        if problem := reader._read(text.strip()):
+            raise InvalidOutput(problem)
+        return reader._value
+
+    def asked_for(self, message: Message) -> Message:
+        text = f"{message.text}\n\n{self.instruction}"
+        return dataclasses.replace(message, text=text, prompt=message.prompt or message.text)
+
+    @functools.cached_property
     def instruction(self) -> str:
         schema = json.dumps(self.schema, ensure_ascii=False)
         return f"[Your final reply must be JSON alone, with no other words, and fit this JSON Schema: {schema}]"

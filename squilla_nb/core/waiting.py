@@ -11,7 +11,7 @@ import queue
 import sys
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 
 from .. import _private
 from .activity import repeating
@@ -20,13 +20,13 @@ from .errors import Cancelled, TurnInterrupted, UsageError
 from .events import Event
 from .messages import Turn
 from .places import Places
+from .places.job import Job
 from .places.kernel import holder, kernel_thread, on_kernel_thread
 from .turn import TurnRun
 
 _THREAD_NAME = "squilla-loop"
 _LOOK_FOR_SIGNALS = 0.1  # seconds; a signal that lands on another thread doesn't wake this one
 _loop_lock = threading.Lock()
-_tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks weakly
 
 
 def own_loop() -> asyncio.AbstractEventLoop:
@@ -62,10 +62,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_own_loop.cache_clear)
 
 
-def refuse_nested_turn() -> None:
+def refuse_nested_turn(what: str = "A turn can't start") -> None:
     if on_kernel_thread() and holder(sys._getframe()):
         raise UsageError(
-            "A turn can't start from code that another turn is running on the kernel thread. "
+            f"{what} from code that another turn is running on the kernel thread. "
             'If this is your tool, declare it with run_in="thread".'
         )
 
@@ -74,10 +74,11 @@ class Waiter:
     def __init__(self, run: TurnRun) -> None:
         self._run = run
         self._interrupts = 0
+        self._may_raise = True
         self._wake: Callable[[], object] = lambda: None
 
     def block(self) -> Turn:
-        refuse_to_block_own_loop("run_sync()")
+        refuse_to_block_own_loop("A blocking wait for a turn")
         bell: queue.SimpleQueue[None] = queue.SimpleQueue()  # a signal handler may ring it
         self._wake = lambda: bell.put(None)
         main = on_kernel_thread()
@@ -99,6 +100,8 @@ class Waiter:
         run, loop, bell = self._run, asyncio.get_running_loop(), asyncio.Event()
         in_cell = on_kernel_thread() and _private.in_cell_task()
         moves = in_cell or (on_kernel_thread() and any(tool.policy.run_in == "kernel" for tool in run.setup.tools))
+        # A KeyboardInterrupt from any other of a kernel's tasks would end its loop. Such a task gets Cancelled.
+        self._may_raise = in_cell or not hasattr(_private.ipython_shell(), "kernel")
         self._wake = lambda: call_in(loop, bell.set)
         backlog: deque[Event] = deque()
         ring = self._wake if moves else bell.set
@@ -126,9 +129,12 @@ class Waiter:
                             await bell.wait()
             finally:
                 if not self._over:  # we were cancelled or closed; cancelled again, we leave at once
-                    run.interrupt()
-                    await first(run.done)
+                    await self._stop_and_wait()
         self._outcome()
+
+    async def _stop_and_wait(self) -> None:
+        self._run.interrupt()
+        await first(self._run.done)
 
     def listening(self) -> contextlib.AbstractContextManager[None]:
         """Take SIGINT as a request to stop this turn."""
@@ -136,7 +142,7 @@ class Waiter:
 
     def raise_if_interrupted(self) -> None:
         if self._interrupts:
-            error = TurnInterrupted("Interrupted.")
+            error = (TurnInterrupted if self._may_raise else Cancelled)("Interrupted.")
             error.turn = self._run.result or self._run.snapshot(Cancelled("Interrupted."))
             _private.without_traceback(error, "Interrupted.")
             raise error
@@ -156,17 +162,10 @@ class Waiter:
             after = run.conversation.claim(run)
             stack.callback(run.done.subscribe(self._wake))
             stack.callback(run.interrupt)
-
-            def start() -> None:
-                task = asyncio.create_task(run.execute(after))
-                _tasks.add(task)
-                task.add_done_callback(_tasks.discard)
-                task.add_done_callback(lambda _: run.ensure_ended(after))
-
             if moves:
-                call_in(own_loop(), start)
+                call_in(own_loop(), functools.partial(run.start, after))
             else:
-                start()
+                run.start(after)
             yield
 
     @property
@@ -174,7 +173,11 @@ class Waiter:
         return self._run.done.is_set or self._interrupts > 1
 
     def _serve(self) -> bool:
-        return self._run.places.serves_kernel and kernel_thread.serve(self._on_interrupt)
+        return self._run.places.serves_kernel and kernel_thread.serve(self._wants, self._on_interrupt)
+
+    def _wants(self, job: Job) -> bool:
+        """A background turn's code runs inside this cell only if we can't go on until it has."""
+        return job.owner is None or (bool(self._run.places.held_up) and not job.needs_a_cell)
 
     def _on_interrupt(self) -> None:
         self._interrupts += 1
@@ -188,3 +191,55 @@ class Waiter:
             raise run.error
         assert run.result is not None
         return run.result
+
+
+def start_in_background(run: TurnRun) -> None:
+    run.places = Places(serves_kernel=True, background=run.scope)
+    call_in(own_loop(), functools.partial(run.start, run.conversation.claim(run)))
+
+
+class BackgroundWaiter(Waiter):
+    """Waits for turns that are running already. It raises only for an interrupt, which stops them all."""
+
+    def __init__(self, runs: Sequence[TurnRun]) -> None:
+        super().__init__(runs[0])
+        self._runs = runs
+
+    @contextlib.contextmanager
+    def _started(self, places: Places, *, moves: bool, listens: bool) -> Iterator[None]:
+        refuse_nested_turn("A turn can't be waited for")
+        with contextlib.ExitStack() as stack:
+            if listens:
+                stack.enter_context(self.listening())
+            kernel_thread.wakers.append(self._wake)
+            stack.callback(kernel_thread.wakers.remove, self._wake)
+            for run in self._runs:
+                stack.callback(run.done.subscribe(self._wake))
+            yield
+
+    @property
+    def _over(self) -> bool:
+        return all(run.done.is_set for run in self._runs) or self._interrupts > 1
+
+    def _serve(self) -> bool:
+        return on_kernel_thread() and super()._serve()
+
+    def _wants(self, job: Job) -> bool:
+        held_up = any(run.places.held_up for run in self._runs)
+        return any(job.owner is run.scope for run in self._runs) or (held_up and not job.needs_a_cell)
+
+    def _on_interrupt(self) -> None:
+        for run in self._runs:
+            run.interrupt()
+        super()._on_interrupt()
+
+    async def _stop_and_wait(self) -> None:
+        for run in self._runs:
+            run.interrupt()
+        for run in self._runs:
+            await first(run.done)
+
+    def _outcome(self) -> Turn:
+        self.raise_if_interrupted()
+        assert self._run.result is not None
+        return self._run.result

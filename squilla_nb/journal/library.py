@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.text import plural
-from .record import MARKER, VERSION, Record, encoded
+from .record import MARKER, Record, encoded
 from .store import Entry, Journal, Notebooks
 
 
@@ -56,6 +56,9 @@ class Library:
     def warn(self, text: str) -> None:
         self._warnings.setdefault(text, False)
 
+    def warn_of_damage(self, entry: Entry) -> None:
+        self.warn(f"A damaged record in {(entry.notebook or self.journals[0].path).name} was skipped.")
+
     def new_warnings(self) -> list[str]:
         """Each is given once."""
         new = [text for text, given in self._warnings.items() if not given]
@@ -66,31 +69,36 @@ class Library:
         return list(self._warnings)
 
     def keep(self, record: dict[str, Any]) -> bool:
-        journal = self.journals[0]
-        try:
-            journal.append(record)
-        except OSError as error:
-            self.warn(f"The journal can't be written in {journal.path.parent} ({error.strerror}). Turns still run.")
-            self._unwritten.append(Entry.of(encoded(record), record))  # they last as long as this process
-            return False
-        return True
+        """Returns whether it reached the disk. If not, it lasts as long as this process."""
+        for journal in self.journals[:1]:
+            try:
+                journal.append(record)
+                return True
+            except OSError as error:
+                self.warn(f"The journal can't be written in {journal.path.parent} ({error.strerror}). Turns still run.")
+        self._unwritten.append(Entry.of(encoded(record), record))
+        return False
 
     def retire(self, ids: Collection[str]) -> None:
         """These are never replayed again, after a restart either."""
         for id in ids:
-            self.keep({MARKER: VERSION, "id": id, "retired": True})
+            self.keep({MARKER: 1, "id": id, "retired": True})
 
     def find(
         self,
         question: Question,
         earlier: Sequence[str],
         taken: Collection[str],
+        unplaced: set[str],
         *,
         by_order: bool,
         fits: Callable[[Record], bool],
     ) -> Found | None:
-        """By cell id; else by the same earlier turns; else, if allowed, by recorded order."""
-        everything, seen = self.entries(), frozenset(earlier)
+        """By cell id; else by the same earlier turns; else, if allowed, by recorded order.
+
+        The `unplaced` turns ran in the background, so a record may or may not have seen them.
+        """
+        everything, seen = self.entries(), frozenset(earlier) - unplaced
         retired = {entry.id for entry in everything if entry.retired}
         matching = [
             entry
@@ -115,7 +123,7 @@ class Library:
 
         by_cell = [entry for entry in current if question.cell and entry.cell == question.cell]
         by_history = sorted(
-            (e for e in current if e.after == seen), key=lambda e: (elsewhere(e), not e.notebook, -e.time)
+            (e for e in current if e.after - unplaced == seen), key=lambda e: (elsewhere(e), not e.notebook, -e.time)
         )
         in_order = sorted(
             (entry for entry in current if by_order and entry.id not in self.used),
@@ -125,7 +133,7 @@ class Library:
             try:
                 record = Record.from_json(entry.data)
             except ValueError:
-                self.warn(f"A damaged record in {(entry.notebook or self.journals[0].path).name} was skipped.")
+                self.warn_of_damage(entry)
                 continue
             error_then = record.depends.cell and record.depends.cell.error
             if not (error_then and question.error and error_then != question.error) and fits(record):

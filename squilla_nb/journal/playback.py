@@ -1,10 +1,9 @@
 """One turn's dealings with the journal: whether it replays, and what is recorded or found stale at its end."""
 
 import dataclasses
-import functools
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,12 +13,13 @@ from ..core.conversation import Conversation
 from ..core.errors import ReplayError, UsageError
 from ..core.model import Audience, Model
 from ..core.places.thread import off_loop
+from ..core.setup import Setup
 from ..core.text import one_line, plural
-from ..core.turn import Setup, TurnRun
+from ..core.turn import TurnRun
 from .library import Library, Question
 from .record import Depends, Record, digest
 from .recording import Recorder
-from .replaying import Replayer
+from .replaying import Replay, Replayer
 from .signing import signed
 
 MODES = ("auto", "strict", "off")
@@ -74,88 +74,76 @@ class Playback:
         fresh: bool,
         by_order: bool,
         replaces: str | None = None,
+        in_background: bool = False,
     ) -> None:
         self._library, self._question, self._surroundings, self._strict = library, question, surroundings, strict
-        self._earlier = conversation.live(before=replaces)
+        earlier = conversation.live(before=replaces)
+        self._must_have_seen = [] if in_background else [t for t in earlier if t.id not in conversation.joined]
         taken = {turn.id for turn in conversation.turns} - {replaces}
 
         def fits(record: Record) -> bool:
-            return model.would_give(_script_of(record))
+            return model.would_give(_script_of(record), in_order=len(record.family) == 1)
 
-        found = library.find(question, [turn.id for turn in self._earlier], taken, by_order=by_order, fits=fits)
+        seen = [turn.id for turn in earlier]
+        found = library.find(question, seen, taken, conversation.joined, by_order=by_order, fits=fits)
         self._source = found.entry.notebook if found else None
         self.stored: dict[str, Any] | None = None
         if found:
             self.stored = found.record.as_json() if found.record else json.loads(found.entry.data)
         self.in_journal = True
         self.stale: list[str] = []
-        self.replayer: Replayer | None = None
+        self.record = found.record if found and not fresh else None
+        self.replay = Replay(list(filter(None, [self.record])), library, surroundings.private, surroundings.how_to_ask)
         self._refusal: str | None = None
-        if found and found.record and not fresh:
-            self.replayer = Replayer(
-                found.record, library, private=surroundings.private, how_to_ask=surroundings.how_to_ask
-            )
-            library.used.add(found.record.id)
-            model.pass_over(len(found.record.rounds))
-        elif found and not fresh:
-            self._refusal = f"This turn was recorded by a newer squilla_nb. Upgrade, or {surroundings.how_to_ask}."
-        elif strict:
-            cause = "This turn asks for a fresh answer" if fresh else "No record fits this turn"
-            self._refusal = (
-                f"{cause}, and strict replay makes no request. Run it once with SQUILLA_REPLAY=auto, and save."
-            )
-        self._recorder = Recorder(question, question.model or "local")
+        if self.record:
+            library.used.add(self.record.id)
+            model.pass_over(len(_script_of(self.record)))
+        else:
+            self._refusal = refusal(surroundings, newer=bool(found), strict=strict, fresh=fresh)
+        self._recorder = Recorder(question.notebook)
 
     @property
     def asks_the_model(self) -> bool:
-        return self.replayer is None and self._refusal is None
+        return self.record is None and self._refusal is None
 
     def adapt(self, setup: Setup) -> Setup:
         if self._refusal:
             return dataclasses.replace(setup, model=_Refusal(self._refusal), takes_steering=False)
-        if (replayer := self.replayer) is None:
-            return dataclasses.replace(
-                setup, call_wrappers=setup.with_masked_results(self._recorder.around), conclusions=[self._record]
-            )
-        return dataclasses.replace(
-            setup,
-            model=replayer,
-            request_wrappers=[],
-            call_checks=[replayer.check, *setup.call_checks],
-            call_gates=[replayer.gate],
-            call_wrappers=setup.with_masked_results(replayer.around),
-            steps=[replayer.after_round],
-            takes_steering=False,
-            conclusions=[self._judge],
-        )
-
-    def hook(self, turn: TurnRun) -> Callable[[Any], None]:
-        return functools.partial(self.replayer.watch, turn) if self.replayer else self._recorder.on_event
+        if self.record is None:
+            return dataclasses.replace(self._recorder.adapt(setup), conclusions=[self._record])
+        return dataclasses.replace(Replayer(self.record, self.replay).adapt(setup), conclusions=[self._judge])
 
     async def _record(self, turn: TurnRun) -> None:
+        question = self._question
+
         def make() -> None:
-            depends = self._surroundings.measure(turn.text)
-            self.stored = signed(self._recorder.record(turn, depends, private=self._surroundings.private)).as_json()
+            record = dataclasses.replace(
+                self._recorder.record(private=self._surroundings.private),
+                question=question.digest,
+                model=question.model or "local",
+                prompt=turn.mask(question.prompt),
+                cell=question.cell,
+                depends=self._surroundings.measure(turn.text),
+            )
+            self.stored = signed(record).as_json()
             self.in_journal = self._library.keep(self.stored)
             self._library.used.add(turn.id)
 
         await off_loop(make, Scope())  # the answer has been paid for, so a stop now waits for this
 
     async def _judge(self, turn: TurnRun) -> None:
-        assert self.replayer is not None
-        record, surroundings = self.replayer.record, self._surroundings
+        record, surroundings = self.record, self._surroundings
+        assert record is not None
         changes = await off_loop(lambda: surroundings.differences(record.depends, self._source), turn.scope)
-        if unseen := [earlier for earlier in self._earlier if earlier.id not in record.after]:
+        if unseen := [earlier for earlier in self._must_have_seen if earlier.id not in record.after]:
             first = one_line(unseen[0].prompt, 40) if not surroundings.private else "…"
             changes.append(f'it follows {plural(len(unseen), "turn")} that it never saw ("{first}")')
-        found = list(dict.fromkeys([*self.replayer.differences, *((change, "") for change in changes)]))
-        self.stale = [change + detail for change, detail in found]
+        self.replay.differences += [(change, "") for change in changes]
+        self.stale = self.replay.changes
         if self.stale and self._strict:
-            raise ReplayError(
-                f"Stale: {_few(self.stale)}. To renew it, set SQUILLA_REPLAY=auto and {surroundings.how_to_ask}."
-            )
+            raise stale_error(self.stale, surroundings)
         if self.stale:
-            said = _few([change for change, _ in found])
+            said = _few([change for change, _ in dict.fromkeys(self.replay.differences)])
             turn.say(
                 f"[The replies above were replayed from an earlier run, and are stale: {said}. Don't rely on them.]"
             )
@@ -165,20 +153,27 @@ class Playback:
 
     def _adopt(self, record: Record) -> None:
         """Every call that ran has now been approved here. The journal's copy outlives a cleared output."""
-        assert self.replayer is not None
-        ran_all = not any(call.approved and call.replay == "run" for call in self.replayer.not_run.values())
-        own = signed(record) if ran_all else record
+        own = self.replay.signed(record)
         self.stored = own.as_json()
         if own is not record or all(entry.id != record.id for entry in self._library.journals[0].read()):
             self._library.keep(self.stored)
 
-    @property
-    def banner(self) -> str:
-        return (
-            f"Stale: {_few(self.stale)}. To get a current answer, {self._surroundings.how_to_ask}."
-            if self.stale
-            else ""
-        )
+
+def refusal(surroundings: Surroundings, *, newer: bool, strict: bool, fresh: bool) -> str | None:
+    """Why the model may not be asked what no record of ours answers."""
+    if newer and not fresh:
+        return f"This turn was recorded by a newer squilla_nb. Upgrade, or {surroundings.how_to_ask}."
+    cause = "This turn asks for a fresh answer" if fresh else "No record fits this turn"
+    advice = "Run it once with SQUILLA_REPLAY=auto, and save."
+    return f"{cause}, and strict replay makes no request. {advice}" if strict else None
+
+
+def stale_error(changes: Sequence[str], surroundings: Surroundings) -> ReplayError:
+    return ReplayError(f"Stale: {_few(changes)}. To renew it, set SQUILLA_REPLAY=auto and {surroundings.how_to_ask}.")
+
+
+def banner(changes: Sequence[str], how_to_ask: str) -> str:
+    return f"Stale: {_few(changes)}. To get a current answer, {how_to_ask}." if changes else ""
 
 
 def _few(changes: Sequence[str]) -> str:
@@ -186,4 +181,5 @@ def _few(changes: Sequence[str]) -> str:
 
 
 def _script_of(record: Record) -> list[tuple[str, list[tuple[str, Any]]]]:
-    return [(round.text, [(call.name, json.loads(call.arguments)) for call in round.calls]) for round in record.rounds]
+    rounds = (round for turn in record.family for round in turn.rounds)
+    return [(round.text, [(call.name, json.loads(call.arguments)) for call in round.calls]) for round in rounds]

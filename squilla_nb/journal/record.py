@@ -1,4 +1,4 @@
-"""The record of one finished turn. docs/replay.md describes the format; what was stored must open for good."""
+"""The records of a turn and of a map. docs/replay.md describes the format; what was stored must open for good."""
 
 import dataclasses
 import functools
@@ -11,7 +11,7 @@ from typing import Any, Literal
 from ..core.images import MEDIA_TYPES
 from ..core.messages import CallStatus, Image, Usage
 
-VERSION = 1
+VERSION = 2  # the newest; a turn that version 1 can hold is written as that
 MARKER = "squilla_record"  # the key that holds the version, and the key in an output's metadata
 MAX_IN_OUTPUT = 1_000_000  # bytes
 
@@ -38,6 +38,9 @@ class RecordedCall:
     before: str | None = None
     after: str | None = None
     images: tuple[Image, ...] = ()
+    order: tuple[int, int] | None = None  # of its start and end, among those of turns that ran beside its own
+    key: str | None = None  # of the sub-agent whose turn it started
+    child: "Record | None" = None
 
 
 @dataclass(frozen=True)
@@ -93,25 +96,97 @@ class Record:
     private: bool = False  # whether each result was approved before the model saw it
     folder: str | None = None  # the working directory, where arguments mention it
     signatures: tuple[str, ...] = ()
+    failure: str | None = None  # why a sub-agent's or an item's turn did not finish
 
     @property
     def calls(self) -> list[RecordedCall]:
         return [call for round in self.rounds for call in round.calls]
 
+    @property
+    def family(self) -> list["Record"]:
+        """This, and the turns of its sub-agents and of theirs."""
+        return [self, *(record for call in self.calls if call.child for record in call.child.family)]
+
+    @property
+    def every_call(self) -> list[RecordedCall]:
+        return [call for record in self.family for call in record.calls]
+
     def as_json(self) -> dict[str, Any]:
-        return {MARKER: VERSION, **dataclasses.asdict(self)}
+        return {MARKER: 2 if len(self.family) > 1 else 1, **dataclasses.asdict(self, dict_factory=_without_unused)}
 
     @classmethod
     def from_json(cls, data: bytes) -> "Record":
         """Raises ValueError for one that is damaged. It may be anyone's, so its shape is checked."""
-        record: Record = _adapter().validate_json(data)
-        whole = record.rounds and all(round.calls or round.then for round in record.rounds[:-1])
-        if not whole or not re.fullmatch(r"\w+", record.id):
-            raise ValueError("its rounds or its id are not whole")
-        if not all(isinstance(json.loads(call.arguments), dict) for call in record.calls):
+        record: Record = _adapter(Record).validate_json(data)
+        if record.failure:
+            raise ValueError("a turn that failed is never recorded")
+        record.check()
+        return record
+
+    def check(self) -> None:
+        for record in self.family:
+            whole = (record.rounds or record.failure) and all(r.calls or r.then for r in record.rounds[:-1])
+            if not whole or not re.fullmatch(r"\w+", record.id):
+                raise ValueError("its rounds or its id are not whole")
+        if not all(isinstance(json.loads(call.arguments), dict) for call in self.every_call):
             raise ValueError("a call's arguments are not an object")
-        if any(image.media_type not in MEDIA_TYPES for call in record.calls for image in call.images):
+        if any(image.media_type not in MEDIA_TYPES for call in self.every_call for image in call.images):
             raise ValueError("an image is no picture")  # it would be displayed as whatever it claims to be
+
+
+def _without_unused(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Leaves out the empty fields that version 1 lacks."""
+    return {
+        name: value for name, value in fields if value is not None or name not in ("order", "key", "child", "failure")
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """The answer or the lasting failure of one item of a map. Its whole turn is kept only if it made calls."""
+
+    key: str
+    time: int
+    text: str = ""
+    failure: str | None = None
+    label: str = ""
+    usage: Usage = field(default_factory=Usage)
+    spent_before: float = 0  # by all runs of the map, when this item began
+    turn: Record | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """There may be thousands in one output, so what is empty is left out."""
+        usage = {name: value for name in Usage.__slots__ if (value := getattr(self.usage, name)) or name == "cost"}
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        fields["usage"] = {name: value for name, value in usage.items() if value is not None}
+        fields["spent_before"] = round(self.spent_before, 12)
+        fields["turn"] = self.turn and dataclasses.asdict(self.turn, dict_factory=_without_unused)
+        return {name: value for name, value in fields.items() if value}
+
+
+@dataclass(frozen=True)
+class MapRecord:
+    """Some of a map's items. `spent` is what all its runs had cost by then."""
+
+    id: str
+    time: int
+    question: str
+    model: str
+    prompt: str
+    items: tuple[Item, ...]
+    spent: float = 0
+    budgets: tuple[float, ...] = ()
+    caveat: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {MARKER: 2, **vars(self), "items": [item.as_json() for item in self.items]}
+
+    @classmethod
+    def from_json(cls, data: bytes) -> "MapRecord":
+        record: MapRecord = _adapter(MapRecord).validate_json(data)
+        for item in record.items:
+            if item.turn:
+                item.turn.check()
         return record
 
 
@@ -120,7 +195,7 @@ def encoded(data: dict[str, Any]) -> bytes:
 
 
 @functools.cache
-def _adapter() -> Any:
+def _adapter(kind: type) -> Any:
     import pydantic
 
-    return pydantic.TypeAdapter(Record)
+    return pydantic.TypeAdapter(kind)

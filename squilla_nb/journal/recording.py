@@ -1,5 +1,6 @@
 """Watches a live turn, and makes its record."""
 
+import dataclasses
 import json
 import os
 import time
@@ -13,11 +14,12 @@ from ..core.control import Scope
 from ..core.masking import within
 from ..core.messages import Call, Result
 from ..core.places.thread import off_loop
+from ..core.setup import Setup
 from ..core.turn import TurnRun
 from ..tools.workspace import fingerprint
 from .compare import result_digest
-from .library import Question
-from .record import Depends, Record, RecordedCall, RecordedRound, Said
+from .order import tick
+from .record import Record, RecordedCall, RecordedRound, Said
 
 
 def file_of(call: CallRun) -> Path | None:
@@ -32,19 +34,33 @@ def state_of(path: Path) -> str | None:
 
 
 class Recorder:
-    def __init__(self, question: Question, model: str) -> None:
-        self._question, self._model = question, model
-        self._began = 0.0
+    """Records one turn. Each of its sub-agents' turns gets a recorder of its own."""
+
+    def __init__(self, notebook: Path | None = None, *, keeps_order: bool = False, began: float | None = None) -> None:
+        self._notebook, self._keeps_order, self._began = notebook, keeps_order, began
+        self._turn: TurnRun | None = None
         self._spans: list[tuple[float, float]] = []
         self._purpose = ""
         self._caveat: str | None = None
         self._steered: list[str] = []
         self._facts: dict[str, dict[str, Any]] = {}
+        self._children: dict[str, Recorder] = {}
 
-    def on_event(self, event: events.Event) -> None:
+    def adapt(self, setup: Setup) -> Setup:
+        def for_child(call: CallRun) -> Setup:
+            child = self._children[call.request.id] = Recorder(self._notebook, keeps_order=True, began=self._began)
+            self._keeps_order = True
+            return child.adapt(setup.child_setup(call))
+
+        wrappers = setup.with_masked_results(self._around)
+        return dataclasses.replace(setup, call_wrappers=wrappers, watchers=[self._watch], for_child=for_child)
+
+    def _watch(self, turn: TurnRun, event: events.Event) -> None:
         match event:
+            case events.TextDelta():
+                pass
             case events.TurnStarted():
-                self._began = event.time
+                self._turn, self._began = turn, self._began or event.time
             case events.ModelRequestStarted(attempt, _, caveat, purpose):
                 self._purpose, self._caveat = purpose, caveat
                 if purpose == "reply" and (attempt == 1 or not self._spans):
@@ -54,28 +70,34 @@ class Recorder:
             case events.Steered(text):
                 self._steered.append(text)
 
-    async def around(self, call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
-        """A wrapper around one call."""
+    async def _around(self, call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
         assert call.tool is not None
-        policy, path = call.tool.policy, file_of(call)
+        policy, path, start = call.tool.policy, file_of(call), tick()
         facts: dict[str, Any] = {"replay": policy.replay, "approved": policy.needs_approval(call.values)}
-        if path and path == self._question.notebook:  # it changes with every save
+        if path and path == self._notebook:  # it changes with every save
             facts["replay"] = "never"
         elif path:
             facts |= {"file": path.name, "before": await off_loop(lambda: state_of(path), Scope())}
         result = await run()
         if path and result.writes:
             facts["after"] = str(result.writes[0].after)
-        self._facts[call.request.id] = facts | {"digest": result_digest(result.status, result.text)}
+        if policy.delegates and result.status != "ok" and call.request.id not in self._children:
+            facts["replay"] = "never"  # which child met a limit is a matter of timing
+        facts |= {"digest": result_digest(result.status, result.text), "order": (start, tick())}
+        self._facts[call.request.id] = facts
         return result
 
-    def record(self, turn: TurnRun, depends: Depends, *, private: bool) -> Record:
+    def record(self, *, private: bool) -> Record:
+        """It says what happened, and not yet what was asked."""
+        turn = self._turn
+        assert turn is not None
         calls, spans = {call.id: call for call in turn.calls}, iter(self._spans)
         replies: list[tuple[str, list[RecordedCall]]] = []
         said: list[list[Said]] = [[]]
         for message in turn.messages[1:]:
             if message.role == "assistant":
-                replies.append((turn.mask(message.text), [self._call(turn, calls[made.id]) for made in message.calls]))
+                made = [self._call(turn, calls[request.id], private) for request in message.calls]
+                replies.append((turn.mask(message.text), made))
                 said.append([])
             elif message.role == "user":
                 said[-1].append(Said(message.text, message.text in self._steered))
@@ -90,27 +112,28 @@ class Recorder:
         return Record(
             id=turn.id,
             time=time.time_ns() // 10**6,
-            question=self._question.digest,
-            model=self._model,
-            prompt=turn.mask(self._question.prompt),
+            question="",
+            model="",
+            prompt="",
             rounds=rounds,
-            cell=self._question.cell,
             after=turn.after,
             label=turn.label,
             caveat=self._caveat,
             cut_short=turn.cut_short,
             usage=turn.usage,
             first=tuple(said[0]),
-            depends=depends,
             private=private,
             folder=folder if mentions_folder else None,
+            failure=None if turn.error is None else str(turn.error) or "It failed.",
         )
 
     def _ms(self, moment: float) -> int:
-        return round(1000 * (moment - self._began))
+        return round(1000 * (moment - (self._began or 0)))
 
-    def _call(self, turn: TurnRun, call: Call) -> RecordedCall:
-        facts = self._facts.get(call.id, {})
+    def _call(self, turn: TurnRun, call: Call, private: bool) -> RecordedCall:
+        facts: dict[str, Any] = self._facts.get(call.id, {}) | ({} if self._keeps_order else {"order": None})
+        if (child := self._children.get(call.id)) and child._turn:
+            facts |= {"key": child._turn.conversation.name, "child": child.record(private=private)}
         return RecordedCall(
             call.id,
             call.name,

@@ -4,45 +4,90 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from ..core import events
 from ..core.call import CallRun, Refused
 from ..core.control import Scope, Stop
-from ..core.errors import ReplayError
+from ..core.errors import ModelError, ReplayError, ToolError
 from ..core.masking import within
 from ..core.messages import CallRequest, Result
 from ..core.model import Audience, Link, Model, OnText, Reply, Request
 from ..core.places.thread import off_loop
+from ..core.setup import Setup
 from ..core.steps import Round
 from ..core.text import one_line, paragraphs
 from ..core.turn import TurnRun
 from . import compare
 from .library import Library
+from .order import Order
 from .record import Record, RecordedCall, Said
 from .recording import file_of, state_of
-from .signing import is_trusted
+from .signing import is_trusted, signed
 
 _WITHHELD = "The output is withheld: the user keeps it private."
 
 
-class Replayer(Model):
-    """`private` means that no result may reach the conversation unless the user had approved it."""
+class Replay:
+    """What the replays of turns that ran together have in common.
 
-    def __init__(self, record: Record, library: Library, *, private: bool, how_to_ask: str) -> None:
-        self.record, self.label = record, record.label
-        self.differences: list[tuple[str, str]] = []  # what changed, and a detail that may hold data
+    `private` means that no result may reach a conversation unless the user had approved it.
+    """
+
+    def __init__(self, records: Sequence[Record], library: Library, private: bool, how_to_ask: str) -> None:
+        self.library, self.private, self.how_to_ask = library, private, how_to_ask
+        self.order = Order(call for record in records for call in record.every_call)
+        self.calls: dict[str, RecordedCall] = {}  # by their ids in this run
         self.not_run: dict[str, RecordedCall] = {}
+        self.differences: list[tuple[str, str]] = []  # what changed, and a detail that may hold data
         self.left_alone: list[str] = []
-        self._library, self._private, self._how_to_ask = library, private, how_to_ask
-        self._trusted = is_trusted(record)
+
+    @property
+    def changes(self) -> list[str]:
+        return [change + detail for change, detail in dict.fromkeys(self.differences)]
+
+    def signed(self, record: Record) -> Record:
+        """With this user's signature, if they have now approved all that needs it."""
+        ran_all = not any(call.approved and call.replay == "run" for call in self.not_run.values())
+        return signed(record) if ran_all else record
+
+
+class Replayer(Model):
+    """Replays one turn. Each of its sub-agents' turns gets a replayer of its own."""
+
+    gets_results = False
+
+    def __init__(self, record: Record, replay: Replay, *, trusted: bool | None = None) -> None:
+        self.record, self.label, self._replay = record, record.label, replay
+        self._trusted = is_trusted(record) if trusted is None else trusted
         self._rounds = iter(record.rounds)
-        self._calls: dict[str, RecordedCall] = {}
+
+    def adapt(self, setup: Setup) -> Setup:
+        def for_child(call: CallRun) -> Setup:
+            if (child := self._replay.calls[call.request.id].child) is None:
+                raise ToolError("Its sub-agent's turn is not in the record")
+            return Replayer(child, self._replay, trusted=self._trusted).adapt(setup.child_setup(call))
+
+        return dataclasses.replace(
+            setup,
+            model=self,
+            link=None,
+            request_wrappers=[],
+            call_checks=[self._check, *setup.call_checks],
+            call_gates=[self._gate],
+            call_wrappers=setup.with_masked_results(self._around),
+            steps=[self._after_round],
+            watchers=[self._watch],
+            takes_steering=False,
+            for_child=for_child,
+        )
 
     @contextlib.asynccontextmanager
     async def connect(self, audience: Audience) -> AsyncIterator[Link]:
         assert isinstance(audience, TurnRun)
         _say(audience, self.record.first)
+        if not self.record.rounds:
+            raise ModelError(self.record.failure or "")
         yield Link(self.label, self._reply, self.record.caveat)
 
     async def _reply(self, request: Request, on_text: OnText) -> Reply:
@@ -55,46 +100,50 @@ class Replayer(Model):
         calls = (CallRequest(call.id, call.name, within(json.loads(call.arguments), here)) for call in round.calls)
         return Reply(round.text, tuple(calls))
 
-    def after_round(self, turn: TurnRun, _: Round) -> None:
+    def _after_round(self, turn: TurnRun, _: Round) -> None:
         """The one step: say what was said then, and end where the turn ended."""
         _say(turn, self.record.rounds[turn.rounds - 1].then)
         if turn.rounds == len(self.record.rounds):
             turn.ended, turn.cut_short = True, self.record.cut_short
+            if self.record.failure:
+                raise ModelError(self.record.failure)
 
-    def check(self, call: CallRun) -> None:
+    def _check(self, call: CallRun) -> None:
         """Settle at once each call that must not run again. Its tool need not exist here."""
         turn = call.turn
-        then = self._calls[call.request.id] = self.record.rounds[turn.rounds].calls[call.position]
+        then = self._replay.calls[call.request.id] = self.record.rounds[turn.rounds].calls[call.position]
         tool = next((tool for tool in turn.tools if tool.name == then.name), None)
         ran_to_its_end = then.started is not None and then.status in ("ok", "error")
         if not ran_to_its_end or then.replay == "never" or (tool.policy.replay if tool else then.replay) != "run":
             raise self._as_recorded(call)
-        call.approved = self._trusted and then.approved
+        call.approved, call.child_key = self._trusted and then.approved, then.key
 
-    async def gate(self, call: CallRun) -> None:
+    async def _gate(self, call: CallRun) -> None:
         """A file is written only from its state before, and not read again if we have changed it since."""
-        then = self._calls[call.request.id]
+        then = self._replay.calls[call.request.id]
+        await self._replay.order.wait(then, call.scope)
         if call.tool is None or (path := file_of(call)) is None:
             return
         now = await off_loop(lambda: state_of(path), call.scope)
         if now == then.before and (then.status == "ok" or call.tool.policy.only_reads):
             call.tool.policy.workspace.note_seen(path)
             return
-        ours = now in self._library.states_after(path.name, then.before)
+        ours = now in self._replay.library.states_after(path.name, then.before)
         if call.tool.policy.only_reads and not ours:
             return
         if not ours and then.status == "ok":
-            self.left_alone.append(path.name)
+            self._replay.left_alone.append(path.name)
         raise self._as_recorded(call)
 
     def _as_recorded(self, call: CallRun) -> Refused:
-        then = self.not_run[call.request.id] = self._calls[call.request.id]
-        hidden = self._private and not self.record.private and then.started is not None
+        then = self._replay.not_run[call.request.id] = self._replay.calls[call.request.id]
+        self._replay.order.ended(*(then.child.every_call if then.child else ()))
+        hidden = self._replay.private and not self.record.private and then.started is not None
         return Refused(then.status, _WITHHELD) if hidden else Refused(then.status, then.result, then.images)
 
-    async def around(self, call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
+    async def _around(self, call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
         """A wrapper around one call."""
-        then, result = self._calls[call.request.id], await run()
+        then, result = self._replay.calls[call.request.id], await run()
         if result.status in ("ok", "error") and compare.result_digest(result.status, result.text) != then.digest:
             same = (
                 call.tool
@@ -103,24 +152,28 @@ class Replayer(Model):
             )
             if not same:
                 detail = "" if self.record.private else compare.first_difference(then.result, result.text)
-                self.differences.append((f"{_subject(then)} gave another result", detail))
-        if not self._private or not (call.tool and call.tool.policy.reveals_data):
+                self._replay.differences.append((f"{_subject(then)} gave another result", detail))
+        if not self._replay.private or not (call.tool and call.tool.policy.reveals_data):
             return result
         text = then.result if self.record.private else _WITHHELD
         return dataclasses.replace(result, text=text, images=(), printed=paragraphs(result.printed, result.text))
 
     def _same_listing(self, then: RecordedCall, now: Result) -> bool:
-        ours = self._library.written()
+        ours = self._replay.library.written()
         return compare.listing(then.result, ours) == compare.listing(now.text, ours)
 
-    def watch(self, turn: TurnRun, event: events.Event) -> None:
-        """Stop at a call that had worked and now does not."""
-        if isinstance(event, events.ToolFinished | events.ToolNotRun) and not turn.scope.is_set:
-            then = self._calls.get(event.call_id or "")
-            if then and then.status == "ok" and event.status != "ok":
+    def _watch(self, turn: TurnRun, event: events.Event) -> None:
+        """Keep the order going, and stop at a call that had worked and now does not."""
+        if isinstance(event, events.TurnFinished):
+            self._replay.order.ended(*self.record.every_call)
+        elif isinstance(event, events.ToolFinished | events.ToolNotRun) and (
+            then := self._replay.calls.get(event.call_id or "")
+        ):
+            self._replay.order.ended(then)
+            if then.status == "ok" and event.status != "ok" and not turn.scope.is_set:
                 why = one_line(event.result.partition("\n")[0], 200).rstrip(".")
-                advice = "" if event.status == "denied" else f" Mend that, or {self._how_to_ask}."
-                turn.scope.stop(
+                advice = "" if event.status == "denied" else f" Mend that, or {self._replay.how_to_ask}."
+                turn.root.scope.stop(
                     Stop(f"The replay stopped: {_subject(then)} had worked, and now gives: {why}.{advice}", ReplayError)
                 )
 

@@ -29,13 +29,20 @@ def _secret(create: bool) -> bytes | None:
 
 def _signature(record: Record, secret: bytes) -> str:
     """It covers all that decides what runs."""
-    calls = [[c.name, c.arguments, c.status, c.approved, c.replay, c.before, c.after] for c in record.calls]
+    calls = [
+        [c.name, c.arguments, c.status, c.approved, c.replay, c.before, c.after, *(c.order or ())]
+        for c in record.every_call
+    ]
     signed = json.dumps(["squilla approvals", record.id, record.question, record.folder, calls])
     return hmac.new(secret, signed.encode(), "sha256").hexdigest()
 
 
 def signed(record: Record) -> Record:
-    if not any(call.approved for call in record.calls) or is_trusted(record) or not (secret := _secret(create=True)):
+    if (
+        not any(call.approved for call in record.every_call)
+        or is_trusted(record)
+        or not (secret := _secret(create=True))
+    ):
         return record
     signatures = (*record.signatures, _signature(record, secret))[-_MOST_SIGNATURES:]
     return dataclasses.replace(record, signatures=signatures)

@@ -5,6 +5,7 @@ import json
 import mmap
 import os
 import re
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,7 @@ _GIT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
 _IN_METADATA = re.compile(rb'"%s"\s*:\s*(?=\{)' % MARKER.encode())
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Entry:
     """A record that has been found, and not yet checked beyond what finding it takes."""
 
@@ -33,13 +34,14 @@ class Entry:
     newer: bool
     retired: bool
     writes: list[tuple[str, str | None, str]]  # a file's name, and its hashes before and after
+    is_map: bool
     notebook: Path | None = None
     position: int = 0
 
     @classmethod
     def of(cls, data: bytes, parsed: Any) -> "Entry":
         newer = parsed[MARKER] > VERSION
-        calls = () if newer else (call for round in parsed.get("rounds", ()) for call in round.get("calls", ()))
+        calls = () if newer else _calls_in(parsed)
         return cls(
             data,
             str(parsed.get("id") if newer else parsed["id"]),
@@ -51,7 +53,16 @@ class Entry:
             newer,
             not newer and parsed.get("retired") is True,
             [(str(c["file"]), c.get("before") and str(c["before"]), str(c["after"])) for c in calls if c.get("after")],
+            not newer and "items" in parsed,
         )
+
+
+def _calls_in(parsed: Any) -> Iterator[Any]:
+    for item in parsed.get("items", ()):
+        yield from _calls_in(item.get("turn") or {})
+    for call in (call for round in parsed.get("rounds", ()) for call in round.get("calls", ())):
+        yield call
+        yield from _calls_in(call.get("child") or {})
 
 
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
@@ -74,6 +85,7 @@ class Journal:
     entries: list[Entry] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)  # line numbers
     _stamp: tuple[int, int, int] | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)  # background turns write while a cell reads
 
     @classmethod
     def named(cls, path: str | os.PathLike[str]) -> "Journal":
@@ -89,38 +101,43 @@ class Journal:
 
     def read(self) -> list[Entry]:
         """Every whole line. A damaged one costs nothing but itself."""
-        if (stamp := _stamp(self.path)) == self._stamp:
+        with self._lock:
+            if (stamp := _stamp(self.path)) != self._stamp:
+                self.entries, self.skipped, self._stamp = *self._parsed(), stamp
             return self.entries
+
+    def _parsed(self) -> tuple[list[Entry], list[int]]:
         known = {entry.data: entry for entry in self.entries}
-        self.entries, self.skipped, self._stamp = [], [], stamp
+        entries, skipped = [], []
         with contextlib.suppress(OSError), self.path.open("rb") as file:
             for number, raw in enumerate(file, 1):
                 line = raw.strip().removeprefix(b"\xef\xbb\xbf")
                 if line and not line.startswith(_GIT_MARKS):
                     try:
-                        self.entries.append(known.get(line) or Entry.of(line, json.loads(line)))
+                        entries.append(known.get(line) or Entry.of(line, json.loads(line)))
                     except _DAMAGE:
-                        self.skipped.append(number)
-        return self.entries
+                        skipped.append(number)
+        return entries, skipped
 
     def append(self, record: dict[str, Any]) -> None:
         """One write to a file in append mode, so that two kernels never mix their lines. Raises OSError."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if self.own_folder and not (ignore := self.path.with_name(".gitignore")).exists():
             ignore.write_text("*\n")
-        line, was_current = encoded(record), _stamp(self.path) == self._stamp
-        with self.path.open("a+b", buffering=0) as file:
+        line = encoded(record)
+        with self._lock, self.path.open("a+b", buffering=0) as file:
             with contextlib.suppress(ImportError, OSError):  # network file systems don't append atomically
                 import fcntl
 
                 fcntl.flock(file, fcntl.LOCK_EX)
             size = file.seek(0, os.SEEK_END)
+            was_current = _stamp(self.path) == self._stamp or not (size or self.entries)
             file.seek(max(0, size - 1))
             whole = (b"" if file.read(1) in (b"", b"\n") else b"\n") + line + b"\n"  # ends a line that was cut off
             if file.write(whole) != len(whole):
                 raise OSError(28, "No space left on device")
             os.fsync(file.fileno())
-            if was_current and size == (self._stamp[1] if self._stamp else 0):
+            if was_current:
                 self.entries.append(Entry.of(line, record))
                 self._stamp = _stamp(self.path)
 
@@ -139,7 +156,7 @@ class Notebooks:
                     if (stamp := _stamp(path)) != self._stamps.get(path) and stamp and 0 < stamp[1] <= MAX_NOTEBOOK:
                         self._stamps[path] = stamp
                         self._entries |= {(path, entry.id): entry for entry in _records_in(path)}
-        return [entry for (path, _), entry in self._entries.items() if path.parent in folders]
+        return [entry for (path, _), entry in self._entries.copy().items() if path.parent in folders]
 
 
 def _records_in(path: Path) -> Iterator[Entry]:

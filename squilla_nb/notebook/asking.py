@@ -8,11 +8,12 @@ from ..core.control import Scope, first
 from ..core.text import paragraphs
 from ..core.tool import Preview
 from ..core.turn import TurnRun
-from .view.live import LiveView
 from .view.question import Question
-from .view.views import View
+from .view.views import WAIT_FOR_WIDGETS, View
 
-_WAIT_FOR_WIDGETS = 3.0  # seconds that a front end gets, once, to show that it runs them
+
+def _for_whom(call: CallRun) -> str:
+    return f" for {call.turn.origin.name}" if call.turn.origin else ""
 
 
 class Person:
@@ -30,7 +31,7 @@ class Person:
         call, name = approval.call, approval.subject
         if name in self.always:
             return None
-        question = Question(f"Approve {name}?", "Run", await approval.preview())
+        question = Question(f"Approve {name}{_for_whom(call)}?", "Run", await approval.preview())
         reason = await self._ask(view, front_end, call.turn, call.scope, question, name)
         return None if reason is None else denied_by_user(reason)
 
@@ -46,8 +47,8 @@ class Person:
     async def _ask(
         self, view: View, front_end: str, turn: TurnRun, scope: Scope, question: Question, subject: str
     ) -> str | None:
-        if isinstance(view, LiveView) and await self._has_buttons(view, front_end, scope):
-            choice, reason = await view.ask(question, scope)
+        if await self._has_buttons(view, front_end, scope) and (clicked := await view.ask(question, scope)):
+            choice, reason = clicked
         else:
             preview = question.preview
             shown = paragraphs(
@@ -60,9 +61,11 @@ class Person:
             self.always.add(subject)
         return turn.mask(reason) if choice == "deny" else None
 
-    async def _has_buttons(self, view: LiveView, front_end: str, scope: Scope) -> bool:
+    async def _has_buttons(self, view: View, front_end: str, scope: Scope) -> bool:
         view.appear()
+        if view.timeline.in_background:  # its buttons hold up no cell, and one that waits takes the question over
+            return view.takes_clicks and not view.deaf.is_set
         if view.takes_clicks and front_end not in self._runs_widgets:
-            await first(view.drawn, scope, timeout=view.shown_at + _WAIT_FOR_WIDGETS - time.monotonic())
+            await first(view.drawn, scope, timeout=view.shown_at + WAIT_FOR_WIDGETS - time.monotonic())
             scope.check()
         return view.takes_clicks and self._runs_widgets.setdefault(front_end, view.drawn.is_set)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import UsageError
-from ..core.messages import Call, Turn
+from ..core.messages import Call, Turn, every_call
 from ..core.text import plural
 from ..core.tool import tool
 from ..tools.workspace import fingerprint
@@ -107,7 +107,7 @@ def _notebook(session: Session, turns: list[Turn]) -> str:
 def _cells_of(session: Session, turn: Turn) -> Iterator[tuple[str, str]]:
     aftermath = session.aftermath.get(turn.id, Aftermath(0))
     yield "markdown", _prompt(turn)
-    for call in turn.calls if not aftermath.undone else ():
+    for call in every_call(turn) if not aftermath.undone else ():
         function = session.shell.user_ns.get(call.name)
         if call.status != "ok":
             continue
@@ -118,7 +118,7 @@ def _cells_of(session: Session, turn: Turn) -> Iterator[tuple[str, str]]:
                 f"{name}={as_code(value)}" for name, value in tool(function).signature.validate(call.arguments).items()
             )
             yield "code", f"{'await ' * tool(function).is_async}{call.name}({arguments});"
-        elif not (known := session.builtin.get(call.name)) or not known.policy.only_reads:
+        elif not (known := session.builtin.get(call.name)) or not (known.policy.only_reads or known.policy.delegates):
             yield "markdown", f"Not run again here:\n\n{_call(call)}"
     yield "markdown", _answer(turn)
     yield "code", aftermath.bound or ""

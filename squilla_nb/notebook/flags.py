@@ -25,7 +25,12 @@ DEADLINE = Flag("--deadline", None, "SECONDS")
 OUT = Flag("--out", "-o", "NAME")
 TYPE = Flag("--type", None, "EXPR")
 FRESH = Flag("--fresh", None, None)
-AGENT_FLAGS = (MODEL, BASE_URL, TOOLS, YES, DEADLINE, OUT, TYPE, FRESH)
+BACKGROUND = Flag("--bg", None, None)
+EACH = Flag("--each", None, "EXPR")
+JOBS = Flag("-j", None, "N")
+SAMPLE = Flag("--sample", None, "N")
+BUDGET = Flag("--budget", None, "USD")
+AGENT_FLAGS = (MODEL, BASE_URL, TOOLS, YES, DEADLINE, OUT, TYPE, FRESH, BACKGROUND, EACH, JOBS, SAMPLE, BUDGET)
 
 
 def next_word(line: str) -> tuple[str, str]:
@@ -56,7 +61,7 @@ def parse(line: str, known: Sequence[Flag]) -> tuple[dict[Flag, str], str]:
     by_name = {name: flag for flag in known for name in (flag.name, flag.short) if name}
     given: dict[Flag, str] = {}
     rest = line.strip()
-    while found := re.match(r"(--?[A-Za-z][\w-]*|--)(=|\s+|$)", rest):
+    while found := re.match(r"(-j(?=\d)|--?[A-Za-z][\w-]*|--)(=|\s+|$|(?<=-j))", rest):
         name, rest = found[1], rest[found.end() :]
         if name == "--":
             break

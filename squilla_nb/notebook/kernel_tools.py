@@ -1,8 +1,9 @@
 """inspect_variable and propose_cell."""
 
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
+from ..core.context import own_call
 from ..core.errors import ToolError
 from ..core.tool import Policy, Tool
 from .values import variables
@@ -22,11 +23,13 @@ def inspect_tool(shell: Any, summariser: Callable[[], Summariser]) -> Tool:
     )
 
 
-def propose_tool(proposals: list[str]) -> Tool:
+def propose_tool(by_turn: MutableMapping[Any, list[str]]) -> Tool:
     def propose_cell(code: str) -> str:
         """Put code into a new cell below, unrun, for the user to keep and run."""
         if not code.strip():
             raise ToolError("code is empty. Give the whole cell.")
+        call = own_call().run
+        proposals = by_turn.setdefault(call.turn.root, []) if call else []
         if code.strip("\n") not in proposals:
             proposals.append(code.strip("\n"))
         return "The user will see it in a new cell. It has not run. Don't repeat it in your answer."

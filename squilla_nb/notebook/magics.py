@@ -10,12 +10,15 @@ from IPython.core.error import TryNext
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 
 from .. import _private
-from ..core.errors import Cancelled, SquillaError, UsageError
+from ..core.errors import SquillaError, UsageError
 from ..core.places.kernel import on_kernel_thread
 from ..core.text import visible
-from . import commands, flags
+from . import background, commands, flags
 from .cell import AgentCell
+from .map_cell import MapCell
+from .order import Order
 from .session import Session
+from .turn_cell import TurnCell
 
 
 @contextlib.contextmanager
@@ -43,8 +46,7 @@ class AgentMagics(Magics):
                 yield
         except SquillaError as error:
             error.args = (self.session.mask(str(error)),)
-            text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
-            _private.without_traceback(error, visible(text))
+            background.shorten(error)
             raise
         except (KeyboardInterrupt, asyncio.CancelledError) as error:  # one that came before the turn had begun
             _private.without_traceback(error, "Interrupted.")
@@ -67,17 +69,32 @@ class AgentMagics(Magics):
         -o, --out NAME        bind the answer to a variable
         --type EXPR           have the answer validated as this type, such as list[Paper]
         --fresh               ask the model even if the turn is recorded
+        --bg                  return at once; --out then binds a handle to the turn
+        --each EXPR           a turn of its own for each item or row, which the text sees as $`item`
+        -j N                  so many items at once (8)
+        --sample N            only the first N items, and what all would cost
+        --budget USD          start no item once all runs of this question have cost this much
         --                    ends the flags
         """
         with self._ours():
-            AgentCell(self.session, line, cell or "", local_ns).block()
+            self._cell(line, cell or "", local_ns).block()
 
     async def awaited(self, line: str, cell: str) -> None:
         """What a whole agent cell is rewritten to, so that the kernel's loop runs while it waits."""
         with self._ours():
             with _interruptible():
-                turn = AgentCell(self.session, line, cell)
+                turn = self._cell(line, cell)
             await turn.wait()
+
+    async def awaited_command(self, line: str) -> None:
+        """The same for "%squilla wait", so that a background turn's buttons work meanwhile."""
+        with self._ours():
+            await background.wait(commands.running.to_wait_for(self.session, commands.registry.split(line)[1]))
+            print(visible(commands.dispatch(self.session, line)))
+
+    def _cell(self, line: str, body: str, local_ns: dict[str, Any] | None = None) -> AgentCell:
+        order = Order.read(line, body)
+        return (MapCell if flags.EACH in order.given else TurnCell)(self.session, order, local_ns)
 
     def refuse_several_lines(self) -> None:
         with self._ours():
@@ -100,6 +117,8 @@ class AgentMagics(Magics):
         words = event.text_until_cursor.removesuffix(event.symbol).split()[1:]
         if not words:
             return list(commands.COMMANDS)
+        if words[0] in ("status", "steer", "stop", "wait"):
+            return [handle._name for handle in self.session.backstage.handles]
         if words[0] == "tools" and words[1:]:
             functions = [name for name, value in self.session.shell.user_ns.items() if callable(value)]
             return [*self.session.builtin, *(name for name in functions if not name.startswith("_"))]

@@ -10,13 +10,15 @@ from typing import Any
 import pytest
 
 TIMELINE = r'(?s)<div class="squilla-timeline".*?<span class="squilla-timeline-end"></span>'
-NOTES = r"\n  » [^\n]*"
+NOTES = r"(?:^|\n)  » [^\n]*"
+TOOL_LIST = r"(?m)^Tools: run_python, .*"  # it grows with our releases and the services that are configured
 
 
 def pytest_collectstart(collector: Any) -> None:
     if isinstance(patterns := getattr(collector, "sanitize_patterns", None), dict):
         patterns[TIMELINE] = "(timeline)"
         patterns[NOTES] = ""
+        patterns[TOOL_LIST] = "(tools)"
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -66,12 +66,13 @@ def outputs_approved_by(ask: Callable[[CallRun, Preview], Awaitable[str | None]]
     async def approved(call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
         result = await run()
         assert call.tool is not None
-        if not call.tool.policy.reveals_data or (result.text == NO_OUTPUT and not result.images):
+        harmless = not call.tool.policy.reveals_data or (result.text == NO_OUTPUT and not result.images)
+        if harmless or not call.turn.setup.model.gets_results:
             return result
         turn, refusal = call.turn, "the call was stopped before the user could be asked."
         with contextlib.suppress(Stopped), turn.activity.held():
             call.announce_wait("its output waits for approval")
-            await turn.asking.acquire(turn.scope, lambda: None)
+            await turn.asking.acquire(turn.scope)
             try:
                 turn.scope.check()
                 if (answer := await ask(call, Preview(result.text, images=result.images))) is None:

@@ -10,17 +10,19 @@ from ..core.messages import Image, Message
 from ..core.results import summary
 from ..core.text import clip, encodable, one_line
 from ..journal.compare import steady
+from ..mapping.items import EXPRESSION_OR_CODE, Row, as_text, mentions_item, with_item
 from .values import details, kind_of
 from .values.content import content_digest
 from .values.summaries import Summariser, type_name
 
-EXPRESSION = re.compile(r"\$`([^`\n]+)`")
-_EXPRESSION_OR_CODE = re.compile(rf"{EXPRESSION.pattern}|`[^`\n]*`")  # in `a$` and `b`, nothing is evaluated
-
 
 def evaluate(expression: str, namespace: Mapping[str, Any], written: str) -> Any:
+    return _evaluated(expression.strip(), dict(namespace), written)
+
+
+def _evaluated(code: Any, namespace: dict[str, Any], written: str) -> Any:
     try:
-        return eval(expression.strip(), dict(namespace))
+        return eval(code, namespace)
     except Exception as error:
         names = [name for name in [*namespace, *vars(builtins)] if not name.startswith("_")]
         hint = suggest(error.name or "", names) if isinstance(error, NameError) else ""
@@ -54,7 +56,41 @@ def message_for(text: str, namespace: Mapping[str, Any], mask: Callable[[str], s
         extent = "its repr()" if kind_of(value) == "other" else "whole"
         return _block(expression, f"a {type_name(value)}, {extent}", whole) if "\n" in whole else whole
 
-    return Message("user", encodable(_EXPRESSION_OR_CODE.sub(replace, text)), images=tuple(images)), wholes
+    return Message("user", encodable(EXPRESSION_OR_CODE.sub(replace, text)), images=tuple(images)), wholes
+
+
+def item_renderer(
+    text: str, namespace: Mapping[str, Any], mask: Callable[[str], str]
+) -> tuple[Callable[[Any], Message], list[str]]:
+    """What makes an item's message, and the digests of the other values, which are evaluated only once."""
+    text, scope = with_item(text), dict(namespace)
+    fixed: dict[str, Message] = {}
+    varying: dict[str, Any] = {}
+    wholes: list[str] = []
+    for found in EXPRESSION_OR_CODE.finditer(text):
+        if found[1] and mentions_item(found[1]):
+            varying[found[0]] = _evaluated("compile(code, '<prompt>', 'eval')", {"code": found[1].strip()}, found[0])
+        elif found[0] not in fixed:
+            fixed[found[0]], digests = message_for(found[0], namespace, mask)
+            wholes += digests
+
+    def render(item: Any) -> Message:
+        images = [image for message in fixed.values() for image in message.images]
+        scope["item"] = item
+
+        def replace(found: re.Match[str]) -> str:
+            if found[0] in fixed:
+                return fixed[found[0]].text
+            value = _evaluated(varying[found[0]], scope, found[0])
+            if not isinstance(value, str | Row) and (image := details.picture_of(value, "the item")):
+                images.append(image)
+                return "(the attached image)"
+            return as_text(value)
+
+        filled = EXPRESSION_OR_CODE.sub(replace, text)
+        return Message("user", encodable(filled), images=tuple(images))
+
+    return render, wholes
 
 
 def _block(expression: str, extent: str, body: str) -> str:

@@ -2,15 +2,15 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..core.masking import looks_secret
-from ..journal.library import Library
-from ..journal.playback import Playback, Surroundings
+from ..journal.playback import Surroundings, banner
 from ..journal.record import MARKER, MAX_IN_OUTPUT, CellMark, Depends, encoded
+from ..journal.replaying import Replay
 from ..journal.store import source_of_cell
 from .briefing import instructions
 from .cell_log import code_digest
@@ -27,6 +27,7 @@ class KernelSurroundings(Surroundings):
     out: str | None
     cells: Sequence[CellMark]
     has_cell_ids: bool
+    early: list[tuple[dict[str, str], Callable[[], set[str]]]] = field(default_factory=list)
 
     @classmethod
     def of(cls, session: Session, prompt: str, out: str | None) -> "KernelSurroundings":
@@ -50,9 +51,16 @@ class KernelSurroundings(Surroundings):
             if name in names and name != self.out and kind_of(value) != "module" and not looks_secret(name, value)
         }
 
+    def measure_now(self, changed: Callable[[], set[str]]) -> None:
+        """For a background turn, as later cells may run before it ends. What it changes itself won't count."""
+        self.early.append((self._digests(set(re.findall(r"\w+", self.prompt))), changed))
+
     def measure(self, answer: str) -> Depends:
         """Variables are measured after the turn, so that running it twice in one kernel is no change."""
-        named = self._digests(set(re.findall(r"\w+", f"{self.prompt} {answer}")))
+        for digests, changed in self.early:
+            named = {name: content for name, content in digests.items() if name not in changed()}
+        if not self.early:
+            named = self._digests(set(re.findall(r"\w+", f"{self.prompt} {answer}")))
         return dataclasses.replace(
             super().measure(answer), cell=self.cells[-1] if self.cells else None, variables=named
         )
@@ -84,27 +92,23 @@ class KernelSurroundings(Surroundings):
         return next(iter(newest_first), None)
 
 
-def with_playback(ending: Ending, playback: Playback, library: Library) -> Ending:
-    notes, replayer = [], playback.replayer
-    if replayer and ending.turn.replayed:
-        skipped = dict.fromkeys(call.name for call in replayer.not_run.values() if call.started is not None)
+def with_replay(ending: Ending, replay: Replay, stored: dict[str, Any] | None, *, in_journal: bool) -> Ending:
+    notes = []
+    if ending.turn.replayed:
+        skipped = dict.fromkeys(call.name for call in replay.not_run.values() if call.started is not None)
         notes.append("Replayed, with no model call." + (f" Not re-run: {', '.join(skipped)}." if skipped else ""))
-        if replayer.left_alone:
-            notes.append(f"Not written, as changed since: {', '.join(dict.fromkeys(replayer.left_alone))}.")
-    metadata: dict[str, Any] = {MARKER: playback.stored} if playback.stored else {}
-    if playback.stored and len(encoded(playback.stored)) > MAX_IN_OUTPUT:
-        where = (
-            "so it is only in the journal, and won't travel with the notebook"
-            if playback.in_journal
-            else "and was not kept"
-        )
+        if replay.left_alone:
+            notes.append(f"Not written, as changed since: {', '.join(dict.fromkeys(replay.left_alone))}.")
+    metadata: dict[str, Any] = {MARKER: stored} if stored else {}
+    if stored and len(encoded(stored)) > MAX_IN_OUTPUT:
+        where = "so it is only in the journal, and won't travel with the notebook" if in_journal else "and was not kept"
         notes.append(f"This turn's record is over 1 MB, {where}.")
         metadata = {}
     return dataclasses.replace(
         ending,
-        notes=[*notes, *ending.notes, *library.new_warnings()],
-        banner=playback.banner if ending.turn.stale else "",
+        notes=[*notes, *ending.notes, *replay.library.new_warnings()],
+        banner=banner(ending.turn.stale, replay.how_to_ask),
         metadata=metadata,
-        record=replayer.record if replayer and ending.turn.replayed else None,
-        not_run=replayer.not_run if replayer else {},
+        recorded=replay.calls,
+        not_run=replay.not_run,
     )

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,13 +17,15 @@ from ..core.model import Model
 from ..core.tool import Tool, tool
 from ..journal.library import Library
 from ..journal.store import Journal
+from ..mapping.items import EXPRESSION
 from ..tools import feishu_api, web_search
 from .asking import Person
+from .background import Backstage
 from .briefing import Briefer, instructions, notebook_path
 from .cell_log import CellLog, cell_id
 from .kernel_tools import inspect_tool, propose_tool
 from .privacy import literal_secrets, secrets_in
-from .prompt import EXPRESSION, evaluate, message_for
+from .prompt import evaluate, message_for
 from .run_python import python_tool
 from .settings import Squilla
 from .undo import Changes
@@ -72,7 +75,8 @@ class Session:
         self.aftermath: dict[str, Aftermath] = {}
         self.undoable: Changes | None = None
         self.notes: list[str] = []  # for the model, such as what was undone
-        self.proposals: list[str] = []
+        self.proposals: weakref.WeakKeyDictionary[Any, list[str]] = weakref.WeakKeyDictionary()  # by turn
+        self.backstage = Backstage(shell)
         self._turns_in_run: tuple[object, int] = (None, 0)
 
         self.hinted = False
@@ -90,9 +94,9 @@ class Session:
         self.library.notebooks.read(self._notebook_folders())  # before Run All's empty outputs are autosaved
 
     def reset(self) -> None:
-        earlier, self.conversation = self.conversation, Conversation()
-        self.conversation.abandoned = earlier.abandoned
-        for kept in (self.turn_of_cell, self.aftermath, self.notes, self.person.always):
+        """A background turn that is running joins the conversation that it began in, not the new one."""
+        self.conversation, self.turn_of_cell = Conversation(self.conversation), {}
+        for kept in (self.aftermath, self.notes, self.person.always):
             kept.clear()
 
     def _notebook_folders(self) -> list[Path]:
@@ -105,7 +109,7 @@ class Session:
             inspect_tool(self.shell, self.summariser),
             propose_tool(self.proposals),
         ]
-        return [*kernel_tools, *tools.builtin()]
+        return [*kernel_tools, *tools.builtin(), *tools.sessions()]
 
     @property
     def builtin(self) -> dict[str, Tool]:

@@ -59,6 +59,8 @@ class Squilla(Configurable):
     identical_failure_guardrail = _guardrail(_DEFAULTS.identical_failure_guardrail, "one call fails identically")
     tool_failure_guardrail = _guardrail(_DEFAULTS.tool_failure_guardrail, "one tool keeps failing")
     repeated_read_guardrail = _guardrail(_DEFAULTS.repeated_read_guardrail, "a read returns the same thing")
+    max_subagents = traitlets.Int(_DEFAULTS.max_subagents, help="Sub-agents that one turn may start.").tag(config=True)
+    max_subagent_depth = traitlets.Int(_DEFAULTS.max_subagent_depth, help="How deep they may nest.").tag(config=True)
 
     @traitlets.default("model")
     def _model_default(self) -> str:

@@ -9,7 +9,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from .. import _private
 
 AWAITED = "await get_ipython().magics_manager.registry['AgentMagics'].awaited"
-_LINE_MAGIC = re.compile(r"([ \t]*(?:[\w.]+ *= *)?)%(agent|squilla(?= +context ))[ \t]+(\S.*)")
+_LINE_MAGIC = re.compile(r"([ \t]*(?:[\w.]+ *= *)?)%(agent|squilla(?= +(?:context|steer) ))[ \t]+(\S.*)")
 _CELL_MAGIC = re.compile(r"%%agent(?:\s+(.*))?", re.DOTALL)
 _WRAPPER = re.compile(r"%%(time|timeit|capture|prun)\b")
 _MARKER = "squilla_marker"
@@ -42,6 +42,9 @@ class Rewriter:
             return [f"{first}\n", _blocking(found[1] or "", body.partition("\n")[2])]
         if first.startswith("%%"):
             return lines
+        waits = re.fullmatch(r"%squilla\s+(wait(?:\s.*)?)", first)
+        if waits and not body.strip() and _private.kernel_will_await(self._shell):
+            return [f"{AWAITED}_command({waits[1]!r})\n"]
         if found := re.fullmatch(r"%agent\s+(.*)", first, re.DOTALL):
             if not body.strip():
                 return [self._whole_cell(found[1], "")]

@@ -69,29 +69,64 @@ class Changes:
         self._ran_code = False
         self.turn_id = ""
 
+    def _named_by(self, call: CallRun) -> set[str] | None:
+        """The names in the call's code, or None if it has no hand in the namespace."""
+        assert call.tool is not None
+        policy, function = call.tool.policy, call.tool.function
+        if policy.code:
+            return set(re.findall(r"[^\W\d]\w*", policy.code(call.values)))
+        elsewhere = policy.run_in in ("process", "cluster")
+        if elsewhere or getattr(function, "__globals__", None) is not self._shell.user_global_ns:
+            return None
+        return _names_in(function.__code__) if call.tool.concurrency == "mutex" else set()
+
     async def around(self, call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
         """A wrapper around one call."""
         assert call.tool is not None
-        policy, function = call.tool.policy, call.tool.function
-        named: set[str] = set()
-        is_users = getattr(function, "__globals__", None) is self._shell.user_global_ns and policy.run_in != "process"
-        if policy.code:
-            named = set(re.findall(r"[^\W\d]\w*", policy.code(call.values)))
-        elif is_users and call.tool.concurrency == "mutex":
-            named = _names_in(function.__code__)
-        before = dict(variables(self._shell)) if policy.code or is_users else None
-        if before is not None and (named := self._reach(named, before)):
+        policy, found = call.tool.policy, None if call.turn.places.background else self._named_by(call)
+        before = {} if found is None else dict(variables(self._shell))
+        if named := self._reach(found or set(), before):
             await off_loop(lambda: self._watch(named, before), call.scope)
         result = await run()
         self._ran_code |= not policy.only_reads and policy.reveals_data
         for write in result.writes:
             first = self._files.get(write.path, write)
             self._files[write.path] = FileWrite(write.path, first.before, write.after, first.old_content)
-        if before is not None and (self._rebound(before) or named):
+        if found is not None and (self._rebound(before) or named):
             await off_loop(lambda: self._measure(before, named), Scope())  # a stopped call has changed things too
         if self.summary():
             self._on_first(self)
         return result
+
+    def on_kernel(self, call: CallRun, work: Callable[[], Any]) -> Callable[[], Any]:
+        """A background turn's changes can be told from the user's only while its code holds the kernel thread."""
+        if not call.turn.places.background or (found := self._named_by(call)) is None:
+            return work
+
+        def measured() -> Any:
+            before = dict(variables(self._shell))
+            self._forget_the_users(before)
+            self._watch(named := self._reach(found, before), before)
+            try:
+                return work()
+            finally:
+                self._measure(before, named)
+
+        return measured
+
+    def _forget_the_users(self, namespace: dict[str, Any]) -> None:
+        """What the user has changed since the last call is theirs, so an undo goes no further back than that."""
+        for name, mark in list(self._new.items()):
+            if self._mark(namespace.get(name, _ABSENT)) != mark:
+                del self._old[name], self._new[name]
+        for name, watched in list(self._watched.items()):
+            if digest(watched.value, self._limit) != watched.after:
+                self._room += watched.snapshot.size if watched.snapshot else 0
+                del self._watched[name]
+
+    def names(self) -> set[str]:
+        """The variables that the turn has changed in any way."""
+        return {*self._new, *(name for name, item in self._watched.items() if item.before != item.after)}
 
     def _reach(self, named: set[str], namespace: dict[str, Any]) -> set[str]:
         """The variables that can change among these names, and among those that the user's functions name in turn."""

@@ -67,17 +67,19 @@ def fault(
     if "tool_use_failed" in fields:  # the model wrote a bad call, and may well do better
         retryable = True
 
+    lasting = False
     if status in (401, 403) or re.search("API_KEY_INVALID|authentication_error", fields):
         advice, retryable = key_advice, False
     elif status == 402 or _SPENT.search(fields) or (status == 400 and re.search("credit balance|usage limits", said)):
         advice, retryable = "The account's quota is spent. Add credit, or choose another model.", False
     elif overflow:
         advice, retryable = 'The conversation is too long for this model. Start afresh ("%squilla reset").', False
+        lasting = True
     elif status == 404 or (status and status < 400):
         advice = "Check the model's name, and that the base URL ends at the API version, such as /v1."
     elif retryable:
         advice = f"It asks for a wait of {wait:.0f} s." if wait and wait >= 1 else "Try again shortly."
     else:
-        advice = "Check that this model and server support the request."
+        advice, lasting = "Check that this model and server support the request.", True
     message = f"{opening}: {said}. {advice}" if said else f"{opening}. {advice}"
-    return ModelError(message, status=status, retryable=retryable, retry_after=wait, overflow=overflow)
+    return ModelError(message, status=status, retryable=retryable, retry_after=wait, overflow=overflow, lasting=lasting)

@@ -109,7 +109,8 @@ def portable(name: str | None, limit: int = 40) -> str:
 
 def refusal(why: object) -> ModelError:
     return ModelError(
-        f"The model refused ({one_line(str(why), 200).rstrip('.')}). Reword the prompt, or try another model."
+        f"The model refused ({one_line(str(why), 200).rstrip('.')}). Reword the prompt, or try another model.",
+        lasting=True,
     )
 
 

@@ -14,7 +14,7 @@ from .workspace import Workspace
 if TYPE_CHECKING:
     from .mcp_client import McpServer
 
-__all__ = ["builtin", "feishu", "mcp", "mcp_servers", "web"]
+__all__ = ["builtin", "feishu", "mcp", "mcp_servers", "sessions", "web"]
 
 
 def builtin(root: str | os.PathLike[str] = ".") -> list[Tool]:
@@ -36,6 +36,13 @@ def feishu() -> list[Tool]:
     from .feishu_api import feishu_tools
 
     return feishu_tools()
+
+
+def sessions() -> list[Tool]:
+    """sessions_spawn, sessions_send and sessions_wait, with which the model splits its work among sub-agents."""
+    from .subagents import session_tools
+
+    return session_tools()
 
 
 def mcp(

@@ -66,6 +66,7 @@ class Kernel:
         self.client.wait_for_ready(timeout=60)
         self.pid = self.manager.provisioner.pid
         self.cells = {}
+        self.ended = deque(maxlen=50)  # their displays can still be updated
         self.widgets = {}  # the open ones' state, by id
         self.answers = deque()  # for input()
 
@@ -85,6 +86,7 @@ class Kernel:
 
     def finish(self, cell, timeout=60):
         self.until(lambda: cell.reply and cell.idle, timeout)
+        self.ended.append(cell)
         return self.cells.pop(cell.id)
 
     def attempt(self, code, **options):
@@ -124,13 +126,17 @@ class Kernel:
         self.set_widget(self.until(lambda: self._live_view()), _view_count=1)
 
     def _live_view(self):
-        return next((view["model_id"] for cell in self.cells.values() for view in cell.shown(WIDGET)), None)
+        return next(
+            (view["model_id"] for cell in [*self.cells.values(), *self.ended] for view in cell.shown(WIDGET)), None
+        )
 
     def set_widget(self, id, **state):
         self._comm(id, {"method": "update", "state": state, "buffer_paths": []})
 
     def click(self, description):
-        self._comm(self.find_widget(description=description), {"method": "custom", "content": {"event": "click"}})
+        id = self.find_widget(description=description)
+        self.until(lambda: any(f"IPY_MODEL_{id}" in box.get("children", ()) for box in self.widgets.values()))
+        self._comm(id, {"method": "custom", "content": {"event": "click"}})
 
     def _comm(self, id, data):
         self.client.shell_channel.send(self.client.session.msg("comm_msg", {"comm_id": id, "data": data}))
@@ -154,6 +160,9 @@ class Kernel:
             self.widgets.get(content["comm_id"], {}).update(content["data"].get("state", {}))
         elif kind == "comm_close":
             self.widgets.pop(content["comm_id"], None)
+        elif kind == "update_display_data":
+            for cell in [*self.cells.values(), *self.ended]:
+                cell.outputs = [content if o.get("transient") == content["transient"] else o for o in cell.outputs]
         if (cell := self.cells.get(message["parent_header"].get("msg_id"))) is None:
             return
         cell.messages.append(message)
@@ -163,8 +172,6 @@ class Kernel:
             cell.idle = content["execution_state"] == "idle"
         elif kind in ("stream", "display_data", "execute_result", "error"):
             cell.outputs.append(content)
-        elif kind == "update_display_data":
-            cell.outputs = [content if o.get("transient") == content["transient"] else o for o in cell.outputs]
         elif kind == "input_request":
             cell.prompts.append(content["prompt"])
             if self.answers:

@@ -70,6 +70,20 @@ def hang(*chunks, headers=True):
     return act
 
 
+def by_prompt(scripts, otherwise="done"):
+    """For turns that run side by side: each gets the replies listed under the last line of its prompt."""
+
+    def act(exchange):
+        messages = exchange.body["messages"]
+        prompts = [n for n, m in enumerate(messages) if m["role"] == "user" and not str(m["content"]).startswith("[")]
+        script = scripts.get(str(messages[prompts[-1]]["content"]).partition("\n\n[Your")[0].rpartition("\n")[2], ())
+        step = sum(message["role"] == "assistant" for message in messages[prompts[-1] :])
+        reply = script[step] if step < len(script) else otherwise
+        return reply(exchange) if callable(reply) else exchange.stream(chunks_of(reply))
+
+    return act
+
+
 def cut_off(*chunks):
     def act(exchange):
         exchange.stream(chunks, end=False)

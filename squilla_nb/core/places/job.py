@@ -12,6 +12,10 @@ GRACE = 0.25  # seconds after a stop in which work may end by itself
 PATIENCE = 0.4  # seconds after a stop at which we give up waiting
 
 
+class NeverBegan(Exception):
+    """The work was stopped while it waited for its place."""
+
+
 @dataclass(eq=False)
 class Job:
     """`stop` is the stop that had come when the work ended. Work that ended first keeps its result."""
@@ -23,6 +27,9 @@ class Job:
     value: Any = None
     error: BaseException | None = None
     stop: Stop | None = None
+    owner: Scope | None = None  # the background turn that it belongs to
+    on_begin: Callable[[], object] | None = None  # when the kernel thread takes it
+    needs_a_cell: bool = False  # input() asks in the cell that is waiting, and an idle kernel has none
 
     def finish(self) -> None:
         if not self.done.is_set:

@@ -13,9 +13,9 @@ from types import FrameType
 from typing import Any
 
 from ... import _private
-from ..control import first
+from ..control import first, interruption
 from .coroutine import awaited
-from .job import GRACE, Job
+from .job import GRACE, Job, NeverBegan
 
 
 def on_kernel_thread() -> bool:
@@ -25,7 +25,7 @@ def on_kernel_thread() -> bool:
 def _called(job: Job) -> None:
     """While this frame is on the kernel thread's stack, the job holds that thread."""
     job.scope.check()
-    job.value = job.context.run(job.work)
+    job.value = job.work() if job.needs_a_cell else job.context.run(job.work)
 
 
 def holder(frame: FrameType | None) -> Job | None:
@@ -39,7 +39,10 @@ def holder(frame: FrameType | None) -> Job | None:
 
 
 class KernelThread:
-    """The process's one queue of kernel jobs. Whoever waits for a turn on the kernel thread serves it."""
+    """The process's one queue of kernel jobs. Whoever waits for a turn on the kernel thread serves it.
+
+    So does an idle kernel, for background turns.
+    """
 
     def __init__(self) -> None:
         self._queue: deque[Job] = deque()
@@ -47,21 +50,29 @@ class KernelThread:
         self._listeners: list[Callable[[], object]] = []
         self._guard = threading.Lock()  # never taken by the handler
         self._own_signal_pending = False
+        self._telling = False
         self._raised: weakref.WeakKeyDictionary[Job, tuple[float, BaseException]] = weakref.WeakKeyDictionary()
 
     async def run(self, job: Job) -> None:
         """Return when the job has ended. It is never abandoned: the kernel could do nothing else anyway."""
         self._queue.append(job)
-        for wake in list(self.wakers):
-            wake()
+        self.wake()
         if await job.ended_before_stop():
             return
         with contextlib.suppress(ValueError):
             self._queue.remove(job)
+            job.error = NeverBegan()
             job.finish()
         while not job.done.is_set:
             self.signal(job)
             await first(job.done, timeout=GRACE / 4)
+
+    def wake(self) -> None:
+        for wake in list(self.wakers):
+            wake()
+
+    def next_job(self, wanted: Callable[[Job], bool]) -> Job | None:
+        return next(filter(wanted, self._queue.copy()), None)
 
     def signal(self, job: Job) -> None:
         """Interrupt the kernel thread, if this job holds it."""
@@ -74,12 +85,16 @@ class KernelThread:
                 else:
                     _thread.interrupt_main()
 
-    def serve(self, on_interrupt: Callable[[], object]) -> bool:
-        """Run the next job, if there is one."""
-        try:
-            job = self._queue.popleft()
-        except IndexError:
+    def serve(self, wanted: Callable[[Job], bool], on_interrupt: Callable[[], object]) -> bool:
+        """Run the next job of those wanted. Returns whether there was one."""
+        if (job := self.next_job(wanted)) is None:
             return False
+        try:
+            self._queue.remove(job)
+        except ValueError:  # a stop has just taken it
+            return True
+        if job.on_begin:
+            job.on_begin()
         tracer = sys.gettrace()
         with self.listening(on_interrupt), _private.parked_loop():
             try:
@@ -113,13 +128,24 @@ class KernelThread:
         raised = self._raised.get(job)
         return raised is not None and time.monotonic() - raised[0] < GRACE
 
+    def _tell_of_interrupt(self, job: Job | None) -> None:
+        self._telling = True
+        try:
+            for listener in set(self._listeners):
+                listener()
+            if job is not None and job.owner is not None:  # else the kernel would stay busy
+                job.owner.stop(interruption())
+        finally:
+            self._telling = False
+
     def _on_signal(self, _: int, frame: FrameType | None) -> None:
         ours, self._own_signal_pending = self._own_signal_pending, False
+        if ours and self._telling:
+            return  # raising here would leave the other listeners untold, and the outer handler raises anyway
         job = holder(frame)
         stopped_before = job is not None and job.scope.is_set
         if not ours:
-            for listener in set(self._listeners):
-                listener()
+            self._tell_of_interrupt(job)
         if job is None or not job.scope.is_set:
             return
         if not stopped_before and _is_coroutine(frame):

@@ -5,7 +5,6 @@ import pickle
 import signal
 import sys
 import tempfile
-from typing import IO
 
 from ..context import CallContext, current_call, enter_call
 from ..control import Scope, Stopped, interruption
@@ -25,7 +24,8 @@ async def run_in_process(job: Job) -> None:
     assert call is not None
     with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
         try:
-            await off_loop(lambda: _pack(job, question), job.scope)
+            await off_loop(lambda: question.write(packed(job)), job.scope)
+            question.seek(0)
             files = [question.fileno(), answer.fileno()]
             argv = [sys.executable, "-u", "-X", "utf8", "-c", _BOOT, *map(str, files), *map(str, sys.path)]
             child = Child(argv, call.output.write, pass_fds=files)
@@ -42,17 +42,16 @@ async def run_in_process(job: Job) -> None:
     job.finish()
 
 
-def _pack(job: Job, file: IO[bytes]) -> None:
+def packed(job: Job) -> bytes:
     import cloudpickle
 
     try:
-        cloudpickle.dump(job.work, file)
+        return bytes(cloudpickle.dumps(job.work))
     except Exception as error:
         raise ToolError(
             f"The tool can't be sent to another process ({summary(error)}). "
             'It must create such objects itself, or be declared with run_in="thread".'
         ) from None
-    file.seek(0)
 
 
 def serve(question: int, answer: int) -> None:

@@ -14,19 +14,20 @@ T = TypeVar("T")
 _PROMPT_SWITCH = 0.0005  # seconds
 
 
-class _Worker(threading.Thread):
+class Worker(threading.Thread):
     """A daemon, so that one stuck in C can't hold up the kernel's shutdown as an executor's thread would."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(name="squilla-tool", daemon=True)
         self._job = job
         self._guard = threading.Lock()
-        self._working = True
+        self._working_on: int | None = None
 
     def run(self) -> None:
         job = self._job
         try:
             try:
+                self._working_on = threading.get_ident()
                 job.scope.check()
                 job.value = job.context.run(job.work)
             except BaseException as error:
@@ -38,13 +39,13 @@ class _Worker(threading.Thread):
 
     def _leave(self) -> None:
         with self._guard:
-            self._working = False
+            self._working_on = None
         self.is_alive()  # entering any function delivers an exception that is still pending
 
     def interrupt(self) -> None:
         with self._guard:
-            if self._working:
-                thread, error = ctypes.c_ulong(self.ident or 0), ctypes.py_object(KeyboardInterrupt)
+            if self._working_on:
+                thread, error = ctypes.c_ulong(self._working_on), ctypes.py_object(KeyboardInterrupt)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
 
 
@@ -69,7 +70,7 @@ def prompt_switching(scope: Scope) -> Iterator[None]:
 
 async def run_on_thread(job: Job) -> None:
     """Return when the job has ended or been abandoned."""
-    worker = _Worker(job)
+    worker = Worker(job)
     worker.start()
     if not await job.ended_before_stop() and not await job.ended_within(GRACE):
         worker.interrupt()
@@ -79,7 +80,7 @@ async def run_on_thread(job: Job) -> None:
 async def run_to_its_end(job: Job) -> None:
     """Run a job that must not be left half done. A stop waits a second for it, in case its disk has gone."""
     scope, job.scope = job.scope, Scope()
-    _Worker(job).start()
+    Worker(job).start()
     await first(job.done, scope)
     await first(job.done, timeout=1)
 
@@ -87,6 +88,6 @@ async def run_to_its_end(job: Job) -> None:
 async def off_loop(function: Callable[[], T], scope: Scope) -> T:
     """Do some blocking work of our own without holding up the loop or a stop."""
     job = Job(function, scope)
-    _Worker(job).start()
+    Worker(job).start()
     await job.ended_before_stop()
     return cast(T, job.result())

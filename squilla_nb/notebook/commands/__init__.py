@@ -1,6 +1,6 @@
 """The commands of %squilla. Each returns the text to print, and none starts a turn."""
 
-from . import setup, turns
+from . import running, setup, turns
 from .registry import COMMANDS, dispatch, overview
 
-__all__ = ["COMMANDS", "dispatch", "overview", "setup", "turns"]
+__all__ = ["COMMANDS", "dispatch", "overview", "running", "setup", "turns"]

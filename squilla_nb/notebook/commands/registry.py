@@ -28,9 +28,14 @@ def command(usage: str = "", completions: Sequence[str] = ()) -> Callable[[_Run]
     return register
 
 
-def dispatch(session: Session, line: str) -> str:
+def split(line: str) -> tuple[str, str]:
+    """A command's name, and what follows it up to any comment. In text for the model, # is only text."""
     name, rest = flags.next_word(line)
-    rest = rest if name == "context" else re.sub(r"(^|\s+)#.*", "", rest)
+    return name, (rest if name in ("context", "steer") else re.sub(r"(^|\s+)#.*", "", rest)).strip()
+
+
+def dispatch(session: Session, line: str) -> str:
+    name, rest = split(line)
     if name in ("", "help", "-h", "--help"):
         return overview()
     if (found := COMMANDS.get(name)) is None:
@@ -38,7 +43,7 @@ def dispatch(session: Session, line: str) -> str:
         raise UsageError(f'%squilla has no command "{name}".{hint} The commands are {", ".join(COMMANDS)}.')
     if rest and not found.usage:
         raise UsageError(f'"%squilla {name}" takes nothing after it.')
-    return found.run(session, rest.strip())
+    return found.run(session, rest)
 
 
 def overview() -> str:

@@ -16,6 +16,7 @@ from ..session import Session
 from ..settings import APPROVALS, PRIVACY_LEVELS
 from ..view.static import NOTE
 from .registry import COMMANDS, command
+from .running import state_of
 
 _SENT_UNASKED = {
     "samples": "Sent unasked: your cells, outputs and plots, and each variable's type, shape and first values.",
@@ -159,9 +160,12 @@ def privacy(session: Session, rest: str) -> str:
     return "\n".join(lines)
 
 
-@command()
-def status(session: Session, _: str) -> str:
-    """Show the model, approval, tools tokens and cost."""
+@command("[NAME]")
+def status(session: Session, rest: str) -> str:
+    """Show the model, approval, tools, cost and background turns, or one of those turns."""
+    behind = [f"{NOTE}{state_of(session, handle)}" for handle in session.backstage.named(rest)]
+    if rest:
+        return "\n".join(behind)
     turns = session.conversation.turns
     used = session.conversation.usage
     cost = "" if used.cost is None else f"; {dollars(used.cost)}"
@@ -177,4 +181,4 @@ def status(session: Session, _: str) -> str:
     ]
     if abandoned := session.conversation.still_running():
         lines.append(f"Abandoned and still running: {', '.join(abandoned)}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *behind])

@@ -7,7 +7,7 @@ from collections import Counter
 
 from ...core import transcript
 from ...core.errors import UsageError
-from ...core.messages import Message
+from ...core.messages import Message, every_call
 from ...core.model import Request
 from ...core.text import one_line, plural
 from ...core.turn import masked_message
@@ -49,7 +49,7 @@ def undo(session: Session, _: str) -> str:
 @command()
 def keep(session: Session, _: str) -> str:
     """Put the last turn's code that worked into a new cell."""
-    calls = session.conversation.latest.calls if session.conversation.latest else ()
+    calls = every_call(session.conversation.latest) if session.conversation.latest else ()
     worked = [str(call.arguments["code"]) for call in calls if (call.name, call.status) == ("run_python", "ok")]
     if not worked:
         return "The last turn ran no code that worked."
@@ -94,8 +94,11 @@ def journal(session: Session, rest: str) -> str:
         )
     library.entries()
     own = library.journals[0]
-    entries = list({entry.id: entry for entry in own.entries if not entry.newer and not entry.retired}.values())
-    lines = [f"Journal: {own.path}, {plural(len(entries), 'turn')}. Replay: {session.settings.replay}."]
+    usable = (entry for entry in own.entries if not entry.newer and not entry.retired)
+    entries = list({(entry.question, entry.model) if entry.is_map else entry.id: entry for entry in usable}.values())
+    maps = sum(entry.is_map for entry in entries)
+    held = plural(len(entries) - maps, "turn") + (f" and {plural(maps, 'map')}" if maps else "")
+    lines = [f"Journal: {own.path}, {held}. Replay: {session.settings.replay}."]
     for entry in entries[-10:]:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(min(max(entry.time / 1000, 0), 4e9)))
         lines.append(f"  {when}  {entry.model}  {one_line(str(json.loads(entry.data).get('prompt')), 80)}")

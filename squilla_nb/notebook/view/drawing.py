@@ -4,8 +4,9 @@ import json
 import math
 
 from ...core.cost import dollars
+from ...core.events import MapProgress
 from ...core.text import clip, one_line, plural
-from . import markup
+from . import markup, progress
 from .markup import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, RED, text
 from .state import Row, Timeline
 
@@ -52,16 +53,19 @@ def dim(body: str, style: str = "") -> str:
 
 def span_of(timeline: Timeline) -> float:
     """The seconds that the axis covers. A live one leaves the bars room to grow."""
+    if timeline.mapped:
+        return max([2, *(1.12 * (timeline.now - row.origin) for row in timeline.rows)])
     return max(timeline.now * 1.02, 0.1) if timeline.turn else max(timeline.now * 1.12, 2)
 
 
 def heading(timeline: Timeline, *, stopping: bool = False) -> str:
     if timeline.turn is None:
         running = sum(row.status == "running" for row in timeline.calls.values())
-        mark, word, colour = (
-            ("■", "Stopping", AMBER) if stopping else ("●", "Replaying" if timeline.replayed else "Running", BLUE)
-        )
+        doing = "Replaying" if timeline.replayed else "In the background" if timeline.in_background else "Running"
+        mark, word, colour = ("■", "Stopping", AMBER) if stopping else ("●", doing, BLUE)
         facts = [f"{plural(running, 'tool')} in flight" if running else "", timeline.model]
+        if timeline.mapped:
+            facts = _pace(timeline, timeline.mapped)
     else:
         mark, word, colour = TURN_LOOKS[timeline.turn.status]
         if timeline.banner:
@@ -72,6 +76,29 @@ def heading(timeline: Timeline, *, stopping: bool = False) -> str:
         facts = [timeline.tally() + (f", {most} at once" if most > 1 else "")]
     rest = " · ".join(filter(None, [seconds(timeline.now), *facts]))
     return f'<span style="{_CUT}"><b style="color:{colour}">{mark} {word}</b> {dim(text("· " + rest))}</span>'
+
+
+def _pace(timeline: Timeline, mapped: MapProgress) -> list[str]:
+    rate = progress.rate(mapped, timeline.now)
+    moving = [progress.speed(rate), f"{seconds((mapped.total - mapped.done) / rate)} left"] if rate else []
+    slowed = f"slowed to {mapped.at_once} at once by the server" if mapped.at_once < timeline.most_items else ""
+    return [timeline.tally(), *moving, progress.spending(mapped), slowed, timeline.model]
+
+
+def _track(*parts: tuple[float, str]) -> str:
+    """A progress bar. Each part is its share, and its colour."""
+    bars, start = "", 0.0
+    for share, colour in parts:
+        bars += _placed(start, start := start + share, 1, f"height:6px;background:{colour}")
+    look = "position:relative;height:6px;margin:4px 0;border-radius:3px;overflow:hidden;background:rgba(128,128,128,.2)"
+    return f'<div class="squilla-progress" style="{look}">{bars}</div>'
+
+
+def map_bar(timeline: Timeline) -> str:
+    if not (mapped := timeline.mapped) or not mapped.total:
+        return ""
+    answered = (mapped.done - mapped.failed) / mapped.total
+    return _track((answered, GREEN if timeline.turn else BLUE), (mapped.failed / mapped.total, RED))
 
 
 def cost(timeline: Timeline) -> str:
@@ -112,19 +139,19 @@ def _placed(start: float, end: float, span: float, style: str, kind: str = "") -
 
 
 def _bars(row: Row, now: float, span: float) -> str:
-    end = now if row.ended is None else row.ended
-    waited_until = end if row.started is None else row.started
+    requested, end = row.requested - row.origin, (now if row.ended is None else row.ended) - row.origin
+    waited_until = end if row.started is None else row.started - row.origin
     bars = ""
-    if waited_until - row.requested > span / 100:
-        bars = _placed(row.requested, waited_until, span, f"top:6px;border-top:2px dotted {GREY};opacity:.7")
+    if waited_until - requested > span / 100:
+        bars = _placed(requested, waited_until, span, f"top:6px;border-top:2px dotted {GREY};opacity:.7")
     if row.started is not None:
         colour = _LOOKS[row.status][1]
         if row.call_id:
-            look = f"top:1px;height:12px;background:{colour};opacity:.9"
+            look = f"top:1px;height:12px;background:{colour};opacity:{'.45' if row.child else '.9'}"
         else:
             look = f"top:4px;height:6px;background:{GREY if row.status in ('ok', 'running') else colour};opacity:.5"
         bars += _placed(
-            row.started, end, span, f"min-width:3px;border-radius:3px;{look}", row.status if row.call_id else ""
+            waited_until, end, span, f"min-width:3px;border-radius:3px;{look}", row.status if row.call_id else ""
         )
     return bars
 
@@ -159,6 +186,8 @@ def cells(row: Row, now: float, span: float, *, room: int = 0) -> str:
         faded = "opacity:.6" if row.status in ("waiting", "skipped") else ""
         label = f'<span style="{faded}"><b>{text(one_line(row.name, 64))}</b> {dim(text(row.subject))}</span>'
     words, took = _note(row, now)
+    words = " · ".join(filter(None, [row.worker, words]))
+    label = (dim("↳ ", f"margin-left:{14 * row.depth - 10}px") if row.depth else "") + label
     note = f'<span style="{_CUT}">{text(words)}</span>' if words else ""
     note += f'<span style="flex:none;white-space:pre">{" · " if words else ""}{took}</span>' if took else ""
     faint = ";opacity:.7" if not row.call_id or row.started is None else ""
@@ -221,18 +250,17 @@ def remarks(timeline: Timeline) -> str:
     """What the user must see even when the timeline is folded."""
     lines = [remark(notice) for notice in timeline.notices[-20:]]
     if timeline.progress:
-        done = _placed(0, timeline.progress.progress or 0, 1, f"height:4px;border-radius:2px;background:{BLUE}")
-        track = (
-            f'<div style="position:relative;height:4px;margin-bottom:4px;background:rgba(128,128,128,.2)">{done}</div>'
-        )
-        lines.append(remark(timeline.progress.text) + track)
+        share = timeline.progress.progress
+        lines.append(remark(timeline.progress.text) + (_track((share, BLUE)) if share else ""))
+    if (mapped := timeline.mapped) and 0 < mapped.reused < mapped.done:
+        lines.append(remark(f"{mapped.reused:,} of these came from earlier runs, at no cost."))
     if timeline.changes:
         undo = f'<span style="{MONO}">%squilla undo</span>'
         lines.append(
             f'<div style="font-size:12px;margin:3px 0">{text(timeline.changes)} {dim(f"· undo with {undo}")}</div>'
         )
-    if timeline.turn and timeline.turn.status == "cut_short":
-        lines.append(remark(timeline.turn.reason or "", AMBER))
+    if timeline.turn and timeline.reason:
+        lines.append(remark(timeline.reason, TURN_LOOKS[timeline.turn.status][2]))
     return "".join(lines)
 
 
@@ -246,4 +274,6 @@ def caveat(timeline: Timeline) -> str:
 
 
 def left_out(timeline: Timeline, shown: int) -> str:
-    return remark(f"{plural(len(timeline.rows) - shown, 'more row')} not drawn") if len(timeline.rows) > shown else ""
+    if (more := len(timeline.rows) - shown) <= 0:
+        return ""
+    return remark(f"{more:,} more in flight" if timeline.mapped else f"{plural(more, 'more row')} not drawn")

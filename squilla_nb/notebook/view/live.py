@@ -13,16 +13,17 @@ from IPython.display import display
 
 from ... import _private
 from ...core import events
-from ...core.control import Latch, Scope
+from ...core.control import Scope
 from ...core.text import clip
 from ...core.turn import TurnRun
 from . import drawing, markup
 from .question import Question
 from .state import Ending, Row
-from .views import View
+from .views import STILL_RUNNING, View
 from .widgets import Widgets
 
 MAX_ROWS = 24
+_MAP_ROWS = 8
 _SLOTS = 32  # more than the rows, so that a slot rests before it means another call
 _SECONDS_PER_UPDATE = 0.1
 _DETAIL = 2_000  # characters
@@ -44,11 +45,10 @@ def _stylesheet() -> str:
 class LiveView(View):
     """Each row on screen has a slot: a checkbox that opens it and a button that cancels it, neither ever redrawn."""
 
-    def __init__(self, run: TurnRun, *, awaits: bool, may_be_brief: bool) -> None:
+    def __init__(self, run: TurnRun, *, takes_clicks: bool, may_be_brief: bool) -> None:
         """A turn that may be brief, as a replay is, gets its widgets only once it has lasted for a frame."""
         super().__init__()
-        self.drawn = Latch()  # by a front end, which has thus shown that it runs widgets
-        self.takes_clicks = awaits and _private.comms_reach_awaiting_cells()
+        self.takes_clicks = takes_clicks
         self._run = run
         self._events: deque[events.Event] = deque()
         self._slots: dict[Row, int] = {}
@@ -62,7 +62,6 @@ class LiveView(View):
         self._painted_at: dict[Any, float] = {}
         self._output: Any = None
         self._appearing = threading.Lock()
-        self.shown_at = time.monotonic()
         if not may_be_brief:
             self.appear()
         self._finished = threading.Event()
@@ -91,18 +90,18 @@ class LiveView(View):
         _private.on_first_view(root, self.drawn.set)
         self._paint()
         view = {"version_major": 2, "version_minor": 0, "model_id": root.model_id}
+        words = "Running…" if self._run.conversation.name == "" else STILL_RUNNING
         self._output = display(
-            {"application/vnd.jupyter.widget-view+json": view, "text/plain": "Running…"}, raw=True, display_id=True
+            {"application/vnd.jupyter.widget-view+json": view, "text/plain": words}, raw=True, display_id=True
         )
         self.shown_at = time.monotonic()
 
     def _controls(self) -> list[Any]:
         if not self._has_controls:
             return []
-        return [
-            self._widgets.text_box("Steer…", self._run.conversation.steering.append),
-            self._widgets.button("■ Stop", "Stop this turn", self._run.interrupt, "squilla-stop", urgent=True),
-        ]
+        run, make = self._run, self._widgets
+        steer = [make.text_box("Steer…", run.conversation.steering.append)] if run.setup.takes_steering else []
+        return [*steer, make.button("■ Stop", "Stop this turn", run.interrupt, "squilla-stop", urgent=True)]
 
     def on_event(self, event: events.Event) -> None:
         self._events.append(event)
@@ -123,8 +122,8 @@ class LiveView(View):
         else:
             self._output.update(bundle, metadata=metadata, raw=True)
 
-    async def ask(self, question: Question, scope: Scope) -> tuple[str, str]:
-        return await question.ask_in(self._question, scope)
+    async def ask(self, question: Question, scope: Scope) -> tuple[str, str] | None:
+        return await question.ask_in(self._question, scope, self.deaf)
 
     def _catch_up(self) -> None:
         with self._appearing:  # a question may have the turn's thread draw the first frame
@@ -151,7 +150,7 @@ class LiveView(View):
     def _paint(self) -> None:
         self._paint_answer()
         streaming = self._updates > 0
-        rows = self.timeline.pick(MAX_ROWS)
+        rows = self.timeline.pick(_MAP_ROWS if self.timeline.mapped else MAX_ROWS)
         moved = self._assign_slots(rows)
         self._set(self._rows, self._draw_rows(rows), at_most_every=0.5 if streaming and not moved else 0)
         self._set(self._details, "".join(map(self._draw_details, rows)), at_most_every=0 if moved else 0.5)
@@ -186,9 +185,9 @@ class LiveView(View):
     def _draw_rows(self, rows: list[Row]) -> str:
         timeline, span = self.timeline, drawing.span_of(self.timeline)
         heading = drawing.heading(timeline, stopping=self._run.scope.is_set)
-        room = "padding-right:280px" if self._has_controls else ""
+        room = f"padding-right:{280 if self._run.setup.takes_steering else 80}px" if self._has_controls else ""
         parts = [f'<div style="{drawing.ROW};grid-row:1;{room}">{heading}</div>']
-        parts += [f'<div style="grid-row:2">{drawing.axis(span)}</div>'] if rows else []
+        parts.append(f'<div style="grid-row:2">{drawing.map_bar(timeline)}{drawing.axis(span) if rows else ""}</div>')
         rules = []
         for position, row in enumerate(rows):
             place, slot = f"grid-row:{_FIRST_ROW + 2 * position}", f"squilla-slot-{self._slots[row]}"

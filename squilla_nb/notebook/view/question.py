@@ -7,7 +7,6 @@ from ...core.control import Latch, Scope, first
 from ...core.text import plural
 from ...core.tool import Preview
 from . import drawing, markup
-from .widgets import Widgets
 
 
 @dataclass(frozen=True)
@@ -16,8 +15,13 @@ class Question:
     verb: str  # on the button that says yes
     preview: Preview
 
-    async def ask_in(self, box: Any, scope: Scope) -> tuple[str, str]:
-        """Returns "once", "always" or "deny", and the reason typed. New buttons make a late click harmless."""
+    async def ask_in(self, box: Any, scope: Scope, deaf: Latch) -> tuple[str, str] | None:
+        """Returns "once", "always" or "deny", and the reason typed; or None once clicks can't arrive.
+
+        New buttons make a late click harmless.
+        """
+        from .widgets import Widgets
+
         make, answered, choices = Widgets(), Latch(), []
 
         def button(label: str, tooltip: str, choice: str, classes: str = "") -> Any:
@@ -37,9 +41,9 @@ class Question:
                 reason,
             )
             box.children = [make.box("squilla-frame", controls, make.html("squilla-layer", self._as_html()))]
-            await first(answered, scope)
+            await first(answered, deaf, scope)
             scope.check()
-            return choices[0], reason.value
+            return (choices[0], reason.value) if choices else None
         finally:
             box.children = []
             make.close()

@@ -9,8 +9,10 @@ from typing import Any
 from ...core import events
 from ...core.masking import within
 from ...core.messages import Display, Turn
-from ...core.text import one_line, plural
+from ...core.output import MAX_DISPLAYS
+from ...core.text import one_line, paragraphs, plural
 from ...journal.record import Record, RecordedCall
+from . import progress
 
 ACTIVE = ("waiting", "running")
 _ENDINGS = {
@@ -42,12 +44,18 @@ class Row:
     reasoning: list[str] = field(default_factory=list)
     made_calls: bool = False
     steered_after: bool = False
+    depth: int = 0
+    child: str = ""  # the key of the sub-agent whose turn this row lasts for
+    worker: str = ""
+    origin: float = 0  # where its bar's axis starts: a map's items are each drawn from their own start
 
     @property
     def subject(self) -> str:
         """The arguments in a few words."""
         if not self.arguments:
             return ""
+        if self.child:
+            return one_line(f"{self.child} {list(self.arguments.values())[-1]}", 80)
         first = next(iter(self.arguments.values()))
         if isinstance(first, str) and first.strip():
             return one_line(first, 80)
@@ -68,6 +76,8 @@ class Ending:
     banner: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
     record: Record | None = None  # the one that was replayed to its end
+    recorded: Mapping[str, RecordedCall] = field(default_factory=dict)  # its calls, by their ids in this run
+    listing: str = ""  # a map's first answers and failures
     not_run: Mapping[str, RecordedCall] = field(default_factory=dict)
 
 
@@ -84,7 +94,12 @@ class Timeline:
         self.changes = ""
         self.proposal = ""
         self.banner = ""
+        self.listing = ""
         self.replayed = False
+        self.in_background = False
+        self.mapped: events.MapProgress | None = None
+        self.most_items = 0  # that a map has let run at once
+        self.turn_id: str | None = None
         self.mask: Callable[[str], str] = str  # for what the model wrote; all else is masked before it gets here
         self.turn: Turn | None = None
         self.origin: float | None = None
@@ -100,9 +115,16 @@ class Timeline:
     def apply(self, event: events.Event) -> None:
         self.tick(event.time)
         at = event.time - (self.origin or 0)
+        if self.turn_id is None:
+            self.turn_id = event.turn_id
         if event.call_id is not None:
             self._apply_to_call(event, event.call_id, at)
-            return
+        elif event.turn_id != self.turn_id:
+            self._apply_to_child(event, event.parent_id or "", at)
+        else:
+            self._apply_to_turn(event, at)
+
+    def _apply_to_turn(self, event: events.Event, at: float) -> None:
         match event:
             case events.TextDelta(text):
                 self.replies[-1].text.append(text)
@@ -133,33 +155,78 @@ class Timeline:
                 for reply in self.replies[-1:]:
                     reply.steered_after = True
                 self.rows.append(Row("you", at, arguments={"said": text}, status="said", ended=at))
-            case events.Notice(text, progress):
-                if progress is None:
+            case events.Notice(text, part):
+                if part is None:
                     self.notices.append(text)
                 else:
                     self.progress = event
+            case events.MapProgress(at_once=at_once, model=model, caveat=caveat):
+                self.mapped, self.model, self.caveat, self.progress = event, model, caveat, None
+                self.most_items = max(self.most_items, at_once)
             case events.TurnFinished(turn):
                 self.close(turn)
 
+    def _apply_to_child(self, event: events.Event, parent_id: str, at: float) -> None:
+        """A sub-agent's turn is drawn in the row of the call that started it. An item has a row while it runs."""
+        row = self.calls.get(parent_id)
+        match event:
+            case events.TurnStarted(prompt, name) if row is None:
+                row = Row(name or "", at, parent_id, {"prompt": prompt}, "running", at, origin=at)
+                self.calls[parent_id] = row
+                self.rows.append(row)
+            case _ if row is None:
+                pass
+            case events.TurnStarted(_, name):
+                row.child, row.status, row.ended, row.output = name or "", "running", None, ""
+            case events.RetryScheduled(attempt, delay):
+                row.remark = f"attempt {attempt} in {delay:.1f} s"
+            case events.ModelRequestStarted():
+                row.remark, self.progress = "", None
+            case events.Notice(text, part):
+                self._apply_to_turn(events.Notice(f"{row.child or row.name}: {text}", part), at)
+            case events.TurnFinished() if not row.child:
+                start = self.rows.index(row)
+                for gone in self.rows[start : self._end_of(row)]:
+                    del self.calls[gone.call_id or ""]
+                del self.rows[start : self._end_of(row)]
+            case events.TurnFinished(turn):
+                row.status = {"failed": "error", "cancelled": "cancelled"}.get(turn.status, "ok")
+                row.ended, row.remark, row.output = at, "", self.mask(paragraphs(turn.reason, turn.text))
+
+    def _end_of(self, parent: Row) -> int:
+        """The index after the last of the rows that are nested in this one."""
+        start = self.rows.index(parent) + 1
+        later = (index for index in range(start, len(self.rows)) if self.rows[index].depth <= parent.depth)
+        return next(later, len(self.rows))
+
     def _apply_to_call(self, event: events.Event, call_id: str, at: float) -> None:
         if isinstance(event, events.ToolRequested):
-            self.calls[call_id] = Row(event.name, at, call_id, within(event.arguments, self.mask))
-            self.rows.append(self.calls[call_id])
-            self.replies[-1].made_calls = True
+            self.calls[call_id] = row = Row(event.name, at, call_id, within(event.arguments, self.mask))
+            if event.turn_id == self.turn_id:
+                self.rows.append(row)
+                self.replies[-1].made_calls = True
+            else:
+                parent = self.calls[event.parent_id or ""]
+                row.depth, row.origin = parent.depth + 1, parent.origin
+                self.rows.insert(self._end_of(parent), row)
         row = self.calls[call_id]
         match event:
             case events.ToolWaiting(_, reason):
                 row.remark = reason
             case events.ToolStarted():
                 row.status, row.started, row.remark = "running", at, ""
+            case events.ToolPlaced(_, worker):
+                row.worker, row.remark = worker, ""
+            case _ if row.child:
+                pass
             case events.ToolHeartbeat(_, _, quiet, output):
                 row.output, row.quiet_since = output, at - quiet
             case events.ToolNotRun(_, status, result):
                 row.status, row.ended, row.remark, row.output = status, at, "", result
             case events.ToolFinished(_, status, result, printed, displays):
-                row.status, row.ended = status, at
+                row.status, row.ended, row.remark = status, at, ""
                 row.output = f"{printed.rstrip()}\n→ {result}" if printed.strip() else result
-                self.displays += displays
+                self.displays += displays if self.mapped is None or len(self.displays) < MAX_DISPLAYS else ()
 
     @property
     def thought(self) -> str:
@@ -171,23 +238,26 @@ class Timeline:
         self.close(ending.turn)
         self.notices += ending.notes
         self.changes, self.proposal, self.banner = ending.changes, ending.proposal, ending.banner
+        self.listing = ending.listing
         for call_id, then in ending.not_run.items():
             if (row := self.calls.get(call_id)) and then.started is not None:
                 row.remark = "not re-run"
                 self.displays += [Display({i.media_type: i.base64, "text/plain": i.description}) for i in then.images]
         if ending.record:
-            self._retime(ending.record)
+            self._retime(ending.record, ending.recorded)
 
-    def _retime(self, record: Record) -> None:
+    def _retime(self, record: Record, recorded: Mapping[str, RecordedCall]) -> None:
         """Draw the bars as they were when the turn was recorded."""
-        calls = iter(self.calls.values())
         for reply, round in zip(self.replies, record.rounds, strict=False):
             reply.requested = reply.started = round.started / 1000
-            self.now = reply.ended = replied = round.ended / 1000
-            for then, row in zip(round.calls, calls, strict=False):
-                row.requested, row.started = replied, None if then.started is None else then.started / 1000
-                row.ended = replied if then.ended is None else then.ended / 1000
-                self.now = max(self.now, row.ended)
+            self.now = reply.ended = round.ended / 1000
+        made = {id(call): round.ended for turn in record.family for round in turn.rounds for call in round.calls}
+        for call_id, then in recorded.items():
+            row, ends = self.calls[call_id], [made[id(then)], then.ended or 0]
+            ends += [round.ended for turn in then.child.family for round in turn.rounds] if then.child else []
+            row.requested, row.started = ends[0] / 1000, None if then.started is None else then.started / 1000
+            row.ended = max(ends) / 1000
+            self.now = max(self.now, row.ended)
 
     def close(self, turn: Turn) -> None:
         """End the timeline. Rows are still open here when the user has stopped waiting for them."""
@@ -209,12 +279,20 @@ class Timeline:
         return self.mask("\n\n".join("".join(row.text) for row in standing if row.text))
 
     @property
+    def reason(self) -> str:
+        """Why the turn ended early, unless its cell's error says that."""
+        turn = self.turn
+        return turn.reason or "" if turn and (turn.status == "cut_short" or self.in_background) else ""
+
+    @property
     def went_well(self) -> bool:
         ended_well = self.turn is not None and self.turn.status == "ok"
         return ended_well and all(row.status == "ok" for row in self.calls.values())
 
     def tally(self) -> str:
         """Such as "2 finished, 1 cancelled"."""
+        if self.mapped:
+            return progress.counts(self.mapped)
         counts = Counter(row.status for row in self.calls.values())
         if self.went_well or not counts:
             return plural(len(self.calls), "tool") if counts else ""

@@ -1,5 +1,9 @@
 """The output that a finished turn leaves in the notebook: HTML and plain text."""
 
+import base64
+
+from ...core.images import MEDIA_TYPES
+from ...core.messages import Display
 from ...core.text import one_line, visible
 from . import drawing, markup
 from .state import Row, Timeline
@@ -27,13 +31,13 @@ def as_html(timeline: Timeline) -> str:
             lines.append(f'<div style="{drawing.ROW}">{cells}</div>')
     body = "".join(lines) + drawing.left_out(timeline, len(rows)) + drawing.caveat(timeline)
     heading, cost = drawing.heading(timeline), drawing.cost(timeline)
-    if timeline.went_well and not timeline.banner:
+    if timeline.went_well and not timeline.banner and not timeline.mapped:
         line = f"{heading}{drawing.miniature(timeline, span)}{cost}{drawing.dim('▾')}"
         title = 'title="Show or hide the timeline"'
         body = f'<details><summary {title} style="{drawing.ROW};cursor:pointer">{line}</summary>{body}</details>'
     else:
-        body = f'<div style="{drawing.ROW}">{heading}{cost}</div>{body}'
-    answer = markup.markdown(timeline.answer)
+        body = f'<div style="{drawing.ROW}">{heading}{cost}</div>{drawing.map_bar(timeline)}{body}'
+    answer = markup.panel(markup.code(timeline.listing)) if timeline.listing else markup.markdown(timeline.answer)
     if timeline.proposal:
         answer += drawing.remark(_PROPOSED) + markup.panel(markup.code(timeline.proposal, "python"))
     return (
@@ -41,18 +45,35 @@ def as_html(timeline: Timeline) -> str:
         '<span class="squilla-timeline-end"></span></div>'
         + drawing.banner(timeline)
         + (f'<div class="squilla-answer">{answer}</div>' if answer else "")
+        + (_embedded(timeline.displays) if timeline.in_background else "")
+    )
+
+
+def _embedded(displays: list[Display]) -> str:
+    """Once its cell has ended, a turn can only change the one output that it has, so its plots go into that."""
+    parts = []
+    for data in (item.data for item in displays):
+        if kind := next((kind for kind in MEDIA_TYPES if isinstance(data.get(kind), str)), None):
+            parts.append(markup.picture(kind, data[kind]))
+        elif isinstance(svg := data.get("image/svg+xml"), str):
+            parts.append(markup.picture("image/svg+xml", base64.b64encode(svg.encode()).decode()))
+        else:  # HTML here is the kernel's own display, which would have been an output of its own
+            parts.append(str(data.get("text/html") or markup.code(str(data.get("text/plain", "")))))
+    # Marked as a timeline is, since nbval doesn't compare pictures either.
+    return f'<div class="squilla-timeline">{"".join(parts)}<span class="squilla-timeline-end"></span></div>' * bool(
+        parts
     )
 
 
 def call_line(row: Row) -> str:
-    return visible(f"  {row.status:<9} {one_line(row.name, 64)} {row.subject}".rstrip())
+    return visible(f"  {row.status:<9} {'  ' * row.depth}{one_line(row.name, 64)} {row.subject}".rstrip())
 
 
 def closing_lines(timeline: Timeline) -> list[str]:
     turn = timeline.turn
     assert turn is not None
     heading = " · ".join(filter(None, [drawing.TURN_LOOKS[turn.status][1], timeline.tally(), timeline.model]))
-    return [heading, *([turn.reason or ""] if turn.status == "cut_short" else [])]
+    return [heading, *filter(None, [timeline.reason])]
 
 
 def outcome_lines(timeline: Timeline) -> list[str]:
@@ -67,11 +88,13 @@ def proposal_text(timeline: Timeline) -> str:
 
 def as_text(timeline: Timeline) -> str:
     """It has no times or ids, so that nbval can compare it."""
-    calls = [call_line(row) for row in timeline.calls.values()]
+    calls = [call_line(row) for row in timeline.rows if row.call_id]
     lines = [
         *closing_lines(timeline),
         *calls,
         *outcome_lines(timeline),
         *filter(None, [timeline.caveat]),
     ]
-    return visible("\n\n".join(filter(None, ["\n".join(lines), timeline.answer, proposal_text(timeline)])))
+    return visible(
+        "\n\n".join(filter(None, ["\n".join(lines), timeline.listing or timeline.answer, proposal_text(timeline)]))
+    )

@@ -2,16 +2,23 @@
 
 import string
 import sys
+import time
 from typing import Any
 
 from IPython.display import display
 
 from ...core import events
+from ...core.control import Latch, Scope
 from ...core.text import visible
-from . import static
+from . import progress, static
+from .question import Question
 from .state import Ending, Timeline
 
+WAIT_FOR_WIDGETS = 3.0  # seconds that a front end gets to show that it runs them
 _IN_KEYS = string.ascii_letters + string.digits + "_-+/=."
+
+
+STILL_RUNNING = 'Running in the background. See "%squilla status", or "%squilla wait" for it.'
 
 
 class View:
@@ -19,6 +26,19 @@ class View:
 
     def __init__(self) -> None:
         self.timeline = Timeline()
+        self.takes_clicks = False
+        self.drawn = Latch()  # by a front end, which has thus shown that it runs widgets
+        self.deaf = Latch()  # a cell has begun to wait for the turn in a way that keeps clicks out
+        self.shown_at = time.monotonic()
+
+    def appear(self) -> None:
+        """Be on the screen from now on, if this is a view that can."""
+
+    def after_cell(self) -> None:
+        """Some cell has ended."""
+
+    async def ask(self, question: Question, scope: Scope) -> tuple[str, str] | None:
+        return None
 
     def on_event(self, event: events.Event) -> None:
         if self.timeline.turn is None:
@@ -27,11 +47,34 @@ class View:
     def finish(self, ending: Ending) -> None:
         self.timeline.end(ending)
         self._show(static.bundle(self.timeline), ending.metadata)
-        for item in self.timeline.displays:
+        for item in () if self.timeline.in_background else self.timeline.displays:
             display(dict(item.data), metadata=dict(item.metadata), raw=True)
 
     def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
         display(bundle, metadata=metadata, raw=True)
+
+
+class LateView(View):
+    """For a background turn without widgets. nbclient hears only the running cell, and a terminal is busy prompting."""
+
+    def __init__(self, in_kernel: bool) -> None:
+        super().__init__()
+        placeholder = {"text/plain": STILL_RUNNING}
+        self._output = display(placeholder, raw=True, display_id=True) if in_kernel else None
+        self._final: tuple[dict[str, str], dict[str, Any]] | None = None
+
+    def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
+        self._final = bundle, metadata
+        if self._output:
+            self._output.update(bundle, metadata=metadata, raw=True)
+
+    def after_cell(self) -> None:
+        if self._final:
+            (bundle, metadata), self._final = self._final, None
+            if self._output:
+                self._output.update(bundle, metadata=metadata, raw=True)
+            else:
+                print(bundle["text/plain"])
 
 
 class TerminalView(View):
@@ -49,6 +92,9 @@ class TerminalView(View):
         if self.timeline.turn is not None:
             return
         super().on_event(event)
+        if event.turn_id != self.timeline.turn_id:
+            self._on_childs_event(event)
+            return
         if self._word and not isinstance(event, events.TextDelta):
             self._write(self.timeline.mask(self._word))
             self._word = ""
@@ -67,17 +113,31 @@ class TerminalView(View):
                 self._write("\n" if self._mid_line else "")
             case events.RetryScheduled(attempt, delay):
                 self._line(f"{self.timeline.replies[-1].output} Attempt {attempt} follows in {delay:.1f} s.".strip())
-            case events.Notice(text, progress) if progress is None or int(progress * 10) != self._tenths:
-                self._tenths = -1 if progress is None else int(progress * 10)
+            case events.Notice(text, part) if part is None or int(part * 10) != self._tenths:
+                self._tenths = -1 if part is None else int(part * 10)
                 self._line(text)
-            case events.ToolFinished() | events.ToolNotRun() if event.call_id:
-                self._line(static.call_line(self.timeline.calls[event.call_id]))
+            case events.MapProgress(total, done) if total and 10 * done // total != self._tenths:
+                self._tenths = 10 * done // total
+                self._line(progress.counts(event))
+            case events.ToolFinished() | events.ToolNotRun():
+                self._call_line(event.call_id)
+
+    def _on_childs_event(self, event: events.Event) -> None:
+        if self.timeline.mapped is None and isinstance(event, events.ToolFinished | events.ToolNotRun):
+            self._call_line(event.call_id)
+        elif isinstance(event, events.TurnFinished) and (row := self.timeline.calls.get(event.parent_id or "")):
+            self._line(static.call_line(row))
+
+    def _call_line(self, call_id: str | None) -> None:
+        if not (row := self.timeline.calls[call_id or ""]).child:  # else it ends with its child
+            self._line(static.call_line(row))
 
     def finish(self, ending: Ending) -> None:
         self.timeline.notices.clear()  # they have been printed
         self.timeline.end(ending)
         lines = [*static.closing_lines(self.timeline), *static.outcome_lines(self.timeline)]
-        for line in filter(None, [*lines, static.proposal_text(self.timeline)]):
+        lines += [] if self._caveat_shown else [self.timeline.caveat or ""]
+        for line in filter(None, [*lines, self.timeline.listing, static.proposal_text(self.timeline)]):
             self._line(line)
 
     def _line(self, text: str) -> None:

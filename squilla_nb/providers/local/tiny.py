@@ -92,8 +92,9 @@ def _since_last_prompt(request: Request) -> list[Message]:
 
 
 def _usable(request: Request) -> dict[str, Tool]:
-    """The tools that can be called with one argument."""
-    return {tool.name: tool for tool in request.tools if len(tool.schema.get("required", ())) <= 1}
+    """The tools that can be called with one argument, and are of use in one step."""
+    simple = (tool for tool in request.tools if len(tool.schema.get("required", ())) <= 1)
+    return {tool.name: tool for tool in simple if not tool.policy.delegates}
 
 
 async def _choose(send: Send, prompt: str, tools: dict[str, Tool], on_text: OnText) -> Reply:

@@ -1,0 +1,161 @@
+"""Background turns: their handles, and the idle kernel that runs their code."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Generator, Sequence
+from typing import Any
+
+from .. import _private
+from ..agent import checked_text
+from ..core.activity import repeating
+from ..core.control import call_in
+from ..core.errors import Cancelled, SquillaError, UsageError, suggest
+from ..core.places.job import Job
+from ..core.places.kernel import kernel_thread, on_kernel_thread
+from ..core.text import visible
+from ..core.turn import TurnRun
+from ..core.waiting import BackgroundWaiter, start_in_background
+from .view.views import WAIT_FOR_WIDGETS, View
+
+_LOOK_AGAIN = 0.01  # seconds, while a job waits for the kernel to be idle
+
+
+def shorten(error: SquillaError) -> None:
+    """Have it end its cell with a line or two, and no traceback."""
+    text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
+    _private.without_traceback(error, visible(text))
+
+
+class Background:
+    """A turn that goes on while you work. Awaiting it gives its result."""
+
+    def __init__(self, name: str, run: TurnRun, view: View, cell: str | None) -> None:
+        self._name, self._run, self._view, self._cell = name, run, view, cell
+        self._given_up = False  # its cell has been run again
+        self._reported = False
+
+    def __repr__(self) -> str:
+        return f"<background turn {self._name}: {self.status}>"
+
+    @property
+    def status(self) -> str:
+        """Either "running", or how the turn ended: "ok", "cut_short", "cancelled" or "failed"."""
+        return self._run.result.status if self._run.done.is_set and self._run.result else "running"
+
+    def result(self) -> Any:
+        """Wait for the answer, or raise the turn's error. Interrupting the wait stops the turn."""
+        block([self])
+        return self._outcome()
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        yield from wait([self]).__await__()
+        return self._outcome()
+
+    def stop(self) -> None:
+        """Stop the turn, as the kernel's interrupt would. Works from any thread."""
+        self._run.interrupt()
+
+    def steer(self, text: str) -> None:
+        """Add a message after the current calls' results. Once the turn has ended, this does nothing."""
+        text = checked_text("What you steer with", text)
+        if self.status == "running":
+            if not self._run.setup.takes_steering:
+                raise UsageError(f"{self._name} is a map, whose turns can't be steered. Stop it and edit its prompt.")
+            self._run.conversation.steering.append(text)
+
+    def _outcome(self) -> Any:
+        if (error := self._run.error) is not None:
+            self._reported = True
+            if isinstance(error, SquillaError):
+                shorten(error)
+            raise error.with_traceback(None)
+        assert self._run.result is not None
+        return self._run.result.value
+
+
+def _take_over_questions(handles: Sequence[Background], *, all_of_them: bool) -> None:
+    """The waiting cell asks with input() for a turn whose buttons can't answer."""
+    for handle in handles:
+        if on_kernel_thread() and (all_of_them or not handle._view.drawn.is_set):
+            handle._view.deaf.set()
+
+
+def block(handles: Sequence[Background]) -> None:
+    if running := [handle for handle in handles if handle.status == "running"]:
+        _take_over_questions(running, all_of_them=True)
+        BackgroundWaiter([handle._run for handle in running]).block()
+
+
+async def wait(handles: Sequence[Background]) -> None:
+    if running := [handle for handle in handles if handle.status == "running"]:
+        if not _private.comms_reach_awaiting_cells():
+            _take_over_questions(running, all_of_them=True)
+        with repeating(WAIT_FOR_WIDGETS, lambda: _take_over_questions(running, all_of_them=False)):
+            await BackgroundWaiter([handle._run for handle in running]).wait()
+
+
+def _needs_no_cell(job: Job) -> bool:
+    return job.owner is not None and not job.needs_a_cell
+
+
+class Backstage:
+    """One kernel's background turns."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self.handles: list[Background] = []
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._retry: asyncio.TimerHandle | None = None
+
+    def free_name(self) -> str:
+        taken = {handle._name for handle in self.handles if handle.status == "running" or not handle._reported}
+        return next(name for number in itertools.count(1) if (name := f"bg{number}") not in taken)
+
+    def named(self, name: str) -> list[Background]:
+        """All of them, or those with this name, or the one that a variable of this name holds."""
+        held = self._shell.user_ns.get(name)
+        found = [handle for handle in self.handles if name in ("", handle._name) or handle is held]
+        if name and not found:
+            names = list(dict.fromkeys(handle._name for handle in self.handles))
+            known = f"There are: {', '.join(names)}." if names else 'Start one with "%%agent --bg --out NAME".'
+            raise UsageError(f'No background turn is named "{name}".{suggest(name, names)} {known}')
+        return found
+
+    def start(self, handle: Background) -> None:
+        if not self.handles:
+            self._shell.events.register("post_run_cell", self._after_cell)
+        replaced = [old for old in self.handles if old._name == handle._name and old.status != "running"]
+        self.handles = [*(old for old in self.handles if old not in replaced), handle]
+        if hasattr(self._shell, "kernel") and on_kernel_thread():
+            with contextlib.suppress(RuntimeError):
+                self._loop = asyncio.get_running_loop()
+        kernel_thread.wakers.append(self._wake)
+        handle._run.done.subscribe(lambda: kernel_thread.wakers.remove(self._wake))
+        start_in_background(handle._run)
+
+    def give_up(self, cell: str | None) -> None:
+        """A cell that runs again has lost the output in which its earlier turn was shown and approved."""
+        for handle in self.handles:
+            if cell and handle._cell == cell and handle.status == "running":
+                handle._given_up = handle._reported = True
+                handle._run.interrupt("its cell was run again")
+
+    def _after_cell(self, _: object) -> None:
+        for handle in self.handles:
+            handle._view.after_cell()
+
+    def _wake(self) -> None:
+        if self._loop:
+            call_in(self._loop, self._serve)
+
+    def _serve(self) -> None:
+        """Run one job, if the kernel is idle. A cell that has come meanwhile goes before the next."""
+        assert self._loop is not None
+        if self._retry:
+            self._retry.cancel()
+        if _private.kernel_is_idle(self._shell):
+            kernel_thread.serve(_needs_no_cell, lambda: None)
+        self._retry = (
+            self._loop.call_later(_LOOK_AGAIN, self._serve) if kernel_thread.next_job(_needs_no_cell) else None
+        )

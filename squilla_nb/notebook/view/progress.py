@@ -1,0 +1,27 @@
+"""What is said of a map's progress."""
+
+from ...core.cost import dollars
+from ...core.events import MapProgress
+from ...core.text import plural
+
+
+def counts(progress: MapProgress) -> str:
+    """Such as "39 of 40 items, 1 failed"."""
+    answered, total = progress.done - progress.failed, plural(progress.total, "item")
+    said = total if answered == progress.total else f"{answered:,} of {total}"
+    return said + (f", {progress.failed:,} failed" if progress.failed else "")
+
+
+def rate(progress: MapProgress, elapsed: float) -> float:
+    """Items a second, of those that this run has asked about."""
+    return (progress.done - progress.reused) / elapsed if elapsed > 0 else 0
+
+
+def speed(per_second: float) -> str:
+    return f"{per_second:,.{int(per_second < 10)}f} a second" if per_second >= 1 else f"{60 * per_second:.1f} a minute"
+
+
+def spending(progress: MapProgress) -> str:
+    usage = progress.usage
+    tokens = usage.input_tokens + usage.output_tokens
+    return dollars(usage.cost) if usage.cost is not None else plural(tokens, "token") if tokens else ""

@@ -1,0 +1,62 @@
+"""sessions_spawn, sessions_send and sessions_wait."""
+
+from typing import Any
+
+from ..core.call import CallRun
+from ..core.context import own_call
+from ..core.errors import ToolError
+from ..core.messages import Result, Turn
+from ..core.tool import Policy, Tool
+
+
+def _call() -> CallRun:
+    if (call := own_call().run) is None:
+        raise ToolError("This tool works only when an agent calls it.")
+    return call
+
+
+def _answer(turn: Turn) -> str:
+    if turn.status in ("ok", "cut_short"):
+        return turn.text + (f"\n[{turn.reason}]" if turn.reason else "")
+    return f"It did not finish: {turn.reason}"
+
+
+async def sessions_spawn(task: str) -> str:
+    """Start a sub-agent with your tools on a separable part of a large task, and get its key at once.
+
+    It sees nothing but `task`, so put in all that it needs. Get the answers with sessions_wait before you reply.
+    """
+    call = _call()
+    return call.turn.subagents.spawn(call, task).conversation.name
+
+
+async def sessions_send(session_key: str, message: str) -> Result:
+    """Say more to a sub-agent, which remembers its work, and get its reply."""
+    call = _call()
+    turn = await call.turn.subagents.send(call, session_key.strip(), message)
+    return Result(_answer(turn), "ok" if turn.status in ("ok", "cut_short") else "error")
+
+
+async def sessions_wait() -> str:
+    """Wait for your sub-agents, and get their answers."""
+    subagents = _call().turn.subagents
+    await subagents.ended()
+    # A reply to sessions_send was that call's result, so only tasks can be news.
+    news = [run for run in subagents.runs if run.outlives_its_call and run not in subagents.reported]
+    subagents.reported.update(news)
+    turns = {run.conversation.name: run.result for run in news if run.result} or subagents.latest()
+    answers = (f'<answer of="{key}">\n{_answer(turn)}\n</answer>' for key, turn in turns.items())
+    return "\n".join(answers) or "You have no sub-agents. Start one with sessions_spawn."
+
+
+def session_tools() -> list[Tool]:
+    def made(function: Any, **options: Any) -> Tool:
+        # An answer is the model's own words, about what it was allowed to see.
+        policy = Policy(run_in="loop", replay="run", reveals_data=False, delegates=True, **options)
+        return Tool(function, function.__name__, policy)
+
+    return [
+        made(sessions_spawn, concurrency="keyed", key=lambda _: (__name__,)),
+        made(sessions_send, concurrency="keyed", key=lambda arguments: (__name__, arguments["session_key"].strip())),
+        made(sessions_wait),
+    ]
