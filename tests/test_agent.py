@@ -28,9 +28,9 @@ def test_the_exports_are_these_and_no_more():
     assert exports(testing) == "ScriptedModel call"
     assert exports(tools) == "builtin feishu mcp mcp_servers sessions web"
     assert exports(events) == (
-        "Event ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RetryScheduled Steered "
+        "Event MapProgress ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RetryScheduled Steered "
         "TextDelta TextWithdrawn "
-        "ToolFinished ToolHeartbeat ToolNotRun ToolRequested ToolResult ToolStarted ToolWaiting "
+        "ToolFinished ToolHeartbeat ToolNotRun ToolPlaced ToolRequested ToolResult ToolStarted ToolWaiting "
         "TurnFinished TurnStarted"
     )
 

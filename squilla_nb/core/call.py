@@ -184,7 +184,8 @@ class CallRun:
             self.scope.stop(Stop(f"Timed out after {timeout:g} s.", status="timed_out"))
             return None
 
-        with turn.activity.held(), repeating(interval, beat), repeating(timeout or float("inf"), time_out):
+        timer = repeating(timeout, time_out) if timeout else contextlib.nullcontext()
+        with turn.activity.held(), repeating(interval, beat), timer:
             await runner(job)
         ended = job.done.is_set
         output.closed = ended  # an abandoned call's later prints must not land in another cell
@@ -218,7 +219,7 @@ class CallRun:
             return Result(paragraphs(describe(job.error), so_far), "error")
         assert self.tool is not None
         if value.text and not self.tool.policy.prints_its_result:
-            return dataclasses.replace(value, printed=printed)
+            return dataclasses.replace(value, printed=printed) if printed else value
         parts = (printed, value.text) if value.status == "ok" else (value.text, printed)  # a failure comes first
         return dataclasses.replace(value, text=paragraphs(*parts))
 

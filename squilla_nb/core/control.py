@@ -5,8 +5,9 @@ Nothing here takes a lock, because a signal handler may stop a scope that its ow
 
 import asyncio
 import contextlib
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from .errors import Cancelled, SquillaError
@@ -137,8 +138,9 @@ def scope_of(token: CancelToken) -> Scope:
 
 async def first(*latches: Latch, timeout: float | None = None) -> None:
     """Wait until one of the latches is set, or the time is up."""
-    if any(latch.is_set for latch in latches):
-        return
+    for latch in latches:
+        if latch.is_set:
+            return
     loop = asyncio.get_running_loop()
     woken: asyncio.Future[None] = loop.create_future()
 
@@ -146,7 +148,15 @@ async def first(*latches: Latch, timeout: float | None = None) -> None:
         if not woken.done():
             woken.set_result(None)
 
-    undo = [latch.subscribe(lambda: call_in(loop, wake)) for latch in latches]
+    def from_anywhere() -> None:
+        call_in(loop, wake)
+
+    def from_ordinary_code() -> None:
+        """Unlike a scope, a plain latch is never set by a signal handler, so its own thread need not wake the loop."""
+        (wake if threading.get_ident() == thread else from_anywhere)()
+
+    thread = threading.get_ident()
+    undo = [latch.subscribe(from_ordinary_code if type(latch) is Latch else from_anywhere) for latch in latches]
     if timeout is not None:
         undo.append(loop.call_later(timeout, wake).cancel)
     try:
@@ -154,6 +164,22 @@ async def first(*latches: Latch, timeout: float | None = None) -> None:
     finally:
         for step in undo:
             step()
+
+
+@contextlib.contextmanager
+def stopping_if_cancelled(scope: Scope) -> Iterator[None]:
+    """Only a loop that is closing cancels our own tasks. That becomes a stop, so that all still ends in order."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        scope.stop(interruption())
+
+
+async def all_ended(tasks: Collection[asyncio.Task[None]], scope: Scope) -> None:
+    """Wait for tasks that a stop of the scope will end, whatever happens."""
+    while running := [task for task in tasks if not task.done()]:
+        with stopping_if_cancelled(scope):
+            await asyncio.wait(running)
 
 
 @contextlib.contextmanager

@@ -152,9 +152,12 @@ async def masked(call: "CallRun", run: Callable[[], Awaitable[Result]]) -> Resul
         return result
     if call.tool and not call.tool.policy.only_reads:
         mask.refresh()  # the call may have loaded a key
+    text = mask(result.text)
+    if text == result.text and not (result.printed or result.images or result.displays):
+        return result
     return dataclasses.replace(
         result,
-        text=mask(result.text),
+        text=text,
         printed=mask(result.printed),
         images=tuple(dataclasses.replace(image, description=mask(image.description)) for image in result.images),
         displays=tuple(map(mask.display, result.displays)),

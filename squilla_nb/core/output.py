@@ -53,6 +53,8 @@ class Output:
         return encodable(as_on_screen(self._latest))
 
     def text(self) -> str:
+        if not self._size:
+            return ""
         with self._lock:
             head, tail = self._head, self._full_block + self._block.getvalue()
             lost = self._size - len(head) - len(tail)

@@ -76,7 +76,7 @@ class RequestRun:
         if usage := priced(reply, link, turn.setup.config.prices):
             turn.usage += usage
         turn.emit(events.ModelResponseFinished(self.attempts, True, None, reply.stop_reason, usage, reply.model))
-        return dataclasses.replace(reply, text=encodable(reply.text))
+        return reply if reply.text.isascii() else dataclasses.replace(reply, text=encodable(reply.text))
 
     def _failure(self, caught: BaseException) -> Stopped | ModelError:
         if isinstance(caught, asyncio.CancelledError):  # the loop is closing

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from . import events
 from .call import CallRun, Refused
-from .control import Latch, Stopped, first, interruption
+from .control import Stopped, all_ended, interruption, stopping_if_cancelled
 from .messages import Call, CallRequest
 from .places.kernel import kernel_thread
 from .slots import Slots
@@ -20,13 +20,15 @@ if TYPE_CHECKING:
     from .turn import TurnRun
 
 
+_AHEAD = 64  # calls that get a task before the earlier ones have their slots; thousands would slow the collector
+
+
 @dataclass
 class _Stage:
     """Calls that may overlap, or one that runs alone. A stage opens when the one before has ended."""
 
     alone: bool
-    opened: Latch = field(default_factory=Latch)
-    tasks: list[asyncio.Task[None]] = field(default_factory=list)
+    calls: list[CallRun] = field(default_factory=list)
 
 
 class Batch:
@@ -54,15 +56,10 @@ class Batch:
         stages = self._plan(refusal)
         self._report()
         for stage in stages:
-            stage.opened.set()
-            while not all(task.done() for task in stage.tasks):
-                try:
-                    await asyncio.wait(stage.tasks)
-                except asyncio.CancelledError:  # the loop is closing; each call still gets its result
-                    self._turn.scope.stop(interruption())
+            await self._run_stage(stage)
         for call in self._calls:
-            if call.record is None:  # its task was cancelled before its first step
-                call.fail(Stopped(interruption()))
+            if call.record is None:  # the stop came before it had a task, or before that task's first step
+                call.fail(Stopped(call.scope.reason or interruption()))
             if in_flight.get(call.request.id) is call.scope:  # else a sub-agent has taken its place
                 del in_flight[call.request.id]
         self._report()
@@ -82,8 +79,23 @@ class Batch:
             alone = tool.concurrency == "mutex" or (tool.concurrency == "keyed" and call.key is None)
             if alone or not stages or stages[-1].alone:
                 stages.append(_Stage(alone))
-            stages[-1].tasks.append(asyncio.create_task(self._see_through(call, stages[-1])))
+            stages[-1].calls.append(call)
+            if len(stages) > 1:
+                call.announce_wait("waits to run alone" if alone else "waits for an earlier call")
         return stages
+
+    async def _run_stage(self, stage: _Stage) -> None:
+        tasks: set[asyncio.Task[None]] = set()
+        with contextlib.suppress(Stopped), stopping_if_cancelled(self._turn.scope):
+            for number, call in enumerate(stage.calls, 1):
+                self._turn.scope.check()
+                tasks.add(task := asyncio.create_task(self._see_through(call, stage)))
+                task.add_done_callback(tasks.discard)
+                if number % _AHEAD == 0:
+                    await asyncio.sleep(0)
+                    await self._everyone.acquire(self._turn.scope)
+                    self._everyone.release()
+        await all_ended(tasks, self._turn.scope)
 
     async def _see_through(self, call: CallRun, stage: _Stage) -> None:
         with contextlib.ExitStack() as held:
@@ -119,9 +131,6 @@ class Batch:
             held.callback(slots.release)
 
         assert call.tool is not None
-        if not stage.opened.is_set:
-            call.announce_wait("waits to run alone" if stage.alone else "waits for an earlier call")
-            await first(stage.opened, call.scope)
         call.scope.check()
         if call.key is not None:
             await take(self._keys[call.key], "waits for its key")

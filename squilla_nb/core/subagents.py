@@ -1,10 +1,9 @@
 """A turn's sub-agents: each has a key and a conversation of its own, and lasts as long as the turns that used it."""
 
-import asyncio
 import re
 from typing import TYPE_CHECKING
 
-from .control import Scope, first, interruption
+from .control import Scope, first, interruption, stopping_if_cancelled
 from .conversation import Conversation
 from .errors import ToolError, suggest
 from .messages import Message, Turn
@@ -100,7 +99,5 @@ class Subagents:
             if not run.done.is_set:
                 run.scope.stop(self._turn.scope.reason or interruption("its parent failed"))
         while not all(run.done.is_set for run in self.runs):
-            try:
+            with stopping_if_cancelled(self._turn.scope):
                 await self.ended()
-            except asyncio.CancelledError:  # the loop is closing
-                self._turn.scope.stop(interruption())

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core import events, request
 from ..core.config import check_count
-from ..core.control import Stop, Stopped, first, interruption
+from ..core.control import Stop, Stopped, all_ended, first, interruption
 from ..core.conversation import Conversation
 from ..core.cost import dollars, priced
 from ..core.errors import InvalidOutput, ModelError, ReplayError, UsageError
@@ -191,11 +191,7 @@ class MapRun(TurnRun):
             self._report()
             count = min(plan.concurrency, len(self._pending))
             workers = [asyncio.create_task(self._work(None if number else link)) for number in range(count)]
-            while not all(worker.done() for worker in workers):
-                try:
-                    await asyncio.wait(workers)
-                except asyncio.CancelledError:  # the loop is closing
-                    self.scope.stop(interruption())
+            await all_ended(workers, self.scope)
         for worker in workers:
             worker.result()
         self.scope.check()

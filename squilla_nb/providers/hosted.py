@@ -96,7 +96,7 @@ class HostedModel(Model):
         url = protocol.url_for(self._base_url, self._name)
         endpoint = http.Endpoint(url, advice, headers | self._headers, self.secrets)
 
-        async with http.client_for(url) as client:
+        async with http.model_client(url) as client:
             target = wire.Target(client, endpoint, self._name, self._body)
 
             async def reply(request: Request, on_text: OnText) -> Reply:

@@ -8,7 +8,8 @@ import json
 import os
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import urllib.request
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,9 +20,16 @@ from ..core.errors import ModelError, UsageError
 from ..core.text import one_line
 from . import faults
 from .sse import MAX_EVENT, EventParser
+from .transport import Direct
 
 CONNECT_TIMEOUT = 20.0  # seconds; once connected, silence is the watchdog's business
 _MAX_ERROR_BODY = 64_000
+_HEADERS = {
+    "content-type": "application/json",
+    "accept": "text/event-stream",
+    "accept-encoding": "gzip, deflate",
+    "user-agent": f"python-httpx/{httpx.__version__}",
+}
 
 
 def checked_url(base_url: str) -> str:
@@ -73,20 +81,36 @@ def _tls(_cert_file: str | None, _cert_dir: str | None) -> ssl.SSLContext:
     return httpx.create_ssl_context()  # slow, and it reads these two variables
 
 
-def client_for(url: str, *, direct: bool = False, **options: Any) -> httpx.AsyncClient:
-    """A client that honours the proxy and CA variables, but goes straight to this machine."""
-    direct = direct or is_loopback(url)
+def _certificates() -> ssl.SSLContext:
+    return _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@contextlib.contextmanager
+def _settings_checked() -> Iterator[None]:
     try:
-        if direct and url.startswith("http:"):
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        else:
-            tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-        options.setdefault("timeout", httpx.Timeout(None, connect=CONNECT_TIMEOUT))
-        return httpx.AsyncClient(verify=tls, trust_env=not direct, **options)
+        yield
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         raise ModelError(
             f"The proxy or certificate settings can't be used ({cause_of(error)}). Check HTTPS_PROXY and SSL_CERT_FILE."
         ) from None
+
+
+def client_for(url: str, *, direct: bool = False, **options: Any) -> httpx.AsyncClient:
+    """A client that honours the proxy and CA variables, but goes straight to this machine."""
+    direct = direct or is_loopback(url)
+    with _settings_checked():
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if direct and url.startswith("http:") else _certificates()
+        options.setdefault("timeout", httpx.Timeout(None, connect=CONNECT_TIMEOUT))
+        return httpx.AsyncClient(verify=tls, trust_env=not direct, **options)
+
+
+def model_client(url: str) -> httpx.AsyncClient:
+    """A client for one model's address. Where a proxy may be meant, httpx's own transport decides and connects."""
+    if not is_loopback(url) and urllib.request.getproxies().keys() & {"http", "https", "all"}:
+        return client_for(url)
+    with _settings_checked():
+        tls = _certificates() if urlsplit(url).scheme == "https" else None
+    return httpx.AsyncClient(transport=Direct(tls, CONNECT_TIMEOUT), trust_env=False, timeout=None)
 
 
 def cause_of(error: BaseException) -> str:
@@ -103,6 +127,10 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     secrets: Sequence[str] = field(default=(), repr=False)
 
+    @functools.cached_property
+    def parsed_url(self) -> httpx.URL:
+        return httpx.URL(self.url)
+
     def fault(self, status: int | None, error: dict[str, Any], headers: Mapping[str, str]) -> ModelError:
         for secret in self.secrets:  # servers quote the key that they refuse
             if len(secret) >= 8:
@@ -114,14 +142,28 @@ def broken(endpoint: Endpoint, how: str) -> ModelError:
     return ModelError(f"The reply from {host_of(endpoint.url)} broke off ({how}). Try again.", retryable=True)
 
 
+class _Pieces(httpx.AsyncByteStream):
+    def __init__(self, pieces: Sequence[bytes]) -> None:
+        self._pieces = pieces
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self._pieces:
+            yield piece
+
+
 async def stream(
-    client: httpx.AsyncClient, endpoint: Endpoint, body: bytes, on_event: Callable[[dict[str, Any]], bool | None]
+    client: httpx.AsyncClient,
+    endpoint: Endpoint,
+    body: Sequence[bytes],
+    on_event: Callable[[dict[str, Any]], bool | None],
 ) -> bool:
     """POST, and pass on each event's JSON until `on_event` or the server says that it is over, if either does."""
-    headers = {"content-type": "application/json", "accept": "text/event-stream", **endpoint.headers}
+    url, length = endpoint.parsed_url, str(sum(map(len, body)))
+    headers = {"host": url.netloc.decode(), **_HEADERS, **endpoint.headers, "content-length": length}
+    request = httpx.Request("POST", url, headers=headers, stream=_Pieces(body))
     try:
         async with (
-            client.stream("POST", endpoint.url, content=body, headers=headers) as response,
+            contextlib.aclosing(await client.send(request, stream=True)) as response,
             contextlib.aclosing(response.aiter_bytes()) as chunks,  # type: ignore[type-var]
         ):
             kind = response.headers.get("content-type", "")

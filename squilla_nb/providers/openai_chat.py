@@ -1,7 +1,8 @@
 """The Chat Completions protocol, which most servers speak, each in its own way."""
 
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,16 +29,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
     }
     history = wire.History(target, request, tools, _encode)
     items = [wire.dumps({"role": "system", "content": request.system})] if request.system else []
-    images: list[Image] = []
-    for message, data in history:
-        if images and message.role != "tool":
-            items.append(_images_from_tools(images))
-        items.append(data)
-        if message.role == "tool":
-            images += message.images
-    if images:
-        items.append(_images_from_tools(images))
-
+    items += _with_images(history) if history.has_images else history.encoded
     reader = _Reader(on_text)
     if not await target.stream(fields, "messages", items, reader.read) and reader.finish_reason is None:
         raise target.broken()
@@ -53,11 +45,13 @@ def _content(text: str, images: Sequence[Image]) -> Any:
     return [{"type": "text", "text": text}, *parts] if parts else text
 
 
-def _images_from_tools(images: list[Image]) -> bytes:
-    """A tool message takes only text, so its images follow the last result. This empties the list."""
-    data = wire.dumps({"role": "user", "content": _content("[The images from the results above.]", images)})
-    images.clear()
-    return data
+def _with_images(history: wire.History) -> Iterator[bytes]:
+    """A tool message takes only text, so its images follow the last result."""
+    for are_results, group in itertools.groupby(history, lambda pair: pair[0].role == "tool"):
+        messages, encoded = zip(*group, strict=True)
+        yield from encoded
+        if are_results and (images := [image for message in messages for image in message.images]):
+            yield wire.dumps({"role": "user", "content": _content("[The images from the results above.]", images)})
 
 
 def _id(call_id: str | None) -> str:

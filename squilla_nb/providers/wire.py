@@ -19,8 +19,13 @@ from . import http
 Encode = Callable[[Message, Any, bool], bytes]
 
 
+_BLOCK = 32_000  # bytes
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+_from_json = json.JSONDecoder(strict=False).decode
+
+
 def dumps(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str).encode("utf-8", "replace")
+    return _to_json(value).encode("utf-8", "replace")
 
 
 def items(values: Sequence[Any]) -> bytes:
@@ -36,26 +41,43 @@ def _merged(ours: Any, theirs: Any) -> Any:
     return ours + theirs if isinstance(ours, list) and isinstance(theirs, list) else theirs
 
 
-@dataclass(frozen=True)
+@dataclass
 class Target:
-    """One model at one address."""
+    """One model at one address. It remembers its last request, most of which the next one repeats."""
 
     client: httpx.AsyncClient
     endpoint: http.Endpoint
     model: str
     extra_body: Mapping[str, Any] = field(default_factory=dict)
+    last_history: "History | None" = None
+    _joined: list[bytes] = field(default_factory=list)  # the items that are in the blocks
+    _blocks: list[bytes] = field(default_factory=list)
 
     async def stream(
         self,
         fields: dict[str, Any],
         name: str,
-        encoded: Sequence[bytes],
+        encoded: list[bytes],
         on_event: Callable[[dict[str, Any]], bool | None],
     ) -> bool:
         """Send these fields, and under `name` a list whose items are encoded already."""
         rest = dumps(_merged(fields, self.extra_body))[1:]
-        body = b"".join([b'{"', name.encode(), b'":[', b",".join(encoded), b"]," if len(rest) > 1 else b"]", rest])
+        first, *others = self._in_blocks(encoded)
+        body = [b'{"%s":[%s' % (name.encode(), first), *others]
+        body[-1] += (b"]," if len(rest) > 1 else b"]") + rest
         return await http.stream(self.client, self.endpoint, body, on_event)
+
+    def _in_blocks(self, items: list[bytes]) -> list[bytes]:
+        """The items with commas between. Full blocks are kept, so that a long history is not copied at each step."""
+        if items[: len(self._joined)] != self._joined:
+            self._joined, self._blocks = [], []
+        new = items[len(self._joined) :]
+        tail = b",".join([b"", *new] if self._joined else new)
+        if len(tail) < _BLOCK:
+            return [*self._blocks, tail]
+        self._joined += new
+        self._blocks.append(tail)
+        return [*self._blocks, b""]
 
     def broken(self, how: str = "the stream ended early") -> ModelError:
         return http.broken(self.endpoint, how)
@@ -66,17 +88,26 @@ class History:
 
     def __init__(self, target: Target, request: Request, tools: Any, encode: Encode) -> None:
         self._origin = f"{target.endpoint.url} {target.model}"
-        self._prefix = hash(dumps([request.system, tools]))
-        self._messages, self._encode = request.messages, encode
-
-    def __iter__(self) -> Iterator[tuple[Message, bytes]]:
-        for message in self._messages:
+        self._preamble, self._messages = (request.system, tools), list(request.messages)
+        last, target.last_history = target.last_history, self
+        self.encoded: list[bytes] = []
+        self.has_images = False
+        if last and last._preamble == self._preamble and self._messages[: len(last._messages)] == last._messages:
+            self._prefix: int = last._prefix
+            self.encoded, self.has_images = last.encoded.copy(), last.has_images
+        else:
+            self._prefix = hash(dumps(self._preamble))
+        for message in self._messages[len(self.encoded) :]:
             own = message.opaque if message.opaque and message.opaque.origin == self._origin else None
             intact = own is not None and own.prefix == self._prefix
             if (data := message.encoded.get((self._origin, intact))) is None:
-                data = message.encoded[self._origin, intact] = self._encode(message, own and own.data, intact)
+                data = message.encoded[self._origin, intact] = encode(message, own and own.data, intact)
             self._prefix = hash((self._prefix, data))
-            yield message, data
+            self.encoded.append(data)
+            self.has_images |= bool(message.images)
+
+    def __iter__(self) -> Iterator[tuple[Message, bytes]]:
+        return zip(self._messages, self.encoded, strict=True)
 
     def grouped(self, group_of: Mapping[str, str], roles: Mapping[str, str], field: str) -> list[bytes]:
         """For a protocol whose messages are lists of parts: neighbours of one group share a message."""
@@ -118,9 +149,9 @@ def call_from(call_id: str | None, name: str | None, arguments: str) -> CallRequ
     """Read a call. Unreadable arguments become a fault for the model to mend, and an empty object in the history."""
     call_id, name = call_id or "", encodable(name or "unnamed")
     try:
-        value = json.loads(arguments.strip() or "{}", strict=False)
+        value = _from_json(arguments.strip() or "{}")
         if isinstance(value, str):  # encoded twice
-            value = json.loads(value, strict=False)
+            value = _from_json(value)
         if "\\ud" in arguments.lower() or not arguments.isascii():
             value = json.loads(encodable(json.dumps(value, ensure_ascii=False)))
     except (ValueError, RecursionError) as error:

@@ -6,10 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..core.tool import Tool
-from .files import file_tools
-from .search import search_tools
-from .shell import shell_tool
-from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .mcp_client import McpServer
@@ -19,6 +15,11 @@ __all__ = ["builtin", "feishu", "mcp", "mcp_servers", "sessions", "web"]
 
 def builtin(root: str | os.PathLike[str] = ".") -> list[Tool]:
     """The file tools and the shell, working in one folder. "." follows the working directory, as %cd changes it."""
+    from .files import file_tools
+    from .search import search_tools
+    from .shell import shell_tool
+    from .workspace import Workspace
+
     workspace = Workspace(root)
     return [*file_tools(workspace), *search_tools(workspace), shell_tool(workspace)]
 
@@ -27,6 +28,7 @@ def web(root: str | os.PathLike[str] = ".") -> list[Tool]:
     """web_fetch and http_request, which saves under `root`; and web_search, if a search service is configured."""
     from .web_pages import page_tools
     from .web_search import search_tools
+    from .workspace import Workspace
 
     return [*page_tools(Workspace(root)), *search_tools()]
 
