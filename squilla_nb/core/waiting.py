@@ -6,14 +6,13 @@ In a cell, the turn runs on a loop of our own, while the cell serves the jobs th
 import asyncio
 import contextlib
 import functools
-import os
 import queue
 import sys
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 
-from .. import _private
+from .. import _private, _system
 from .activity import repeating
 from .control import call_in, first
 from .errors import Cancelled, TurnInterrupted, UsageError
@@ -58,8 +57,7 @@ def _run_forever(loop: asyncio.AbstractEventLoop) -> None:
             loop.run_forever()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_own_loop.cache_clear)
+_system.after_fork(_own_loop.cache_clear)
 
 
 def refuse_nested_turn(what: str = "A turn can't start") -> None:

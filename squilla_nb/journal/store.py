@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .. import _system
 from ..core.errors import UsageError
 from .record import MARKER, VERSION, encoded
 
@@ -125,11 +126,8 @@ class Journal:
         if self.own_folder and not (ignore := self.path.with_name(".gitignore")).exists():
             ignore.write_text("*\n")
         line = encoded(record)
-        with self._lock, self.path.open("a+b", buffering=0) as file:
-            with contextlib.suppress(ImportError, OSError):  # network file systems don't append atomically
-                import fcntl
-
-                fcntl.flock(file, fcntl.LOCK_EX)
+        # Network file systems don't append atomically.
+        with self._lock, self.path.open("a+b", buffering=0) as file, _system.locked(file):
             size = file.seek(0, os.SEEK_END)
             was_current = _stamp(self.path) == self._stamp or not (size or self.entries)
             file.seek(max(0, size - 1))

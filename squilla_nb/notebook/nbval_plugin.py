@@ -1,6 +1,6 @@
-"""A pytest plugin that has nbval ignore our timelines' HTML, whose bars and times differ on every run.
+"""A pytest plugin that has nbval ignore the HTML of a turn's output, whose bars and times differ on every run.
 
-Their plain text is still compared, but for notes such as "Replayed", and so is every other output.
+Its plain text, which has the answer, is still compared, but for notes such as "Replayed". So is every other output.
 """
 
 import os
@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-TIMELINE = r'(?s)<div class="squilla-timeline".*?<span class="squilla-timeline-end"></span>'
+TIMELINE = r'(?s)^<div class="squilla-timeline".*'
 NOTES = r"(?:^|\n)  » [^\n]*"
 TOOL_LIST = r"(?m)^Tools: run_python, .*"  # it grows with our releases and the services that are configured
 

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from typing import IO, Any
 
+from .. import _system
 from ..core.control import Latch, first
 from ..core.places.children import Watcher
 from ..core.results import summary
@@ -98,7 +99,7 @@ class Connection:
 
         address, log = self._address, self._log
         assert log is not None
-        posix = os.name == "posix"
+        posix = _system.HAS_PROCESS_GROUPS
         command, *args = ["/bin/sh", "-c", _ANNOUNCE, "sh", *address.command] if posix else address.command
         parameters = StdioServerParameters(command=command, args=args, env=dict(address.env), cwd=address.cwd)
         with contextlib.ExitStack() as watched:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from .. import _system
 from ..core import textfile
 from ..core.errors import ToolError
 from ..core.text import encodable
@@ -126,8 +127,7 @@ def write_atomically(path: Path, data: bytes | IO[bytes]) -> None:
             file.flush()
             os.fsync(file.fileno())
         if existing:
-            with contextlib.suppress(OSError, AttributeError):
-                os.chown(temporary, existing.st_uid, existing.st_gid)
+            _system.keep_owner(temporary, existing)
             shutil.copymode(path, temporary)
         temporary.replace(path)
     finally:

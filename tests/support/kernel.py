@@ -55,10 +55,10 @@ class Cell:
 
 
 class Kernel:
-    def __init__(self, folder, **env):
+    def __init__(self, folder, python=sys.executable, **env):
         self.folder = folder
         self.manager = KernelManager()
-        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
+        argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
         self.manager._kernel_spec = KernelSpec(argv=argv, language="python")
         self.manager.start_kernel(cwd=str(folder), env=os.environ | env, stderr=subprocess.DEVNULL)
         self.client = self.manager.client()

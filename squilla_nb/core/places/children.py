@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
+from ... import _system
 from ..control import Latch, Scope, first
 from ..errors import ToolError
 from .job import GRACE
@@ -30,8 +31,7 @@ def _drop_lifelines() -> None:
         os.close(_lifelines.pop())
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_drop_lifelines)
+_system.after_fork(_drop_lifelines)
 
 
 class Watcher:
@@ -72,8 +72,8 @@ class Child:
         env: Mapping[str, str] | None = None,
         pass_fds: Sequence[int] = (),
     ) -> None:
-        if os.name != "posix":
-            raise ToolError("Child processes need Linux or macOS. On Windows, run the kernel in WSL.")
+        if not _system.HAS_PROCESS_GROUPS:
+            raise ToolError(_system.NO_PROCESS_GROUPS)
         self.exited, self.gone = Latch(), Latch()
         self.left_behind: list[int] = []
         self._on_output = on_output

@@ -1,6 +1,5 @@
 """Runs jobs on the kernel thread, which is the main thread, and interrupts them with SIGINT."""
 
-import _thread
 import contextlib
 import signal
 import sys
@@ -12,7 +11,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from ... import _private
+from ... import _private, _system
 from ..control import first, interruption
 from .coroutine import awaited
 from .job import GRACE, Job, NeverBegan
@@ -80,10 +79,7 @@ class KernelThread:
             held = holder(_private.frame_of(threading.main_thread())) is job
             if held and self._listeners and not self._own_signal_pending and not self._in_grace(job):
                 self._own_signal_pending = True
-                if hasattr(signal, "pthread_kill"):  # unlike interrupt_main(), it wakes a sleep
-                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-                else:
-                    _thread.interrupt_main()
+                _system.interrupt_main_thread()
 
     def serve(self, wanted: Callable[[Job], bool], on_interrupt: Callable[[], object]) -> bool:
         """Run the next job of those wanted. Returns whether there was one."""

@@ -1,10 +1,13 @@
 """The output that a finished turn leaves in the notebook: HTML and plain text."""
 
 import base64
+import contextlib
+import json
+from typing import Any
 
 from ...core.images import MEDIA_TYPES
 from ...core.messages import Display
-from ...core.text import one_line, visible
+from ...core.text import encodable, one_line, visible
 from . import drawing, markup
 from .state import Row, Timeline
 
@@ -37,12 +40,12 @@ def as_html(timeline: Timeline) -> str:
         body = f'<details><summary {title} style="{drawing.ROW};cursor:pointer">{line}</summary>{body}</details>'
     else:
         body = f'<div style="{drawing.ROW}">{heading}{cost}</div>{drawing.map_bar(timeline)}{body}'
-    answer = markup.panel(markup.code(timeline.listing)) if timeline.listing else markup.markdown(timeline.answer)
+    answer = _answer(timeline)
     if timeline.proposal:
         answer += drawing.remark(_PROPOSED) + markup.panel(markup.code(timeline.proposal, "python"))
     return (
         f'<div class="squilla-timeline" style="{drawing.FRAME};margin-bottom:8px">{body}{drawing.remarks(timeline)}'
-        '<span class="squilla-timeline-end"></span></div>'
+        "</div>"
         + drawing.banner(timeline)
         + (f'<div class="squilla-answer">{answer}</div>' if answer else "")
         + (_embedded(timeline.displays) if timeline.in_background else "")
@@ -59,10 +62,25 @@ def _embedded(displays: list[Display]) -> str:
             parts.append(markup.picture("image/svg+xml", base64.b64encode(svg.encode()).decode()))
         else:  # HTML here is the kernel's own display, which would have been an output of its own
             parts.append(str(data.get("text/html") or markup.code(str(data.get("text/plain", "")))))
-    # Marked as a timeline is, since nbval doesn't compare pictures either.
-    return f'<div class="squilla-timeline">{"".join(parts)}<span class="squilla-timeline-end"></span></div>' * bool(
-        parts
-    )
+    return "".join(parts)
+
+
+def _answer(timeline: Timeline) -> str:
+    if timeline.listing:
+        return markup.panel(markup.code(timeline.listing))
+    with contextlib.suppress(ValueError, RecursionError):  # Markdown would garble a typed answer
+        if isinstance(data := json.loads(timeline.answer), list | dict):
+            return markup.panel(markup.code(_in_lines(data), "json"), "max-height:320px;overflow:auto")
+    return markup.markdown(timeline.answer)
+
+
+def _in_lines(data: list[Any] | dict[str, Any]) -> str:
+    """JSON with a line for each item, unless it is short."""
+    if len(whole := json.dumps(data, ensure_ascii=False)) <= 100:
+        return encodable(whole)
+    items = [{key: value} for key, value in data.items()] if isinstance(data, dict) else [[item] for item in data]
+    lines = ",\n".join(f"  {json.dumps(item, ensure_ascii=False)[1:-1]}" for item in items)
+    return encodable(f"{whole[0]}\n{lines}\n{whole[-1]}")
 
 
 def call_line(row: Row) -> str:
