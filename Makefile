@@ -3,8 +3,10 @@ VENV ?= .venv
 MODEL ?= local:tiny
 INTERRUPTS ?= 1000
 BIN = $(VENV)/bin
+PEERS = .venv-peers
+FLOORS = .venv-floors
 
-.PHONY: demo lab test lint soak bench
+.PHONY: demo lab test lint soak bench race floors install-check
 
 demo: $(VENV)/.has-lab
 	SQUILLA_MODEL="$(MODEL)" SQUILLA_REPLAY=off $(BIN)/python scripts/demo.py
@@ -25,10 +27,32 @@ lint: $(VENV)/.has-test
 soak: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.soak $(INTERRUPTS)
 
-bench: $(VENV)/.has-test
+bench: race $(VENV)/.has-test
+	$(BIN)/python -m benchmarks.notebook_layer
+	$(BIN)/python -m benchmarks.mapping
 	$(BIN)/python -m benchmarks.interrupt_latency
 	$(BIN)/python -m benchmarks.context
 	$(BIN)/python -m benchmarks.replay
+
+# pip has compiled the peers, so we are compiled too.
+race: $(PEERS)/.has-peers
+	$(PEERS)/bin/python -m compileall -q squilla_nb
+	$(PEERS)/bin/python -m benchmarks.peers.race
+	$(PEERS)/bin/python -m benchmarks.peers.interrupt
+
+floors:
+	$(PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/python -m pip install -q -e ".[dask,examples,test]"
+	$(PYTHON) scripts/floors.py | $(FLOORS)/bin/python -m pip install -q --no-warn-conflicts -r /dev/stdin
+	$(FLOORS)/bin/pytest -q -n 2
+
+install-check: $(VENV)/.has-test
+	$(BIN)/python -m scripts.check_install
+
+$(PEERS)/.has-peers: benchmarks/peers/requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install -q -e . pytest -r $<
+	touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("This needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
@@ -39,5 +63,5 @@ $(VENV)/.has-lab: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.has-test: $(VENV)/.has-lab
-	$(BIN)/python -m pip install -q -e ".[lab,local,mcp,dask,test]"
+	$(BIN)/python -m pip install -q -e ".[lab,local,mcp,dask,examples,test]"
 	touch $@

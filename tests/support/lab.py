@@ -22,8 +22,8 @@ _SETTINGS = {
 
 
 class Lab:
-    def __init__(self, folder, page, url):
-        self.folder, self.page, self._url = folder, page, url
+    def __init__(self, folder, page, url, is_lab):
+        self.folder, self.page, self._url, self._is_lab = folder, page, url, is_lab
 
     def create(self, name, *cells):
         kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -33,7 +33,8 @@ class Lab:
         self.open(name)
 
     def open(self, name):
-        self.page.goto(self._url.format(f"lab/workspaces/{secrets.token_hex(4)}/tree/{name}"))
+        place = f"lab/workspaces/{secrets.token_hex(4)}/tree" if self._is_lab else "notebooks"
+        self.page.goto(self._url.format(f"{place}/{name}"))
         expect(self.page.locator(".jp-Notebook .jp-Cell").first).to_be_visible()
         self.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'")
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
@@ -53,8 +54,8 @@ class Lab:
 
 
 @contextlib.contextmanager
-def jupyterlab(folder, home, **env):
-    """`home` takes Jupyter's own files, such as the signatures of trusted notebooks."""
+def jupyterlab(folder, home, app="jupyterlab", **env):
+    """`home` takes Jupyter's own files, such as the signatures of trusted notebooks. `app` may be "notebook"."""
     for plugin, values in _SETTINGS.items():
         path = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,7 +69,7 @@ def jupyterlab(folder, home, **env):
     options += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     with (home / "lab.log").open("w") as log:
         server = subprocess.Popen(
-            [sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=os.environ | env, stdout=log, stderr=log
+            [sys.executable, "-m", app, *options], cwd=folder, env=os.environ | env, stdout=log, stderr=log
         )
     try:
         info = home / "runtime" / f"jpserver-{server.pid}.json"
@@ -79,7 +80,7 @@ def jupyterlab(folder, home, **env):
             page = browser.new_page(viewport={"width": 1150, "height": 1000})
             page.set_default_timeout(60_000)
             expect.set_options(timeout=60_000)
-            yield Lab(folder, page, url)
+            yield Lab(folder, page, url, app == "jupyterlab")
     finally:
         server.terminate()
         server.wait(30)
