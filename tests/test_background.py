@@ -109,6 +109,15 @@ def test_interrupting_another_cell_leaves_it_running(kernel, server, folder, oth
     assert kernel.run("mark('a'); print(h.result())").printed == "done\n" and server.said("tool") == ["fine"]
 
 
+def test_a_call_that_waits_for_the_kernel_has_not_begun_and_its_timeout_has_not_either(kernel, server):
+    kernel.run("quick = tool(lambda: 'in time', name='quick', run_in='kernel', timeout=0.2)")
+    server.script([("quick", {})], "ok", [("quick", {})])
+    kernel.run("%agent --bg -t quick -o h go\ntime.sleep(0.6)")
+    assert kernel.value("h.result() and h.turn.calls[0].result") == "in time"
+    kernel.run("%agent --bg -t quick -o h again\ntime.sleep(0.6); h.stop(); time.sleep(0.2)")
+    assert kernel.value("h.turn.calls[0].status, h.turn.calls[0].started") == ("skipped", None)
+
+
 def test_an_interrupt_stops_code_that_holds_an_otherwise_idle_kernel(kernel, server):
     server.script(python("mark('ran'); time.sleep(60)"))
     own = kernel.run("%agent --bg -y -o h go")

@@ -8,11 +8,13 @@ import threading
 import nbformat
 import pytest
 from playwright.sync_api import expect
+from support.kernel import needs_clicks
 from support.lab import CHROMIUM, jupyterlab
 from support.server import ModelServer, by_prompt, delta
 
 pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="the browser test was skipped: no Chromium on PATH"),
+    needs_clicks,
     pytest.mark.timeout(300),
 ]
 

@@ -18,6 +18,7 @@ from squilla_nb.providers.local import server as llama
 from squilla_nb.providers.local import tiny
 
 TINY = downloads.File(tiny.REPO, "q8_0.gguf").path
+pytest.importorskip("gguf", reason="it needs the local extra")
 needs_tiny = pytest.mark.skipif(not TINY.exists(), reason="local:tiny is not downloaded; `make demo` fetches it")
 JUNK = b"GGUF" + bytes(range(256)) * 8000
 

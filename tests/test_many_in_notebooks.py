@@ -129,6 +129,14 @@ def test_a_pilot_a_budget_and_the_rest_replay_the_same_from_the_notebook_alone(l
     assert len(server.requests) == 6 and kernel.value("list(labels.errors)") == [3]
 
 
+def test_a_stopped_background_map_keeps_its_results_and_cant_be_steered(kernel, server):
+    server.otherwise = by_prompt({"b": [hang()]})
+    kernel.run("%agent --bg --each ['a','b'] -j 1 -o h Say")
+    assert server.hanging.wait(30) and "can't be steered" in kernel.attempt("%squilla steer h Hurry").error
+    kernel.run("%squilla stop")
+    assert kernel.value("h.status, h.turn.value") == ("cancelled", ["done", None])
+
+
 def test_a_map_can_run_in_the_background_and_take_pictures(kernel, server):
     kernel.run("from PIL import Image\npictures = [Image.new('RGB', (9, 9), colour) for colour in ('red', 'blue')]")
     kernel.run("%agent --bg --each pictures -o h Name the colour")
@@ -151,7 +159,8 @@ def test_a_map_can_run_in_the_background_and_take_pictures(kernel, server):
 )
 def test_bad_input_says_why_and_sends_nothing(kernel, server, flags, says):
     kernel.run(TABLE)
-    assert says in kernel.attempt(f"%agent {flags} $`item.word`").error and not server.requests
+    assert says in kernel.attempt(f"%agent -o unit {flags} $`item.word`").error and not server.requests
+    assert kernel.value("unit") == "letters"
 
 
 def test_no_items_bind_an_empty_result(kernel, server):

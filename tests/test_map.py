@@ -187,7 +187,7 @@ def test_a_fault_that_hits_every_item_ends_the_map_early_and_is_not_remembered(s
 def test_a_stored_answer_that_a_new_validator_refuses_is_asked_again(server):
     def kind(most):
         return pydantic.create_model(
-            "N", n=int, __validators__={"v": pydantic.field_validator("n")(lambda n: 1 // (n <= most) * n)}
+            "N", n=(int, ...), __validators__={"v": pydantic.field_validator("n")(lambda n: 1 // (n <= most) * n)}
         )
 
     agent = served(answering(server, lambda n: json.dumps({"n": int(n)})))

@@ -20,6 +20,8 @@ from support.turns import calls_of, scripted
 from squilla_nb import errors, tools
 from squilla_nb.testing import call
 
+pytest.importorskip("mcp", reason="it needs the mcp extra")
+
 COMMAND = [sys.executable, "-P", str(pathlib.Path(__file__).parent / "support" / "mcp_server.py")]
 
 

@@ -112,6 +112,22 @@ async def test_the_lock_keys_and_group_limits_cover_a_whole_family(policy, most)
     assert set(statuses(await task)) == {"ok"}
 
 
+async def test_a_child_does_not_overwrite_what_its_sibling_wrote_after_it_had_read(folder):
+    (folder / "notes").write_text("start")
+    read, gates = call("read_file", path="notes"), Gates()
+    scripts = {n: [[read], [call("hold", name=n)], [call("write_file", path="notes", content=n)], n] for n in "ab"}
+    agent = team(
+        scripts | {"go": [[*spawn("a", "b"), WAIT], "ok"]}, [tool(gates.hold, concurrency="safe"), *tools.builtin()]
+    )
+    task = asyncio.create_task(agent.run("go"))
+    await gates.expect("a", "b")
+    gates.open("a")
+    await until(lambda: (folder / "notes").read_text() == "a")
+    gates.open("b")
+    await task
+    assert (folder / "notes").read_text() == "a"
+
+
 async def test_children_ask_their_parents_approver_one_at_a_time():
     asked, asking = [], []
 

@@ -54,7 +54,6 @@ class CallRun:
         self.started: float | None = None
         self.record: Call | None = None
         self._worker: str | None = None
-        self._began: float | None = None  # after any queue at its place; its timeout counts from here
 
     def emit(self, event: events.Event) -> None:
         self.turn.emit(event, self.request.id)
@@ -116,12 +115,24 @@ class CallRun:
 
     async def run(self) -> None:
         self.scope.check()
-        self.started = time.monotonic()
-        self.emit(events.ToolStarted(self.request.name, self.request.arguments, time=self.started))
+        assert self.tool is not None
+        if queue := self.turn.places.queue_for(self.tool):
+            self.announce_wait(f"waits for {queue}")
+        else:
+            self._begin()
         step: Callable[[], Awaitable[Result]] = self._execute
         for wrapper in reversed(self.turn.setup.call_wrappers):
             step = functools.partial(wrapper, self, step)
         self.end(await step())
+
+    def _begin(self, worker: str | None = None) -> None:
+        """The call's place has taken it. A cluster may say so often, and may move it."""
+        if self.started is None and self.record is None:
+            self.started = time.monotonic()
+            self.emit(events.ToolStarted(self.request.name, self.request.arguments, time=self.started))
+        if worker and worker != self._worker and self.record is None:
+            self._worker = worker
+            self.emit(events.ToolPlaced(self.request.name, worker))
 
     def fail(self, error: BaseException) -> None:
         """End the call for something that happened outside its tool."""
@@ -130,7 +141,7 @@ class CallRun:
         elif not isinstance(error, Stopped):
             self.end(Result(describe(error), "error"))
         elif self.started is None:
-            self.end(_skipped(error.stop))
+            self.end(Result(f"Not run: skipped due to user interrupt ({error.stop.message.rstrip('.')}).", "skipped"))
         else:
             self.end(Result(error.stop.message, error.stop.status))
 
@@ -148,38 +159,30 @@ class CallRun:
             self.emit(events.ToolFinished(request.name, result.status, text, result.printed, result.displays, time=now))
 
     async def _execute(self) -> Result:
-        tool, turn, started = self.tool, self.turn, self.started
-        assert tool is not None and started is not None
+        tool, turn, loop = self.tool, self.turn, asyncio.get_running_loop()
+        assert tool is not None
         output = Output(swallows=turn.setup.shows_output)
         context = contextvars.copy_context()
         context.run(enter_call, CallContext(self.request.id, self.scope, output, self._approve_step, self))
-        loop = asyncio.get_running_loop()
-        runner, awaits = turn.places.choose(tool, lambda worker: call_in(loop, lambda: self._placed(worker)))
+        runner, awaits = turn.places.choose(tool)
         bound = tool.signature.bind(tool.function, self.values)
         work = functools.partial(invoke_async, bound) if awaits else functools.partial(invoke, bound)
-        job = Job(work, self.scope, context)
-        if on_kernel := turn.places.uses_kernel(tool):
-            job.work = turn.setup.on_kernel(self, work)
-        if tool.policy.run_in == "cluster":
-            self.announce_wait("waits for a worker")
-        elif on_kernel and turn.places.background:
-            self.announce_wait("waits for the kernel")
-            job.on_begin = lambda: call_in(loop, self._placed)
-        else:
-            self._began = started
+        job = Job(turn.setup.on_kernel(self, work) if turn.places.is_kernel(runner) else work, self.scope, context)
+        if self.started is None:
+            job.on_begin = lambda worker: call_in(loop, functools.partial(self._begin, worker))
         interval, timeout = turn.setup.config.heartbeat_interval, tool.policy.timeout
 
         def beat() -> float:
-            now = time.monotonic()
-            self.emit(
-                events.ToolHeartbeat(tool.name, now - started, now - output.written_at, turn.mask(output.latest()))
-            )
+            if self.started is not None:
+                now, latest = time.monotonic(), turn.mask(output.latest())
+                quiet = now - max(output.written_at, self.started)
+                self.emit(events.ToolHeartbeat(tool.name, now - self.started, quiet, latest))
             return interval
 
         def time_out() -> float | None:
             assert timeout is not None
             now = time.monotonic()
-            if (left := (self._began or now) + timeout - now) > 0:
+            if (left := (self.started or now) + timeout - now) > 0:
                 return left
             self.scope.stop(Stop(f"Timed out after {timeout:g} s.", status="timed_out"))
             return None
@@ -187,18 +190,14 @@ class CallRun:
         timer = repeating(timeout, time_out) if timeout else contextlib.nullcontext()
         with turn.activity.held(), repeating(interval, beat), timer:
             await runner(job)
+        if self.started is None and isinstance(job.error, NeverBegan):
+            self.scope.check()
+        self._begin()
         ended = job.done.is_set
         output.closed = ended  # an abandoned call's later prints must not land in another cell
         if not ended:
             turn.conversation.abandoned[job] = f"{tool.name} (call {self.request.id})"
         return await _with_displays(self._result(job, ended, output.text()), output)
-
-    def _placed(self, worker: str | None = None) -> None:
-        if self.record is None and (self._began is None or worker != self._worker):
-            self._began, self._worker = self._began or time.monotonic(), worker
-            self.emit(
-                events.ToolPlaced(self.request.name, worker) if worker else events.ToolWaiting(self.request.name, "")
-            )
 
     def _result(self, job: Job, ended: bool, printed: str) -> Result:
         value: Result | None = job.value if ended else None
@@ -206,8 +205,6 @@ class CallRun:
         if not ended:
             reason = self.scope.reason.message if self.scope.reason else ""
             return Result(paragraphs(f"{reason} The call did not stop, and may still be running.", so_far), "abandoned")
-        if job.stop is not None and isinstance(job.error, NeverBegan) and job.stop.status == "cancelled":
-            return _skipped(job.stop)
         if job.stop is not None:
             returned = value.text and f"It returned as it stopped:\n{value.text}" if value else ""
             headline = f"{job.stop.message} The call was stopped, and what it had done so far stands."
@@ -222,10 +219,6 @@ class CallRun:
             return dataclasses.replace(value, printed=printed) if printed else value
         parts = (printed, value.text) if value.status == "ok" else (value.text, printed)  # a failure comes first
         return dataclasses.replace(value, text=paragraphs(*parts))
-
-
-def _skipped(stop: Stop) -> Result:
-    return Result(f"Not run: skipped due to user interrupt ({stop.message.rstrip('.')}).", "skipped")
 
 
 async def _with_displays(result: Result, output: Output) -> Result:

@@ -21,12 +21,7 @@ def priced(reply: Reply, link: Link, own_prices: Mapping[str, Sequence[float]]) 
 
 
 def dollars(cost: float) -> str:
-    return (
-        f"${cost:,.2f}"
-        if cost >= 1 or not cost
-        else f"${cost:.3f}"
-        if cost >= 0.01
-        else f"${cost:.4f}"
-        if cost >= 0.0001
-        else "under $0.0001"
-    )
+    if 0 < cost < 0.0001:
+        return "under $0.0001"
+    digits = 2 if cost >= 1 or not cost else 3 if cost >= 0.01 else 4
+    return f"${cost:,.{digits}f}"

@@ -11,6 +11,7 @@ from ..agent import checked_text
 from ..core.activity import repeating
 from ..core.control import call_in
 from ..core.errors import Cancelled, SquillaError, UsageError, suggest
+from ..core.messages import Turn
 from ..core.places.job import Job
 from ..core.places.kernel import kernel_thread, on_kernel_thread
 from ..core.text import visible
@@ -41,7 +42,12 @@ class Background:
     @property
     def status(self) -> str:
         """Either "running", or how the turn ended: "ok", "cut_short", "cancelled" or "failed"."""
-        return self._run.result.status if self._run.done.is_set and self._run.result else "running"
+        return self.turn.status if self.turn else "running"
+
+    @property
+    def turn(self) -> Turn | None:
+        """The turn with its calls and usage, once it has ended in any way. A stopped map's results are its value."""
+        return self._run.result if self._run.done.is_set else None
 
     def result(self) -> Any:
         """Wait for the answer, or raise the turn's error. Interrupting the wait stops the turn."""
@@ -81,10 +87,16 @@ def _take_over_questions(handles: Sequence[Background], *, all_of_them: bool) ->
             handle._view.deaf.set()
 
 
+def _waiter(handles: Sequence[Background]) -> BackgroundWaiter:
+    if on_kernel_thread():
+        _private.shield_the_reply(_private.ipython_shell())
+    return BackgroundWaiter([handle._run for handle in handles])
+
+
 def block(handles: Sequence[Background]) -> None:
     if running := [handle for handle in handles if handle.status == "running"]:
         _take_over_questions(running, all_of_them=True)
-        BackgroundWaiter([handle._run for handle in running]).block()
+        _waiter(running).block()
 
 
 async def wait(handles: Sequence[Background]) -> None:
@@ -92,7 +104,7 @@ async def wait(handles: Sequence[Background]) -> None:
         if not _private.comms_reach_awaiting_cells():
             _take_over_questions(running, all_of_them=True)
         with repeating(WAIT_FOR_WIDGETS, lambda: _take_over_questions(running, all_of_them=False)):
-            await BackgroundWaiter([handle._run for handle in running]).wait()
+            await _waiter(running).wait()
 
 
 def _needs_no_cell(job: Job) -> bool:

@@ -189,7 +189,7 @@ class AgentCell(abc.ABC):
         main.steering += self._conversation.steering
         if turn.messages:
             main.joined.add(turn.id)
-            main.add(turn, self._replaces)
+            main.add(turn, self._turn_of_cell.get(self._place or ""))
 
     def _finish(self, turn: Turn) -> None:
         session = self._session

@@ -55,8 +55,9 @@ class MapCell(AgentCell):
 
     def _conclude(self, ending: Ending) -> Ending:
         results, mask, ledger = self._map.results, self._session.mask, self._ledger
-        self._bind(results)
         answers = [(position, value) for position, value in enumerate(results) if value is not None]
+        if answers or results.errors or ending.turn.status != "failed":  # one that could not begin replaces nothing
+            self._bind(results)
         lines = _first(
             [(at, value if isinstance(value, str) else repr(value)) for at, value in answers[:_SHOWN]], len(answers)
         )

@@ -47,7 +47,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
             on_text(event["delta"] if kind in _REASONING else "", reasoning=True)
         return kind in _ENDS
 
-    await target.stream(fields, "input", [data for _, data in history], read)
+    await target.stream(fields, "input", history.encoded, read)
     if not response:
         raise target.broken()
     if response["ended_with"] == "response.failed":

@@ -39,7 +39,9 @@ async def sessions_send(session_key: str, message: str) -> Result:
 
 async def sessions_wait() -> str:
     """Wait for your sub-agents, and get their answers."""
-    subagents = _call().turn.subagents
+    call = _call()
+    subagents = call.turn.subagents
+    call.announce_wait("waits for sub-agents")
     await subagents.ended()
     # A reply to sessions_send was that call's result, so only tasks can be news.
     news = [run for run in subagents.runs if run.outlives_its_call and run not in subagents.reported]

@@ -5,9 +5,11 @@ import hashlib
 import os
 import re
 import stat
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..core.context import own_call
 from ..core.errors import ToolError, UsageError, suggest
 
 _KEY_FILE = re.compile(
@@ -45,7 +47,7 @@ class Workspace:
         self._root = None if Path(root) == Path() else Path(root).expanduser().resolve()
         if self._root and not self._root.is_dir():
             raise UsageError(f"The tools' root, {root}, is not a folder. Create it first.")
-        self._seen: dict[Path, object] = {}
+        self._seen: dict[Path, dict[object, object]] = {}  # by reader; under None, by the latest
 
     @property
     def root(self) -> Path:
@@ -89,12 +91,21 @@ class Workspace:
         return status.st_size
 
     def note_seen(self, path: Path, *, if_unseen: bool = False) -> None:
-        if not (if_unseen and path in self._seen):
-            self._seen[path] = fingerprint(path)
+        """What one agent has seen says nothing of what a sub-agent beside it has."""
+        if if_unseen and path in self._seen:
+            return
+        state, reader = fingerprint(path), _reader()
+        self._seen[path] = (self._seen.get(path, {}) if reader else {}) | {None: state, reader: state}
 
     def changed_since_seen(self, path: Path) -> bool:
-        now = fingerprint(path)
-        return now is not None and self._seen.get(path, now) != now
+        now, seen = fingerprint(path), self._seen.get(path, {})
+        return now is not None and seen.get(_reader(), seen.get(None, now)) != now
+
+
+def _reader() -> object:
+    """The conversation whose call this is, or None."""
+    call = own_call().run
+    return call and weakref.ref(call.turn.conversation)
 
 
 def fingerprint(path: Path) -> object:

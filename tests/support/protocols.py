@@ -1,6 +1,7 @@
 """A scripted server for each wire protocol. Each checks its requests against the vendor's own SDK types."""
 
 import functools
+import inspect
 import json
 from collections.abc import Iterator
 
@@ -25,7 +26,8 @@ def _exhaust(value):
 
 def _fits(body, module, name):
     adapter = _adapter(module, name)
-    _exhaust(adapter.validate_python(body, extra="forbid"))
+    can_forbid = "extra" in inspect.signature(adapter.validate_python).parameters  # from pydantic 2.12
+    _exhaust(adapter.validate_python(body, **{"extra": "forbid"} if can_forbid else {}))
 
 
 class Protocol(ModelServer):

@@ -33,10 +33,16 @@ class Places:
     def callers_loop(self) -> Runner:
         return functools.partial(run_coroutine, loop=self.loop, unblock=kernel_thread.signal)
 
-    def uses_kernel(self, tool: Tool) -> bool:
-        return self.serves_kernel and self.choose(tool)[0] == self.kernel
+    def is_kernel(self, runner: Runner) -> bool:
+        return self.serves_kernel and runner == self.kernel
 
-    def choose(self, tool: Tool, on_worker: Callable[[str], object] = lambda _: None) -> tuple[Runner, bool]:
+    def queue_for(self, tool: Tool) -> str | None:
+        """What a call of this tool may have a long wait for, after all else has let it go."""
+        if self.background and self.is_kernel(self.choose(tool)[0]):
+            return "the kernel"
+        return "a worker" if tool.policy.run_in == "cluster" else None
+
+    def choose(self, tool: Tool) -> tuple[Runner, bool]:
         """The tool's runner, and whether that runner takes a coroutine function."""
         place = tool.policy.run_in
         if tool.policy.finishes_anyway:
@@ -48,8 +54,8 @@ class Places:
         if place == "cluster":
             from .cluster import run_on_cluster
 
-            options = {"client": tool.policy.client, "may_repeat": tool.concurrency == "safe", "on_worker": on_worker}
-            return functools.partial(run_on_cluster, **options), False
+            may_repeat = tool.concurrency == "safe"
+            return functools.partial(run_on_cluster, client=tool.policy.client, may_repeat=may_repeat), False
         if place == "loop":
             return run_coroutine, True
         if tool.is_async and (place is None or (place == "kernel" and self.loop)):

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..context import CallContext, current_call, enter_call, prints_captured
-from ..control import Latch, Scope, interruption
+from ..control import Scope, interruption
 from ..errors import ToolError
 from ..output import Output
 from ..results import describe, summary
@@ -28,12 +28,12 @@ _listeners: dict[str, Callable[[str, str], None]] = {}
 _subscribed: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-async def run_on_cluster(job: Job, client: Any, *, may_repeat: bool, on_worker: Callable[[str], object]) -> None:
-    """Return when the job has ended or been abandoned. `on_worker` gets the worker's name, on any thread."""
+async def run_on_cluster(job: Job, client: Any, *, may_repeat: bool) -> None:
+    """Return when the job has ended or been abandoned."""
 
     def follow() -> None:
         try:
-            _follow(job, client, may_repeat, on_worker)
+            _follow(job, client, may_repeat)
         except (ToolError, NeverBegan) as error:
             job.error = error
         except BaseException as error:
@@ -48,7 +48,7 @@ async def run_on_cluster(job: Job, client: Any, *, may_repeat: bool, on_worker: 
         await job.ended_within(PATIENCE + _NETWORK)
 
 
-def _follow(job: Job, client: Any, may_repeat: bool, on_worker: Callable[[str], object]) -> None:
+def _follow(job: Job, client: Any, may_repeat: bool) -> None:
     from distributed import Event
 
     call, name = job.context.run(current_call), f"squilla-{uuid.uuid4().hex}"
@@ -56,20 +56,21 @@ def _follow(job: Job, client: Any, may_repeat: bool, on_worker: Callable[[str], 
     output, work, wake = call.output, packed(job), threading.Event()
 
     def hear(worker: str, printed: str) -> None:
-        on_worker(worker)
+        if job.on_begin:
+            job.on_begin(worker)
         output.replace_text(printed)
 
     with contextlib.ExitStack() as stack:
         if job.scope.is_set:
             raise NeverBegan
-        future = client.submit(_serve, work, name, _TOPIC, may_repeat, key=name, pure=False, retries=0)
-        began, stop = Event(f"{name}-began", client), Event(f"{name}-stop", client)
-        stack.callback(_tidy, future, began, stop)
         _listeners[name] = hear
         stack.callback(_listeners.pop, name, None)
         if client not in _subscribed:
             _subscribed.add(client)
             client.subscribe_topic(_TOPIC, _on_news)
+        future = client.submit(_serve, work, name, _TOPIC, may_repeat, key=name, pure=False, retries=0)
+        began, stop = Event(f"{name}-began", client), Event(f"{name}-stop", client)
+        stack.callback(_tidy, future, began, stop)
         stack.callback(job.scope.subscribe(wake.set))
         future.add_done_callback(lambda _: wake.set())
         while not wake.wait(1) and not future.done():  # a client that is closed calls nobody back
@@ -114,15 +115,15 @@ def _serve(work: bytes, name: str, topic: str, may_repeat: bool) -> tuple[Any, s
     if stop.is_set():
         return None, "It was stopped as it began.", where, ""
 
-    scope, output, done = Scope(), Output(swallows=True), Latch()
-    job = Job(lambda: pickle.loads(work)(), scope, done=done)
+    scope, output = Scope(), Output(swallows=True)
+    job = Job(lambda: pickle.loads(work)(), scope)
     job.context.run(enter_call, CallContext("", scope, output))
     runner = Worker(job)
 
     def watch() -> None:
         told = None
         with contextlib.suppress(Exception):  # the worker is closing
-            while not done.is_set:
+            while not job.done.is_set:
                 if told != output.written_at:
                     told = output.written_at
                     worker.log_event(topic, (name, where, output.latest()))

@@ -28,7 +28,7 @@ class Job:
     error: BaseException | None = None
     stop: Stop | None = None
     owner: Scope | None = None  # the background turn that it belongs to
-    on_begin: Callable[[], object] | None = None  # when the kernel thread takes it
+    on_begin: Callable[[str | None], object] | None = None  # when it leaves a queue; it gets a cluster's worker
     needs_a_cell: bool = False  # input() asks in the cell that is waiting, and an idle kernel has none
 
     def finish(self) -> None:

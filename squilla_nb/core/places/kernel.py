@@ -90,7 +90,7 @@ class KernelThread:
         except ValueError:  # a stop has just taken it
             return True
         if job.on_begin:
-            job.on_begin()
+            job.on_begin(None)
         tracer = sys.gettrace()
         with self.listening(on_interrupt), _private.parked_loop():
             try:

@@ -273,7 +273,9 @@ def caveat(timeline: Timeline) -> str:
     return remark(timeline.caveat, AMBER) if timeline.caveat else ""
 
 
-def left_out(timeline: Timeline, shown: int) -> str:
-    if (more := len(timeline.rows) - shown) <= 0:
-        return ""
-    return remark(f"{more:,} more in flight" if timeline.mapped else f"{plural(more, 'more row')} not drawn")
+def left_out(timeline: Timeline, shown: list[Row]) -> str:
+    if timeline.mapped:
+        items = sum(not row.depth for row in timeline.rows) - sum(not row.depth for row in shown)
+        return remark(f"{plural(items, 'more item')} in flight") if items else ""
+    more = len(timeline.rows) - len(shown)
+    return remark(f"{plural(more, 'more row')} not drawn") if more else ""

@@ -204,10 +204,7 @@ class LiveView(View):
         ]
         pending += [drawing.remark(f"… {timeline.thought}")] if timeline.thought else []
         footer = (
-            drawing.left_out(timeline, len(rows))
-            + "".join(pending)
-            + drawing.remarks(timeline)
-            + drawing.caveat(timeline)
+            drawing.left_out(timeline, rows) + "".join(pending) + drawing.remarks(timeline) + drawing.caveat(timeline)
         )
         parts.append(f'<div style="grid-row:{_FIRST_ROW + 2 * MAX_ROWS}">{footer}</div>')
         return f"<style>{''.join(rules)}</style>{''.join(parts)}"

@@ -299,7 +299,11 @@ class Timeline:
         return ", ".join(f"{counts[status]:,} {words}" for status, words in _ENDINGS.items() if counts[status])
 
     def most_at_once(self) -> int:
-        spans = [(row.started, row.ended or self.now) for row in self.calls.values() if row.started is not None]
+        spans = [
+            (row.started, row.ended or self.now)
+            for row in self.calls.values()
+            if row.started is not None and not row.child
+        ]
         running = most = 0
         for _, change in sorted(edge for start, end in spans for edge in ((start, 1), (end, -1))):
             running += change

@@ -32,7 +32,7 @@ def as_html(timeline: Timeline) -> str:
             lines.append(f'<details><summary style="{drawing.ROW};cursor:pointer">{cells}</summary>{details}</details>')
         else:
             lines.append(f'<div style="{drawing.ROW}">{cells}</div>')
-    body = "".join(lines) + drawing.left_out(timeline, len(rows)) + drawing.caveat(timeline)
+    body = "".join(lines) + drawing.left_out(timeline, rows) + drawing.caveat(timeline)
     heading, cost = drawing.heading(timeline), drawing.cost(timeline)
     if timeline.went_well and not timeline.banner and not timeline.mapped:
         line = f"{heading}{drawing.miniature(timeline, span)}{cost}{drawing.dim('▾')}"
