@@ -7,7 +7,7 @@ import json
 import PIL.Image
 import pytest
 from support import until
-from support.protocols import SERVERS, SIGNATURE
+from support.protocols import REFUSES_UNKNOWN_FIELDS, SERVERS, SIGNATURE
 from support.server import events as stream
 from support.server import hang, status
 from support.turns import of, statuses
@@ -158,6 +158,7 @@ def test_a_conversation_changes_provider_after_an_interrupt(kernel, folder, one,
 
 
 @pytest.mark.parametrize("provider", PROTOCOLS)
+@pytest.mark.skipif(not REFUSES_UNKNOWN_FIELDS, reason="that needs pydantic 2.12")
 def test_the_servers_check_can_fail(provider):
     with SERVERS[provider]() as server, pytest.raises(errors.ModelError, match="400"):
         Agent(f"{provider}:m", base_url=server.url, extra_body={"no_such_field": 1}).run_sync("go")

@@ -49,6 +49,9 @@ class Workspace:
             raise UsageError(f"The tools' root, {root}, is not a folder. Create it first.")
         self._seen: dict[Path, dict[object, object]] = {}  # by reader; under None, by the latest
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Workspace, (self.root,)  # a search in another process needs no more
+
     @property
     def root(self) -> Path:
         return self._root or Path.cwd()

@@ -10,6 +10,7 @@ import pydantic
 from .server import ModelServer, delta, fragment, history_fault
 
 SIGNATURE = "c2lnbmVk"
+REFUSES_UNKNOWN_FIELDS = "extra" in inspect.signature(pydantic.TypeAdapter.validate_python).parameters
 
 
 @functools.cache
@@ -26,8 +27,7 @@ def _exhaust(value):
 
 def _fits(body, module, name):
     adapter = _adapter(module, name)
-    can_forbid = "extra" in inspect.signature(adapter.validate_python).parameters  # from pydantic 2.12
-    _exhaust(adapter.validate_python(body, **{"extra": "forbid"} if can_forbid else {}))
+    _exhaust(adapter.validate_python(body, **{"extra": "forbid"} if REFUSES_UNKNOWN_FIELDS else {}))
 
 
 class Protocol(ModelServer):
