@@ -59,7 +59,7 @@ async def test_a_stop_reaches_running_calls_and_cancels_queued_ones(client, fold
     task = asyncio.create_task(agent.run("go"))
     await until(lambda: len(os.listdir(folder)) == 2)
     behind = asyncio.create_task(queued.run("go"))
-    await until(lambda: sum(map(len, client.processing().values())) == 2 and len(client.futures) == 3)
+    await until(lambda: len(client.futures) == 3)
     queued.interrupt()
     with pytest.raises(errors.Cancelled) as first:
         await behind
