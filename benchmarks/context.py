@@ -2,6 +2,7 @@
 
 import statistics
 
+from .report import table, verdict
 from .workloads import kernel_and_server
 
 USUAL = """
@@ -37,16 +38,15 @@ CASES = [
 
 
 def main():
-    print("| Namespace | Median, ms | Longest, ms | Median over one `repr(frame)` | Tokens | Target, ms |")
-    print("|---|---|---|---|---|---|")
+    rows = []
     with kernel_and_server() as (kernel, _):
         kernel.run(MEASURE)
         for label, code, target in CASES:
             kernel.run(code)
             ours, base, tokens = zip(*kernel.value("[measure() for _ in range(9)]"), strict=True)
-            median, verdict = statistics.median(ours), "met" if max(ours) <= target else "**missed**"
-            ratio = median / statistics.median(base)
-            print(f"| {label} | {median:.0f} | {max(ours):.0f} | {ratio:.1f} | {tokens[0]:,} | {target}, {verdict} |")
+            median, judged = statistics.median(ours), verdict(target, max(ours) <= target)
+            rows.append([label, median, max(ours), median / statistics.median(base), f"{tokens[0]:,}", judged])
+    table(["Namespace", "Median, ms", "Longest, ms", "Median over one `repr(frame)`", "Tokens", "Target, ms"], rows)
 
 
 if __name__ == "__main__":

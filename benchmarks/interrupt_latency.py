@@ -3,6 +3,7 @@
 import statistics
 import time
 
+from .report import table, verdict
 from .workloads import CALLS, kernel_and_server
 
 RUNS = 15
@@ -41,18 +42,15 @@ def main():
     with kernel_and_server() as (kernel, server):
         bare = [milliseconds(kernel, "mark('bare'); time.sleep(600)", ["bare"]) for _ in range(RUNS)]
         base = statistics.median(bare)
-        print("| In flight | Median, ms | Longest, ms | Median over bare | Target, ms |\n|---|---|---|---|---|")
-        print(f"| A bare `time.sleep` cell | {base:.0f} | {max(bare):.0f} | 1.0 | |")
+        rows = [["A bare `time.sleep` cell", base, max(bare), 1.0, ""]]
         for label, names, target in CASES:
             times = []
             for _ in range(RUNS):
                 server.script([CALLS[name] for name in names])
                 times.append(milliseconds(kernel, "%agent go", names))
             median = statistics.median(times)
-            verdict = "met" if median <= target else "**missed**"
-            print(
-                f"| {label} | {median:.0f} | {max(times):.0f} | {median / base:.1f} | {target}, {verdict} |", flush=True
-            )
+            rows.append([label, median, max(times), median / base, verdict(target, median <= target)])
+    table(["In flight", "Median, ms", "Longest, ms", "Median over bare", "Target, ms"], rows)
 
 
 if __name__ == "__main__":

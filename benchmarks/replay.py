@@ -9,6 +9,7 @@ from pathlib import Path
 from squilla_nb import Agent, tools
 from squilla_nb.testing import ScriptedModel, call
 
+from .report import table, verdict
 from .workloads import kernel_and_server
 
 TURNS = 30
@@ -55,13 +56,13 @@ def opening(count):
 def main():
     replayed, bare = in_a_kernel()
     opened, parsed, size = opening(10_000)
-    print("| Case | Ours, ms | Baseline, ms | Ratio | Target |\n|---|---|---|---|---|")
-    verdict = "met" if replayed - bare < 20 else "**missed**"
-    label = "A replayed cell, beside its code in a bare cell"
-    print(f"| {label} | {replayed:.0f} | {bare:.0f} | {replayed / bare:.1f} | Under 20 ms more, {verdict} |")
-    verdict = "met" if opened < 1000 else "**missed**"
-    label = f"Opening 10,000 turns ({size:.0f} MB) and replaying one, beside `json.loads`"
-    print(f"| {label} | {opened:.0f} | {parsed:.0f} | {opened / parsed:.1f} | Under 1 s, {verdict} |")
+    in_a_cell = ["A replayed cell, beside its code in a bare cell", replayed, bare, replayed / bare]
+    journal = [f"Opening 10,000 turns ({size:.0f} MB) and replaying one, beside `json.loads`", opened, parsed]
+    rows = [
+        [*in_a_cell, verdict("Under 20 ms more", replayed - bare < 20)],
+        [*journal, opened / parsed, verdict("Under 1 s", opened < 1000)],
+    ]
+    table(["Case", "Ours, ms", "Baseline, ms", "Ratio", "Target"], rows)
 
 
 if __name__ == "__main__":

@@ -203,9 +203,15 @@ def with_classes(kind: Any, classes: list[str], *args: Any, **traits: Any) -> An
 
 def on_first_view(widget: Any, callback: Callable[[], object]) -> None:
     """Call back once a front end has drawn the widget."""
+
+    def on_count(change: Any) -> None:
+        if change.new:
+            widget._view_count = None  # else its removal is reported too, to a comm that has closed by then
+            callback()
+
     if widget.has_trait("_view_count"):
         widget._view_count = 0
-        widget.observe(lambda change: change.new and callback(), "_view_count")
+        widget.observe(on_count, "_view_count")
 
 
 def on_early_message(widget: Any, callback: Callable[[dict[str, Any]], object]) -> bool:

@@ -333,3 +333,15 @@ def test_a_version_1_record_still_replays(folder):
     turn = agent.run_sync("How deep is Oslo? Note it down.", output_type=int)
     assert (turn.value, statuses(turn), turn.model, turn.stale) == (12, ["ok"] * 3, "scripted", ())
     assert (folder / "note.txt").read_text() == "12 m\n"
+
+
+def test_version_2_records_of_sub_agents_and_a_map_still_replay(folder):
+    """Nor must this one."""
+    shutil.copy(FIXTURE.with_name("record_v2.jsonl"), "j.jsonl")
+    (folder / "depths.csv").write_text("site,depth\nOslo,12\n")
+    agent = Agent(tools=[*tools.builtin(), *tools.sessions()], journal="j.jsonl", replay="strict")
+    turn = agent.run_sync("Split the work.")
+    assert (turn.text, turn.stale) == ("12", ()) and "Oslo is 12 m deep." in turn.calls[2].result
+    sites = ["Oslo", "Lima", "Atlantis", "Lima", "Pune"]
+    depths = agent.map_sync("How deep is $`item`", sites, output_type=int, budget=7)
+    assert depths == [12, 40, None, 40, None] and list(depths.errors) == [2] and depths.to_frame().cost.sum() == 7

@@ -27,7 +27,9 @@ class TypedAnswer:
         import pydantic
 
         self._name = (
-            output_type.__name__ if isinstance(output_type, type) else str(output_type).replace("__main__.", "")
+            output_type.__name__
+            if isinstance(output_type, type)
+            else re.sub(r"\b(__main__|typing)\.", "", str(output_type))
         )
         try:
             if isinstance(output_type, str | dict | list | int | float):
@@ -104,6 +106,7 @@ class TypedAnswer:
         if self._problem:
             raise InvalidOutput(
                 f"The model gave no valid {self._name} in {self._corrections + 1} tries: "
-                f"{one_line(self._problem, 200)}. Loosen the type, or say more in the prompt."
+                f'{one_line(self._problem, 200)}. It said "{one_line(turn.mask(turn.text), 80)}". '
+                "Loosen the type, or say more in the prompt."
             )
         return self._value

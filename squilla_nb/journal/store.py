@@ -111,7 +111,7 @@ class Journal:
         known = {entry.data: entry for entry in self.entries}
         entries, skipped = [], []
         with contextlib.suppress(OSError), self.path.open("rb") as file:
-            for number, raw in enumerate(file, 1):
+            for number, raw in enumerate(file.read().splitlines(), 1):
                 line = raw.strip().removeprefix(b"\xef\xbb\xbf")
                 if line and not line.startswith(_GIT_MARKS):
                     try:

@@ -79,6 +79,7 @@ class MapRun(TurnRun):
         self._pending: deque[int] = deque()
         self._reused: dict[int, Item] = {}
         self._done = self._failed = self._answered = self._failed_in_a_row = 0
+        self._labelled_by = (True, math.inf)
         self._used = Usage()  # by the items that have a result, whenever they ran
         self._doubtful: list[Item] = []
         self._last_failure: str | None = None
@@ -119,9 +120,10 @@ class MapRun(TurnRun):
         self._done += 1
         self._failed += item.failure is not None
         self._used += item.usage
-        if item.failure is None:
-            self._answered += 1
-            self.label = item.label
+        self._answered += item.failure is None
+        # The model shown must not depend on which item ended last, or a replay would differ.
+        if (rank := (item.failure is not None, position)) < self._labelled_by:
+            self.label, self._labelled_by = item.label, rank
 
     def _report(self) -> None:
         counts = self._wanted, self._done, self._failed, len(self._reused)
@@ -187,7 +189,7 @@ class MapRun(TurnRun):
                     f"A budget needs a price, and none is known for {link.label}. Give it in dollars per million "
                     f'tokens, as in prices={{"{link.label}": (input, output)}} in AgentConfig or "%config Squilla".'
                 )
-            self.label = self.label if self._answered else link.label
+            self.label = self.label if self._done else link.label
             self._report()
             count = min(plan.concurrency, len(self._pending))
             workers = [asyncio.create_task(self._work(None if number else link)) for number in range(count)]

@@ -73,4 +73,4 @@ class MapCell(AgentCell):
 
 def _first(shown: list[tuple[int, str]], count: int, advice: str = "") -> list[str]:
     more = [f"… and {count - len(shown):,} more{advice}"] if count > len(shown) else []
-    return [*(f"{position}: {one_line(text, 200)}" for position, text in shown), *more]
+    return [*(f"{position}: {one_line(text, 300)}" for position, text in shown), *more]

@@ -72,6 +72,8 @@ def heading(timeline: Timeline, *, stopping: bool = False) -> str:
             mark, word, colour = "!", "Stale", AMBER
         elif timeline.turn.replayed and timeline.turn.status == "ok":
             mark, word = "↻", "Replayed"
+        if timeline.mapped and timeline.mapped.failed and colour == GREEN:
+            mark, colour = "!", AMBER
         most = timeline.most_at_once() if timeline.went_well else 0
         facts = [timeline.tally() + (f", {most} at once" if most > 1 else "")]
     rest = " · ".join(filter(None, [seconds(timeline.now), *facts]))
