@@ -26,7 +26,8 @@ from .core.turn import Hook, TurnRun, log
 from .core.typed import TypedAnswer
 from .core.waiting import Waiter
 from .journal.library import Library, Question
-from .journal.playback import Playback, Surroundings, banner, checked_mode
+from .journal.modes import checked_mode
+from .journal.playback import Playback, Surroundings, banner
 from .journal.record import digest
 from .journal.store import Journal
 

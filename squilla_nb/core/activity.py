@@ -19,15 +19,16 @@ class Activity:
     def stamp(self) -> None:
         self._stamped = time.monotonic()
 
-    @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self) -> "Activity":
         """Count the whole block as activity: we know what it waits for."""
+        return self
+
+    def __enter__(self) -> None:
         self._holds += 1
-        try:
-            yield
-        finally:
-            self._holds -= 1
-            self.stamp()
+
+    def __exit__(self, *_: object) -> None:
+        self._holds -= 1
+        self._stamped = time.monotonic()
 
     @contextlib.contextmanager
     def watched(self, timeout: float, scope: Scope) -> Iterator[None]:
@@ -45,20 +46,20 @@ class Activity:
             yield
 
 
-@contextlib.contextmanager
-def repeating(delay: float, action: Callable[[], float | None]) -> Iterator[None]:
+class repeating:
     """Run an action after a delay, and again after each delay that it returns, until the block ends."""
-    loop = asyncio.get_running_loop()
 
-    timer: asyncio.TimerHandle
+    __slots__ = ("_action", "_delay", "_timer")
 
-    def fire() -> None:
-        nonlocal timer
-        if (again := action()) is not None:
-            timer = loop.call_later(again, fire)
+    def __init__(self, delay: float, action: Callable[[], float | None]) -> None:
+        self._delay, self._action = delay, action
 
-    timer = loop.call_later(delay, fire)
-    try:
-        yield
-    finally:
-        timer.cancel()
+    def __enter__(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(self._delay, self._fire)
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+
+    def _fire(self) -> None:
+        if (again := self._action()) is not None:
+            self._timer = asyncio.get_running_loop().call_later(again, self._fire)

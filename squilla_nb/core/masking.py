@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import ToolError
 from .images import MEDIA_TYPES
-from .messages import Display, Result
+from .messages import Display, Message, Result
 
 if TYPE_CHECKING:
     from .call import CallRun
@@ -111,6 +111,10 @@ class Masker:
         binary = (*MEDIA_TYPES, "application/pdf")
         data = {kind: value if kind in binary else within(value, self) for kind, value in display.data.items()}
         return Display(data, display.metadata)
+
+
+def masked_message(message: Message, mask: Callable[[str], str]) -> Message:
+    return dataclasses.replace(message, text=mask(message.text), prompt=mask(message.prompt or message.text))
 
 
 def within(value: Any, mask: Callable[[str], str]) -> Any:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .turn import TurnRun
 
 
-_AHEAD = 64  # calls that get a task before the earlier ones have their slots; thousands would slow the collector
+_AHEAD = 64  # calls that get a task at once. The rest get theirs as slots come free, which spares most a wait
 
 
 @dataclass
@@ -91,49 +91,35 @@ class Batch:
                 self._turn.scope.check()
                 tasks.add(task := asyncio.create_task(self._see_through(call, stage)))
                 task.add_done_callback(tasks.discard)
-                if number % _AHEAD == 0:
+                if number >= _AHEAD and number % self._everyone.count == 0:
                     await asyncio.sleep(0)
                     await self._everyone.acquire(self._turn.scope)
                     self._everyone.release()
         await all_ended(tasks, self._turn.scope)
 
     async def _see_through(self, call: CallRun, stage: _Stage) -> None:
-        with contextlib.ExitStack() as held:
-            try:
-                await self._admit(call, stage, held)
-                await call.run()
-            except asyncio.CancelledError:
-                self._turn.scope.stop(interruption())
-                call.fail(Stopped(interruption()))
-            except (Exception, Stopped) as error:
-                call.fail(error)
+        held: list[Slots] = []
+        try:
+            await self._admit(call, stage, held)
+            await call.run()
+        except asyncio.CancelledError:
+            self._turn.scope.stop(interruption())
+            call.fail(Stopped(interruption()))
+        except (Exception, Stopped) as error:
+            call.fail(error)
+        finally:
             if call.record and call.record.status == "abandoned":
                 self._abandoned.append(call)
+            for slots in reversed(held):
+                slots.release()
         self._report()
 
-    async def _admit(self, call: CallRun, stage: _Stage, held: contextlib.ExitStack) -> None:
+    async def _admit(self, call: CallRun, stage: _Stage, held: list[Slots]) -> None:
         """Wait for the call's turn. The global slot comes last, so that a waiting call holds none."""
-
-        async def take(slots: Slots, reason: str) -> None:
-            await slots.acquire(call.scope, functools.partial(call.announce_wait, reason))
-            held.callback(slots.release)
-
-        async def take_shared(slots: Slots, reason: str) -> None:
-            def hold_up() -> None:  # its holder may be a background turn that waits for the kernel
-                call.announce_wait(reason)
-                self._turn.places.held_up.add(call)
-                kernel_thread.wake()
-
-            try:
-                await slots.acquire(call.scope, hold_up)
-            finally:
-                self._turn.places.held_up.discard(call)
-            held.callback(slots.release)
-
         assert call.tool is not None
         call.scope.check()
         if call.key is not None:
-            await take(self._keys[call.key], "waits for its key")
+            held.append(await self._take(call, self._keys[call.key], "waits for its key"))
         for other in self._abandoned:
             if stage.alone or (call.key is not None and call.key == other.key):
                 name = other.request.name
@@ -145,12 +131,29 @@ class Batch:
         if call.tool.policy.delegates:
             return
         if stage.alone:
-            await take_shared(self._shared.mutex, "waits for another turn's call")
+            held.append(await self._take_shared(call, self._shared.mutex, "waits for another turn's call"))
         elif call.key is not None:
-            await take_shared(self._shared.key(call.key), "waits for its key")
+            held.append(await self._take_shared(call, self._shared.key(call.key), "waits for its key"))
         if group := call.tool.policy.group:
-            await take_shared(self._groups[group], f"waits for {group}")
-        await take(self._everyone, "waits for a free slot")
+            held.append(await self._take_shared(call, self._groups[group], f"waits for {group}"))
+        held.append(await self._take(call, self._everyone, "waits for a free slot"))
+
+    @staticmethod
+    async def _take(call: CallRun, slots: Slots, reason: str) -> Slots:
+        await slots.acquire(call.scope, functools.partial(call.announce_wait, reason))
+        return slots
+
+    async def _take_shared(self, call: CallRun, slots: Slots, reason: str) -> Slots:
+        def hold_up() -> None:  # its holder may be a background turn that waits for the kernel
+            call.announce_wait(reason)
+            self._turn.places.held_up.add(call)
+            kernel_thread.wake()
+
+        try:
+            await slots.acquire(call.scope, hold_up)
+        finally:
+            self._turn.places.held_up.discard(call)
+        return slots
 
     def _report(self) -> None:
         while self._reported < len(self._calls) and (record := self._calls[self._reported].record):

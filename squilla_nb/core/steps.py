@@ -71,8 +71,11 @@ class Guardrail:
                 turn.notice(f"The model was warned: {finding}.")
 
 
+_sorted_json = json.JSONEncoder(sort_keys=True, default=repr).encode
+
+
 def _identity(call: Call) -> Hashable:
-    return json.dumps(call.arguments, sort_keys=True, default=repr), call.result
+    return _sorted_json(call.arguments), call.result
 
 
 def _failed(call: Call) -> bool:

@@ -20,6 +20,7 @@ from .control import Latch, Scope, Stop, Stopped, first, interruption, racing
 from .conversation import Conversation
 from .errors import Cancelled, DeadlineExceeded, SquillaError
 from .loop import run_rounds
+from .masking import masked_message
 from .messages import INVENTED_ID, Call, Message, Turn, TurnStatus, Usage
 from .model import Link, Reply
 from .places import Places
@@ -321,10 +322,6 @@ class TurnRun:
         self.conversation.release(self, after if after and not after.done.is_set else None)
         self.emit(events.TurnFinished(turn))
         self.done.set()
-
-
-def masked_message(message: Message, mask: Callable[[str], str]) -> Message:
-    return dataclasses.replace(message, text=mask(message.text), prompt=mask(message.prompt or message.text))
 
 
 def _error_of(stop: Stop) -> SquillaError:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, NoReturn
 
 from ..core.control import Scope
 from ..core.conversation import Conversation
-from ..core.errors import ReplayError, UsageError
+from ..core.errors import ReplayError
 from ..core.model import Audience, Model
 from ..core.places.thread import off_loop
 from ..core.setup import Setup
@@ -21,16 +20,6 @@ from .record import Depends, Record, digest
 from .recording import Recorder
 from .replaying import Replay, Replayer
 from .signing import signed
-
-MODES = ("auto", "strict", "off")
-
-
-def checked_mode(mode: str | None, default: str) -> str:
-    """The mode that was given, else SQUILLA_REPLAY's, else the default."""
-    chosen = mode or os.environ.get("SQUILLA_REPLAY", "").strip().lower() or default
-    if chosen not in MODES:
-        raise UsageError(f'{"replay" if mode else "SQUILLA_REPLAY"} is "{chosen}". Set it to auto, strict or off.')
-    return chosen
 
 
 @dataclass(frozen=True)

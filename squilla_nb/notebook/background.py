@@ -10,22 +10,16 @@ from .. import _private
 from ..agent import checked_text
 from ..core.activity import repeating
 from ..core.control import call_in
-from ..core.errors import Cancelled, SquillaError, UsageError, suggest
+from ..core.errors import SquillaError, UsageError, suggest
 from ..core.messages import Turn
 from ..core.places.job import Job
 from ..core.places.kernel import kernel_thread, on_kernel_thread
-from ..core.text import visible
 from ..core.turn import TurnRun
 from ..core.waiting import BackgroundWaiter, start_in_background
+from .capture import without_traceback
 from .view.views import WAIT_FOR_WIDGETS, View
 
 _LOOK_AGAIN = 0.01  # seconds, while a job waits for the kernel to be idle
-
-
-def shorten(error: SquillaError) -> None:
-    """Have it end its cell with a line or two, and no traceback."""
-    text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
-    _private.without_traceback(error, visible(text))
 
 
 class Background:
@@ -74,7 +68,7 @@ class Background:
         if (error := self._run.error) is not None:
             self._reported = True
             if isinstance(error, SquillaError):
-                shorten(error)
+                without_traceback(error)
             raise error.with_traceback(None)
         assert self._run.result is not None
         return self._run.result.value
@@ -113,6 +107,8 @@ def _needs_no_cell(job: Job) -> bool:
 
 class Backstage:
     """One kernel's background turns."""
+
+    block, wait = staticmethod(block), staticmethod(wait)
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell

@@ -6,12 +6,19 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .. import _private
 from ..core.context import diverted
-from ..core.errors import ToolError
+from ..core.errors import Cancelled, SquillaError, ToolError
 from ..core.messages import Display
 from ..core.output import Output
 from ..core.results import describe
-from ..core.text import encodable
+from ..core.text import encodable, visible
+
+
+def without_traceback(error: SquillaError) -> None:
+    """Have one of our errors end its cell with a line or two."""
+    text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
+    _private.without_traceback(error, visible(text))
 
 
 def as_display(data: dict[str, Any], metadata: dict[str, Any] | None) -> Display:

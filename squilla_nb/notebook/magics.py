@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import TryNext
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
@@ -13,12 +13,12 @@ from .. import _private
 from ..core.errors import SquillaError, UsageError
 from ..core.places.kernel import on_kernel_thread
 from ..core.text import visible
-from . import background, commands, flags
-from .cell import AgentCell
-from .map_cell import MapCell
-from .order import Order
+from . import commands, flags
+from .capture import without_traceback
 from .session import Session
-from .turn_cell import TurnCell
+
+if TYPE_CHECKING:
+    from .cell import AgentCell
 
 
 @contextlib.contextmanager
@@ -46,7 +46,7 @@ class AgentMagics(Magics):
                 yield
         except SquillaError as error:
             error.args = (self.session.mask(str(error)),)
-            background.shorten(error)
+            without_traceback(error)
             raise
         except (KeyboardInterrupt, asyncio.CancelledError) as error:  # one that came before the turn had begun
             _private.without_traceback(error, "Interrupted.")
@@ -89,10 +89,16 @@ class AgentMagics(Magics):
     async def awaited_command(self, line: str) -> None:
         """The same for "%squilla wait", so that a background turn's buttons work meanwhile."""
         with self._ours():
-            await background.wait(commands.running.to_wait_for(self.session, commands.registry.split(line)[1]))
+            await self.session.backstage.wait(
+                commands.running.to_wait_for(self.session, commands.registry.split(line)[1])
+            )
             print(visible(commands.dispatch(self.session, line)))
 
-    def _cell(self, line: str, body: str, local_ns: dict[str, Any] | None = None) -> AgentCell:
+    def _cell(self, line: str, body: str, local_ns: dict[str, Any] | None = None) -> "AgentCell":
+        from .map_cell import MapCell
+        from .order import Order
+        from .turn_cell import TurnCell
+
         order = Order.read(line, body)
         return (MapCell if flags.EACH in order.given else TurnCell)(self.session, order, local_ns)
 

@@ -5,15 +5,17 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..core.call import CallRun, CallWrapper
 from ..core.control import Stopped
 from ..core.masking import MASK, looks_secret
 from ..core.messages import NO_OUTPUT, Result
 from ..core.text import paragraphs
 from ..core.tool import Preview
 from .values import attributes_of, kind_of, variables
+
+if TYPE_CHECKING:
+    from ..core.call import CallRun, CallWrapper
 
 _ENTRIES = 50  # of one dict or object; settings are small, and data is not
 _ASSIGNED = re.compile(
@@ -60,10 +62,10 @@ def secrets_in(shell: Any) -> Iterator[tuple[str, str]]:
             yield from search(name, value, name, 2, False)
 
 
-def outputs_approved_by(ask: Callable[[CallRun, Preview], Awaitable[str | None]]) -> CallWrapper:
+def outputs_approved_by(ask: Callable[["CallRun", Preview], Awaitable[str | None]]) -> "CallWrapper":
     """A wrapper around one call. The user keeps a withheld output; the model learns only how the call ended."""
 
-    async def approved(call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
+    async def approved(call: "CallRun", run: Callable[[], Awaitable[Result]]) -> Result:
         result = await run()
         assert call.tool is not None
         harmless = not call.tool.policy.reveals_data or (result.text == NO_OUTPUT and not result.images)

@@ -19,8 +19,6 @@ from ..journal.library import Library
 from ..journal.store import Journal
 from ..mapping.items import EXPRESSION
 from ..tools import feishu_api, web_search
-from .asking import Person
-from .background import Backstage
 from .briefing import Briefer, instructions, notebook_path
 from .cell_log import CellLog, cell_id
 from .kernel_tools import inspect_tool, propose_tool
@@ -34,6 +32,8 @@ from .values.summaries import Summariser
 
 if TYPE_CHECKING:
     from ..tools.mcp_client import McpServer
+    from .asking import Person
+    from .background import Backstage
 
 SYSTEM = """\
 You are a colleague working in a researcher's live Jupyter kernel. A <kernel> block before a message tells you what \
@@ -65,7 +65,6 @@ class Session:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.settings = Squilla(parent=shell)
-        self.person = Person()
         self.masker = Masker(functools.partial(secrets_in, shell))
         self.cell_log = CellLog(shell, self._learn_secrets, self.mask)
         self._first_folder = Path.cwd()
@@ -76,7 +75,6 @@ class Session:
         self.undoable: Changes | None = None
         self.notes: list[str] = []  # for the model, such as what was undone
         self.proposals: weakref.WeakKeyDictionary[Any, list[str]] = weakref.WeakKeyDictionary()  # by turn
-        self.backstage = Backstage(shell)
         self._turns_in_run: tuple[object, int] = (None, 0)
 
         self.hinted = False
@@ -92,6 +90,18 @@ class Session:
         self.default_journal = Journal(self.folder / ".squilla" / "journal.jsonl", own_folder=True)
         self.library = Library([self.default_journal], self._notebook_folders)
         self.library.notebooks.read(self._notebook_folders())  # before Run All's empty outputs are autosaved
+
+    @functools.cached_property
+    def person(self) -> "Person":
+        from .asking import Person  # these two bring in all that runs a turn, which loading need not wait for
+
+        return Person()
+
+    @functools.cached_property
+    def backstage(self) -> "Backstage":
+        from .background import Backstage
+
+        return Backstage(self.shell)
 
     def reset(self) -> None:
         """A background turn that is running joins the conversation that it began in, not the new one."""

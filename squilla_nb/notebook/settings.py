@@ -9,7 +9,7 @@ from traitlets.config import Configurable
 
 from ..core.config import AgentConfig
 from ..core.errors import UsageError
-from ..journal.playback import MODES, checked_mode
+from ..journal.modes import MODES, checked_mode
 
 APPROVALS = ("ask", "all", "none")
 PRIVACY_LEVELS = ("samples", "schema", "none")

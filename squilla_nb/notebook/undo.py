@@ -6,9 +6,8 @@ import types
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..core.call import CallRun
 from ..core.control import Scope
 from ..core.messages import FileWrite, Result
 from ..core.places.thread import off_loop
@@ -16,6 +15,9 @@ from ..tools.workspace import fingerprint, shown
 from ..tools.writing import write_atomically
 from .values import kind_of, variables
 from .values.snapshots import Snapshot, digest
+
+if TYPE_CHECKING:
+    from ..core.call import CallRun
 
 _ABSENT = object()
 _UNCHANGING = ("scalar", "str", "bytes", "module", "function", "type", "lazy", "frozenset")
@@ -69,7 +71,7 @@ class Changes:
         self._ran_code = False
         self.turn_id = ""
 
-    def _named_by(self, call: CallRun) -> set[str] | None:
+    def _named_by(self, call: "CallRun") -> set[str] | None:
         """The names in the call's code, or None if it has no hand in the namespace."""
         assert call.tool is not None
         policy, function = call.tool.policy, call.tool.function
@@ -80,7 +82,7 @@ class Changes:
             return None
         return _names_in(function.__code__) if call.tool.concurrency == "mutex" else set()
 
-    async def around(self, call: CallRun, run: Callable[[], Awaitable[Result]]) -> Result:
+    async def around(self, call: "CallRun", run: Callable[[], Awaitable[Result]]) -> Result:
         """A wrapper around one call."""
         assert call.tool is not None
         policy, found = call.tool.policy, None if call.turn.places.background else self._named_by(call)
@@ -98,7 +100,7 @@ class Changes:
             self._on_first(self)
         return result
 
-    def on_kernel(self, call: CallRun, work: Callable[[], Any]) -> Callable[[], Any]:
+    def on_kernel(self, call: "CallRun", work: Callable[[], Any]) -> Callable[[], Any]:
         """A background turn's changes can be told from the user's only while its code holds the kernel thread."""
         if not call.turn.places.background or (found := self._named_by(call)) is None:
             return work

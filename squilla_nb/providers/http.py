@@ -24,6 +24,7 @@ from .transport import Direct
 
 CONNECT_TIMEOUT = 20.0  # seconds; once connected, silence is the watchdog's business
 _MAX_ERROR_BODY = 64_000
+_read_json = json.JSONDecoder().raw_decode
 _HEADERS = {
     "content-type": "application/json",
     "accept": "text/event-stream",
@@ -204,7 +205,9 @@ async def _read(chunks: AsyncIterator[bytes], limit: int) -> bytes:
 
 def _parsed(endpoint: Endpoint, data: bytes) -> dict[str, Any]:
     try:
-        event = json.loads(data.decode("utf-8", "replace"))
+        event, end = _read_json(text := data.decode("utf-8", "replace").strip())
+        if end < len(text):
+            raise ValueError
     except (ValueError, RecursionError):
         raise broken(endpoint, "an event was not JSON") from None
     if not isinstance(event, dict):

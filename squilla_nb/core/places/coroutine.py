@@ -1,6 +1,7 @@
 """Runs a coroutine function as a task, on this loop or another."""
 
 import asyncio
+import functools
 from collections.abc import Callable
 
 from ..control import call_in
@@ -25,29 +26,33 @@ async def _contained(job: Job) -> None:
     job.finish()
 
 
+def _start(job: Job, loop: asyncio.AbstractEventLoop) -> None:
+    task = loop.create_task(_contained(job), context=job.context)
+    unsubscribe = job.scope.subscribe(functools.partial(call_in, loop, functools.partial(_cancel, task)))
+
+    def ended(_: object) -> None:
+        unsubscribe()
+        job.finish()  # it may be cancelled before its first step
+
+    task.add_done_callback(ended)
+
+
+def _cancel(task: asyncio.Task[None]) -> None:
+    if task.cancel():
+        again = task.get_loop().call_later(_CANCEL_AGAIN_AFTER, _cancel, task)
+        task.add_done_callback(lambda _: again.cancel())
+
+
 async def run_coroutine(
     job: Job, loop: asyncio.AbstractEventLoop | None = None, unblock: Callable[[Job], None] | None = None
 ) -> None:
     """Return when the job has ended or been abandoned. `unblock` reaches one that blocks its loop."""
     here = asyncio.get_running_loop()
-    home = loop or here
-
-    def start() -> None:
-        task = home.create_task(_contained(job), context=job.context)
-
-        def cancel() -> None:
-            if task.cancel():
-                again = home.call_later(_CANCEL_AGAIN_AFTER, cancel)
-                task.add_done_callback(lambda _: again.cancel())
-
-        unsubscribe = job.scope.subscribe(lambda: call_in(home, cancel))
-        task.add_done_callback(lambda _: unsubscribe())
-        task.add_done_callback(lambda _: job.finish())  # it may be cancelled before its first step
-
-    if home is here:
-        start()
+    if loop is None or loop is here:
+        _start(job, here)
+        await asyncio.sleep(0)  # one that never waits has ended by then, and needs no wait of ours
     else:
-        call_in(home, start)
+        call_in(loop, functools.partial(_start, job, loop))
     if await job.ended_before_stop() or await job.ended_within(GRACE):
         return
     if unblock:

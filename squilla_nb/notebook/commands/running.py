@@ -1,25 +1,27 @@
 """The commands that act on background turns."""
 
 import contextlib
+from typing import TYPE_CHECKING
 
 from ...core.errors import DeadlineExceeded, UsageError
 from ...core.text import one_line
-from .. import background
-from ..background import Background
 from ..session import Session
-from ..view.static import NOTE
+from ..view import NOTE
 from .registry import command
 
+if TYPE_CHECKING:
+    from ..background import Background
 
-def _running(handles: list[Background]) -> list[Background]:
+
+def _running(handles: list["Background"]) -> list["Background"]:
     return [handle for handle in handles if handle.status == "running"]
 
 
-def _names(handles: list[Background]) -> str:
+def _names(handles: list["Background"]) -> str:
     return ", ".join(handle._name for handle in handles)
 
 
-def state_of(session: Session, handle: Background) -> str:
+def state_of(session: Session, handle: "Background") -> str:
     turn, timeline = handle._run.result, handle._view.timeline
     if handle.status == "running" or turn is None:
         waits = {row.remark for row in list(timeline.rows) if row.remark.startswith(("waits for a", "waits for the k"))}
@@ -29,7 +31,7 @@ def state_of(session: Session, handle: Background) -> str:
     return f"{handle._name}: {turn.status} → {one_line(session.mask(said), 400)}"
 
 
-def to_wait_for(session: Session, name: str) -> list[Background]:
+def to_wait_for(session: Session, name: str) -> list["Background"]:
     """Without a name, those that no wait has reported on, so that a replay says the same."""
     return [handle for handle in session.backstage.named(name) if name or not handle._reported]
 
@@ -38,7 +40,7 @@ def to_wait_for(session: Session, name: str) -> list[Background]:
 def wait(session: Session, rest: str) -> str:
     """Wait for the background turns, or one of them. An interrupt stops those waited for."""
     handles = to_wait_for(session, rest)
-    background.block(handles)
+    session.backstage.block(handles)
     for handle in handles:
         handle._reported = True
     for handle in handles:
@@ -53,7 +55,7 @@ def stop(session: Session, rest: str) -> str:
     handles = _running(session.backstage.named(rest))
     for handle in handles:
         handle.stop()
-    background.block(handles)
+    session.backstage.block(handles)
     return f"{NOTE}Stopped: {_names(handles)}." if handles else f"{NOTE}Nothing was running."
 
 

@@ -14,7 +14,7 @@ from ...providers import PROVIDERS, keys
 from .. import flags
 from ..session import Session
 from ..settings import APPROVALS, PRIVACY_LEVELS
-from ..view.static import NOTE
+from ..view import NOTE
 from .registry import COMMANDS, command
 from .running import state_of
 

@@ -7,11 +7,11 @@ from collections import Counter
 
 from ...core import transcript
 from ...core.errors import UsageError
+from ...core.masking import masked_message
 from ...core.messages import Message, every_call
 from ...core.model import Request
 from ...core.text import one_line, plural
-from ...core.turn import masked_message
-from ...journal.playback import checked_mode
+from ...journal.modes import checked_mode
 from ...journal.store import Journal, Notebooks
 from .. import exporting, flags
 from ..session import Session

@@ -8,13 +8,12 @@ from typing import Any
 from ...core.images import MEDIA_TYPES
 from ...core.messages import Display
 from ...core.text import encodable, one_line, visible
-from . import drawing, markup
+from . import NOTE, drawing, markup
 from .state import Row, Timeline
 
 MAX_ROWS = 150
 _DETAIL_BUDGET = 60_000  # characters, shared among the rows
 _DETAIL_OF_ONE = 12_000
-NOTE = "  » "
 _PROPOSED = "Proposed cell, not run:"
 
 
@@ -95,7 +94,6 @@ def closing_lines(timeline: Timeline) -> list[str]:
 
 
 def outcome_lines(timeline: Timeline) -> list[str]:
-    """Lines that start with NOTE may differ between a turn and its replay, and nbval is told to pass over them."""
     changes = [f"{timeline.changes} · undo with %squilla undo"] if timeline.changes else []
     return [*(f"{NOTE}{line}" for line in [*changes, *timeline.notices]), *filter(None, [timeline.banner])]
 

@@ -1,0 +1,15 @@
+"""Whether turns are replayed."""
+
+import os
+
+from ..core.errors import UsageError
+
+MODES = ("auto", "strict", "off")
+
+
+def checked_mode(mode: str | None, default: str) -> str:
+    """The mode that was given, else SQUILLA_REPLAY's, else the default."""
+    chosen = mode or os.environ.get("SQUILLA_REPLAY", "").strip().lower() or default
+    if chosen not in MODES:
+        raise UsageError(f'{"replay" if mode else "SQUILLA_REPLAY"} is "{chosen}". Set it to auto, strict or off.')
+    return chosen
