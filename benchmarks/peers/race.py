@@ -37,17 +37,19 @@ def measure(runtime, case, url):
 
 def row(name, figures, runtimes):
     label, target, meets = ROWS[name]
-    medians = {runtime: statistics.median(values) for runtime, values in figures.items()}
-    ours, best = medians["squilla_nb"], min((medians[peer] for peer in PEERS if peer in medians), default=None)
+    # A shared machine's noise only adds time, so each runtime's least counts. In a ratio it goes both ways.
+    pick = statistics.median if name in ("growth", "scaling") else min
+    picked = {runtime: pick(values) for runtime, values in figures.items()}
+    ours, best = picked["squilla_nb"], min((picked[peer] for peer in PEERS if peer in picked), default=None)
     judged = verdict(target, meets(ours, best)) if best or target.startswith("At most") else target
-    return [label, *(medians.get(runtime, "") for runtime in runtimes), best / ours if best else "", judged]
+    return [label, *(picked.get(runtime, "") for runtime in runtimes), best / ours if best else "", judged]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--beside", nargs="*", choices=list(ADAPTERS)[1:], default=list(ADAPTERS)[1:])
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
-    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--repeat", type=int, default=5)
     options = parser.parse_args()
     runtimes, figures = ["squilla_nb", *options.beside], defaultdict(lambda: defaultdict(list))
     with mock.serving() as url:
