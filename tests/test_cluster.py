@@ -91,7 +91,11 @@ async def test_a_call_that_cant_be_ended_is_abandoned_with_what_it_printed(clien
     assert statuses(stopped.value.turn) == ["abandoned"] and "reading" in stopped.value.turn.calls[0].result
 
 
-@pytest.mark.parametrize(("policy", "runs", "status"), [("mutex", 1, "error"), ("safe", 2, "ok")])
+@pytest.mark.parametrize(
+    ("policy", "runs", "status"),
+    [({}, 1, "error"), ({"key": lambda: "k"}, 1, "error"), ({"concurrency": "safe"}, 2, "ok")],
+    ids=["mutex", "keyed", "safe"],
+)
 async def test_a_lost_worker_never_makes_a_mutex_call_run_twice(client, folder, policy, runs, status):
     log = folder / "log"
 
@@ -101,7 +105,7 @@ async def test_a_lost_worker_never_makes_a_mutex_call_run_twice(client, folder, 
         time.sleep(60 if log.read_text().count("\n") == 1 else 0)
         return "charged"
 
-    agent = scripted([[call("charge")], "ok"], [tool(charge, concurrency=policy, run_in=client)])
+    agent = scripted([[call("charge")], "ok"], [tool(charge, run_in=client, **policy)])
     task = asyncio.create_task(agent.run("go"))
     await until(lambda: log.exists() and log.read_text())
     os.kill(int(log.read_text()), signal.SIGKILL)

@@ -335,9 +335,10 @@ def test_a_version_1_record_still_replays(folder):
     assert (folder / "note.txt").read_text() == "12 m\n"
 
 
-def test_version_2_records_of_sub_agents_and_a_map_still_replay(folder):
-    """Nor must this one."""
-    shutil.copy(FIXTURE.with_name("record_v2.jsonl"), "j.jsonl")
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_version_2_records_of_sub_agents_and_a_map_still_replay(folder, line_end):
+    """This fixture must never be made again either."""
+    (folder / "j.jsonl").write_bytes(FIXTURE.with_name("record_v2.jsonl").read_bytes().replace(b"\n", line_end))
     (folder / "depths.csv").write_text("site,depth\nOslo,12\n")
     agent = Agent(tools=[*tools.builtin(), *tools.sessions()], journal="j.jsonl", replay="strict")
     turn = agent.run_sync("Split the work.")
