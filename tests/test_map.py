@@ -252,25 +252,44 @@ def test_a_killed_process_has_kept_its_finished_items(server, folder):
     assert asked(server) == list(map(str, range(30, 50)))
 
 
-def test_a_429_pauses_and_narrows_the_whole_map_which_then_recovers(server):
-    lock, times, refused, seen = threading.Lock(), [], [], []
+@pytest.mark.parametrize("refused", [1, 7])
+def test_a_burst_of_429s_pauses_the_whole_map_and_halves_it_once_and_it_then_recovers(server, refused):
+    numbers, all_in_flight, refused_at, later, seen = itertools.count(), threading.Barrier(8, timeout=30), [], [], []
 
     def answer(n):
-        with lock:
-            times.append(time.monotonic())
-            if n == "8" and not refused:
-                refused.append(times[-1])
-                return status(429, retry_after="0.5")
-        time.sleep(0.02)
+        if (number := next(numbers)) >= 8:
+            later.append(time.monotonic())
+            wait_until(lambda: of(events.MapProgress, seen)[-1].done >= 8 - refused)
+            return n
+        all_in_flight.wait()
+        if number < refused:
+            refused_at.append(time.monotonic())
+            return status(429, retry_after="0.3")
+        wait_until(lambda: len(of(events.RetryScheduled, seen)) == refused)
         return n
 
-    results = served(answering(server, answer), hooks=[seen.append]).map_sync("$`item`", range(80), concurrency=4)
-    assert results == list(map(str, range(80)))
-    assert (
-        sum(refused[0] < moment < refused[0] + 0.5 for moment in times) < 8
-    )  # those on their way, and not the 70 others
-    at_once = [event.at_once for event in of(events.MapProgress, seen)]
-    assert min(at_once) == 2 and at_once[-1] == 4
+    results = served(answering(server, answer), hooks=[seen.append]).map_sync("$`item`", range(60), concurrency=8)
+    assert results == list(map(str, range(60)))
+    assert min(later) >= min(refused_at) + 0.3
+    at_once = {event.done: event.at_once for event in of(events.MapProgress, seen)}
+    # These answers were on their way already, and say nothing of the new pace.
+    assert {at_once[done] for done in range(1, 9 - refused)} == {4}
+    assert at_once[60] == 8
+
+
+def test_a_map_that_is_still_refused_halves_again_at_no_cost_to_the_items_retries(server):
+    seen = []
+    server.script(*[status(429, retry_after="0")] * 4)
+    results = served(server, hooks=[seen.append], max_retries=1).map_sync("$`item`", ["one"], concurrency=64)
+    assert results == ["done"] and of(events.MapProgress, seen)[-1].at_once == 4
+
+
+@pytest.mark.parametrize(("retries", "wait", "requests"), [(2, "0", 3 + 1 + 2), (0, "0", 1), (2, "3600", 1)])
+def test_a_server_that_always_refuses_is_asked_only_so_often(server, retries, wait, requests):
+    server.otherwise = status(429, retry_after=wait)
+    with pytest.raises(errors.ModelError, match="No item got an answer"):
+        served(server, max_retries=retries).map_sync("$`item`", ["one"], concurrency=8)
+    assert len(server.requests) == requests
 
 
 async def test_a_replay_runs_the_items_calls_again_in_their_recorded_order(folder):
