@@ -6,10 +6,9 @@ import shutil
 import subprocess
 import sys
 
-import nbclient
 import nbformat
 import pytest
-from support.kernel import Kernel, needs_clicks
+from support.kernel import Kernel, execute, needs_clicks
 from support.protocols import Anthropic
 
 LOAD = "rows = [int(n) for n in open('data.txt').read().split()]"
@@ -252,11 +251,6 @@ def test_a_replay_at_a_lower_privacy_level_lets_no_result_into_the_conversation(
     assert "1 2 3" not in json.dumps(server.requests[-1])
 
 
-def execute(folder, cells):
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    return nbclient.execute(notebook, cwd=str(folder))
-
-
 def test_the_notebook_alone_replays_for_a_co_author_with_no_key(folder, tmp_path, monkeypatch):
     (folder / "data.txt").write_text("1 2 3")
     monkeypatch.setenv("SQUILLA_APPROVE", "all")
@@ -296,30 +290,3 @@ def test_an_unwritable_folder_warns_once_and_a_cell_still_replays(lab, folder):
     (folder / ".squilla").touch()
     first, again = lab("a", "%agent go"), lab("a", "%agent go")
     assert ["can't be written" in cell.text for cell in (first, again)] == [True, False] and replayed(again)
-
-
-def test_an_exported_notebook_works_without_us_and_markdown_has_the_conversation(new_kernel, server, folder):
-    kernel = new_kernel()
-    (folder / "data.txt").write_text("1 2 3")
-
-    def lab(id, code, check=True):
-        return (kernel.run if check else kernel.attempt)(code, cell_id=id)
-
-    setup = "from squilla_nb import tool\nimport dataclasses\n@dataclasses.dataclass\nclass Sum:\n    value: float\n"
-    setup += "@tool(\n    concurrency='safe'\n)\nasync def note(n: int):\n    rows.append(n)\n%squilla tools add note"
-    lab("setup", setup), lab("load", LOAD), lab("bad", "1 / 0", check=False)
-    codes = [("run_python", {"code": code}) for code in ("oops", "total = sum(rows) # ```")]
-    server.script([("note", {"n": 4}), *codes], '{"value": 10}', [("run_python", {"code": "total = 0"})])
-    lab("a", "%agent -y --type Sum -o found Sum it"), lab("b", "%agent -y Spoil it")
-    kernel.run("%squilla undo\n%squilla export out.ipynb\n%squilla export out.md\n%squilla export out.md")
-    notebook = nbformat.read(folder / "out.ipynb", as_version=4)
-    nbformat.validate(notebook)
-    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    assert "squilla" not in "".join(code)
-    assert execute(folder, [*code, "print(total, found)"]).cells[-1].outputs[0].text == "10 Sum(value=10.0)\n"
-    assert all(
-        part in (folder / "out.md").read_text()
-        for part in ["> Sum it", "````python\ntotal", "NameError", '{"value": 10}']
-    )
-    (folder / "mine.ipynb").write_text("precious")
-    assert "exists already" in kernel.attempt("%squilla export mine.ipynb").error

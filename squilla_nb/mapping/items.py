@@ -77,7 +77,7 @@ class Items:
         if ("pandas", "DataFrame") in kinds:
             return cls(_pandas_rows(source), "pandas", source.index)  # type: ignore[attr-defined]
         if ("pandas", "Series") in kinds:
-            return cls(_cells(source), "pandas", source.index)  # type: ignore[attr-defined]
+            return cls(cells_of(source), "pandas", source.index)  # type: ignore[attr-defined]
         if ("polars", "DataFrame") in kinds:
             return cls([Row(cells) for cells in source.to_dicts()], "polars")  # type: ignore[attr-defined]
         try:
@@ -99,7 +99,7 @@ class Items:
         return messages
 
 
-def _cells(column: Any) -> list[Any]:
+def cells_of(column: Any) -> list[Any]:
     """Each of pandas' ways to say "missing" becomes None."""
     return [None if missing else cell for cell, missing in zip(column.tolist(), column.isna().tolist(), strict=True)]
 
@@ -108,7 +108,7 @@ def _pandas_rows(frame: Any) -> list[Row]:
     if not frame.columns.is_unique:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise UsageError(f"The table has two columns named {twice!r}. Rename or drop one.")
-    names, columns = list(frame.columns), [_cells(column) for _, column in frame.items()]
+    names, columns = list(frame.columns), [cells_of(column) for _, column in frame.items()]
     return [Row({name: cells[row] for name, cells in zip(names, columns, strict=True)}) for row in range(len(frame))]
 
 

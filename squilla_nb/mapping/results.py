@@ -1,5 +1,7 @@
 """A map's results: a list that also knows what went wrong and what each item cost."""
 
+# An exported notebook gets a copy of this module, so it imports nothing of ours but the error.
+
 import dataclasses
 import enum
 import importlib.util
@@ -7,7 +9,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import UsageError
-from .items import Items
 
 _NOT_RUN = "Not run"
 
@@ -15,9 +16,9 @@ _NOT_RUN = "Not run"
 class Results(list[Any]):
     """The answers in the items' order, with None where there is none."""
 
-    def __init__(self, items: Items, fields: list[str]) -> None:
-        super().__init__([None] * len(items.values))
-        self._library, self._index, self._fields = items.library, items.index, fields
+    def __init__(self, count: int, fields: list[str], library: str, index: Any) -> None:
+        super().__init__([None] * count)
+        self._fields, self._library, self._index = fields, library, index
         self._outcomes: list[tuple[str | None, float | None, str | None]] = [(_NOT_RUN, None, None)] * len(self)
 
     def _set(self, position: int, value: Any, error: str | None, cost: float | None, model: str) -> None:

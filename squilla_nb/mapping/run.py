@@ -74,7 +74,8 @@ class MapRun(TurnRun):
 
         self._messages = plan.items.messages(plan.render)
         self.keys = _keys(self._messages, self.mask)
-        self.results = Results(plan.items, plan.answer.fields if plan.answer else ["value"])
+        fields = plan.answer.fields if plan.answer else ["value"]
+        self.results = Results(len(self.keys), fields, plan.items.library, plan.items.index)
         self._wanted = len(self.keys) if plan.sample is None else min(plan.sample, len(self.keys))
         self._pending: deque[int] = deque()
         self._reused: dict[int, Item] = {}

@@ -4,6 +4,7 @@ import abc
 import contextlib
 import dataclasses
 import functools
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -24,9 +25,10 @@ from ..core.waiting import Waiter, refuse_nested_turn
 from . import flags
 from .background import Background
 from .capture import displays_captured, with_figures
+from .literals import as_code, handle_as_code
 from .order import Order
 from .privacy import outputs_approved_by
-from .session import Session
+from .session import Aside, Session
 from .undo import Changes
 from .view.state import Ending
 from .view.views import LateView, TerminalView, View
@@ -52,6 +54,8 @@ class AgentCell(abc.ABC):
         self._place = session.place_of_next_turn()
         self._replaces = session.turn_of_cell.get(self._place or "")
         self._main, self._turn_of_cell = session.conversation, session.turn_of_cell
+        self._asides, self._began = session.asides, time.monotonic()
+        self._given_up = False
         self._name = (order.out or session.backstage.free_name()) if flags.BACKGROUND in given else None
         self._conversation = self._main.fork(self._name, self._replaces) if self._name else self._main
         self._run = self._prepare(namespace)
@@ -100,6 +104,17 @@ class AgentCell(abc.ABC):
         if self._order.out and self._name is None:
             self._session.shell.user_ns[self._order.out] = value
 
+    def _as_bound(self, turn: Turn) -> str:
+        """What --out did, as a line of code."""
+        if not self._order.out:
+            return ""
+        return f"{self._order.out} = {handle_as_code(turn) if self._name else as_code(turn.value)}"
+
+    def _set_aside(self, turn: Turn, prompt: str = "", said: str = "") -> None:
+        """It counts from the cell's start, since later cells use a handle before its turn has ended."""
+        if not self._given_up:
+            self._asides[self._place or turn.id] = Aside(self._began, self._as_bound(turn), prompt, said)
+
     def _approver(self, policy: str) -> Approver | None:
         if policy == "all":
             return None
@@ -139,6 +154,7 @@ class AgentCell(abc.ABC):
 
     def _open_view(self, awaits: bool) -> None:
         self._session.backstage.give_up(self._place)
+        self._asides.pop(self._place or "", None)
         self._view = view = self._new_view(awaits)
         view.timeline.mask = self._session.mask
         view.timeline.replayed = not self._asks_the_model
@@ -184,7 +200,7 @@ class AgentCell(abc.ABC):
         main = self._main
         main.usage += turn.usage
         if handle._given_up:
-            self._place = None
+            self._place, self._given_up = None, True
             return
         main.steering += self._conversation.steering
         if turn.messages:

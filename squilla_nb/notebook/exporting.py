@@ -1,9 +1,6 @@
 """%squilla export: the conversation as Markdown, or the code that ran as a notebook that works without us."""
 
 import ast
-import dataclasses
-import datetime
-import enum
 import json
 import math
 import re
@@ -17,8 +14,8 @@ from ..core.text import plural
 from ..core.tool import tool
 from ..tools.workspace import fingerprint
 from ..tools.writing import write_atomically
+from .literals import as_code, definitions_for
 from .session import Aftermath, Session
-from .values import kind_of
 
 _OUR_MAGIC = re.compile(r"^([ \t]*)(?:%(?:agent|squilla)\b|%\w*load_ext squilla_nb|%config Squilla\b).*", re.MULTILINE)
 _LANGUAGES = {"code": "python", "command": "bash"}
@@ -28,7 +25,9 @@ def export(session: Session, name: str) -> str:
     path = Path(name).expanduser()
     if path.suffix not in (".md", ".ipynb"):
         raise UsageError('Name a .md or an .ipynb file, as in "%squilla export analysis.md".')
-    if not (turns := session.conversation.live()):
+    turns = session.conversation.live()
+    maps = sum(bool(aside.said) for aside in list(session.asides.values())) if path.suffix == ".ipynb" else 0
+    if not turns and not maps:
         raise UsageError("The conversation has no turns to export yet.")
     text = _markdown(turns) if path.suffix == ".md" else _notebook(session, turns)
     try:
@@ -38,7 +37,7 @@ def export(session: Session, name: str) -> str:
         session.exported[path.resolve()] = fingerprint(path)  # only our own untouched export may be replaced
     except OSError as error:
         raise UsageError(f"{name} can't be written ({error.strerror}).") from None
-    return f"Wrote {name}: {plural(len(turns), 'turn')}."
+    return f"Wrote {name}: {plural(len(turns), 'turn')}{' and ' + plural(maps, 'map') if maps else ''}."
 
 
 def _fenced(text: str, language: str = "") -> str:
@@ -46,8 +45,8 @@ def _fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def _prompt(turn: Turn) -> str:
-    return "\n".join(f"> {line}" for line in turn.prompt.split("\n"))
+def _quoted(prompt: str) -> str:
+    return "\n".join(f"> {line}" for line in prompt.split("\n"))
 
 
 def _answer(turn: Turn) -> str:
@@ -70,7 +69,7 @@ def _markdown(turns: list[Turn]) -> str:
     parts = ["# Conversation"]
     for number, turn in enumerate(turns, 1):
         calls = {call.id: call for call in turn.calls}
-        parts += [f"## Turn {number}", _prompt(turn)]
+        parts += [f"## Turn {number}", _quoted(turn.prompt)]
         last = max(index for index, message in enumerate(turn.messages) if message.role == "assistant")
         for index, message in enumerate(turn.messages[1:], 1):
             if message.role == "tool":
@@ -91,6 +90,11 @@ def _notebook(session: Session, turns: list[Turn]) -> str:
         if not source.mark.error
     ]
     timed += [(session.aftermath.get(turn.id, Aftermath(0)).time, list(_cells_of(session, turn))) for turn in turns]
+    asides = list(session.asides.values())
+    for aside in asides:
+        said = aside.said and f"{_quoted(aside.prompt)}\n\n{aside.said}"
+        timed.append((aside.time, [("markdown", said), ("code", aside.bound)]))
+    timed.append((-math.inf, [("code", code) for code in definitions_for(aside.bound for aside in asides)]))
     cells: list[dict[str, Any]] = []
     for kind, source in (cell for _, group in sorted(timed, key=lambda item: item[0]) for cell in group):
         if source.strip():
@@ -106,7 +110,7 @@ def _notebook(session: Session, turns: list[Turn]) -> str:
 
 def _cells_of(session: Session, turn: Turn) -> Iterator[tuple[str, str]]:
     aftermath = session.aftermath.get(turn.id, Aftermath(0))
-    yield "markdown", _prompt(turn)
+    yield "markdown", _quoted(turn.prompt)
     for call in every_call(turn) if not aftermath.undone else ():
         function = session.shell.user_ns.get(call.name)
         if call.status != "ok":
@@ -122,28 +126,6 @@ def _cells_of(session: Session, turn: Turn) -> Iterator[tuple[str, str]]:
             yield "markdown", f"Not run again here:\n\n{_call(call)}"
     yield "markdown", _answer(turn)
     yield "code", aftermath.bound or ""
-
-
-def as_code(value: Any) -> str:
-    """An expression for a validated value. Its classes are the user's own, defined in their cells."""
-    kind = kind_of(value)
-    if isinstance(value, enum.Enum):
-        return f"{type(value).__name__}({as_code(value.value)})"
-    if kind == "record":
-        names = (
-            [item.name for item in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else list(vars(value))
-        )
-        return f"{type(value).__name__}({', '.join(f'{name}={as_code(getattr(value, name))}' for name in names)})"
-    if kind == "dict":
-        return f"{{{', '.join(f'{as_code(key)}: {as_code(item)}' for key, item in value.items())}}}"
-    if kind in ("list", "tuple", "set", "frozenset"):
-        items = f"[{', '.join(map(as_code, value))}]"
-        return items if kind == "list" else f"{kind}({items})"
-    if isinstance(value, datetime.date | datetime.time):
-        return f"__import__('datetime').{type(value).__name__}.fromisoformat({value.isoformat()!r})"
-    if type(value) is float and not math.isfinite(value):
-        return f"float('{value}')"
-    return repr(value if type(value) in (str, int, float, bool, type(None)) else str(value))
 
 
 def _without_us(shell: Any, code: str, ours: set[str]) -> str:

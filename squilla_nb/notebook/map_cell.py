@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..agent import as_tools, model_name
-from ..core.text import one_line
+from ..core.messages import Turn
+from ..core.text import one_line, plural
 from ..core.turn import TurnRun
 from ..journal.ledger import Ledger
 from ..journal.library import Library, Question
@@ -53,11 +54,21 @@ class MapCell(AgentCell):
     def _asks_the_model(self) -> bool:
         return self._asks
 
+    def _for_export(self, turn: Turn, answered: int) -> str:
+        total, known = len(self._map.results), self._ledger.known
+        said = f"Asked of each item of `{self._order.given[flags.EACH]}`; {answered:,} of {total:,} have an answer."
+        calls = sum(len(item.turn.every_call) for key in self._map.keys if (item := known.get(key)) and item.turn)
+        said += f" Not run again here: their {plural(calls, 'call')}." if calls else ""
+        return f"{said}\n\n*Model: {turn.model}*"
+
     def _conclude(self, ending: Ending) -> Ending:
         results, mask, ledger = self._map.results, self._session.mask, self._ledger
         answers = [(position, value) for position, value in enumerate(results) if value is not None]
         if answers or results.errors or ending.turn.status != "failed":  # one that could not begin replaces nothing
             self._bind(results)
+            self._set_aside(ending.turn, self._order.text, self._for_export(ending.turn, len(answers)))
+        elif self._name:
+            self._set_aside(ending.turn)
         lines = _first(
             [(at, value if isinstance(value, str) else repr(value)) for at, value in answers[:_SHOWN]], len(answers)
         )

@@ -61,6 +61,16 @@ class Aftermath:
     undone: bool = False
 
 
+@dataclass
+class Aside:
+    """What an export needs of a map or a background turn's handle, neither of which is in the conversation."""
+
+    time: float
+    bound: str = ""
+    prompt: str = ""
+    said: str = ""
+
+
 class Session:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
@@ -72,6 +82,7 @@ class Session:
         self.conversation = Conversation()
         self.turn_of_cell: dict[str, str] = {}
         self.aftermath: dict[str, Aftermath] = {}
+        self.asides: dict[str, Aside] = {}  # by cell
         self.undoable: Changes | None = None
         self.notes: list[str] = []  # for the model, such as what was undone
         self.proposals: weakref.WeakKeyDictionary[Any, list[str]] = weakref.WeakKeyDictionary()  # by turn
@@ -106,6 +117,7 @@ class Session:
     def reset(self) -> None:
         """A background turn that is running joins the conversation that it began in, not the new one."""
         self.conversation, self.turn_of_cell = Conversation(self.conversation), {}
+        self.asides = {}
         for kept in (self.aftermath, self.notes, self.person.always):
             kept.clear()
 

@@ -13,7 +13,6 @@ from ..journal.record import digest
 from . import flags
 from .briefing import notebook_path
 from .cell import AgentCell
-from .exporting import as_code
 from .replay import KernelSurroundings, with_replay
 from .session import Aftermath
 from .view.state import Ending
@@ -64,12 +63,10 @@ class TurnCell(AgentCell):
         turn, playback, answered = ending.turn, self._playback, ending.turn.status in ("ok", "cut_short")
         if answered:
             self._bind(turn.value)
+        if self._name:
+            self._set_aside(turn)
         if turn.messages:
-            bound = None
-            if self._order.out and answered:
-                code = as_code(turn.value)
-                handle = f"__import__('types').SimpleNamespace(status={turn.status!r}, result=lambda: {code})"
-                bound = f"{self._order.out} = {handle if self._name else code}"
+            bound = self._as_bound(turn) if answered and not self._name else None
             self._session.aftermath[turn.id] = Aftermath(time.monotonic(), bound)
         if playback is None:
             return ending

@@ -54,6 +54,15 @@ class Cell:
         return "\n".join(self.shown("text/html"))
 
 
+def execute(folder, cells):
+    """Run All with nobody there, in a kernel of its own."""
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    return nbclient.execute(notebook, cwd=str(folder))
+
+
 class Kernel:
     def __init__(self, folder, python=sys.executable, **env):
         self.folder = folder
