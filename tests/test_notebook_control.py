@@ -124,6 +124,13 @@ def test_an_interrupt_reaches_a_slow_expression_in_the_prompt(kernel, server):
     assert (kernel.finish(cell).error, server.requests) == ("Interrupted.", [])
 
 
+@pytest.mark.parametrize("before", ["", "%%time\n"], ids=["awaited", "blocking"])
+def test_an_interrupt_that_a_finaliser_swallows_before_the_turn_still_stops_it(kernel, server, before):
+    kernel.run("import signal\nclass Litter:\n    def __del__(self): signal.raise_signal(signal.SIGINT)")
+    cell = kernel.attempt(f"{before}%agent See $`bool(Litter())`")
+    assert (cell.error, server.requests) == ("Interrupted.", [])
+
+
 def test_an_interrupt_closes_the_models_stream(kernel, server):
     server.script(hang(delta(content="Par")))
     cell = kernel.start("%agent lost")
@@ -166,6 +173,8 @@ def test_an_interrupt_that_lands_while_the_kernel_replies_does_not_lose_the_cell
         "def late():\n    del payloads.read_payload\n    signal.raise_signal(signal.SIGINT)\n    return []"
     )
     assert kernel.run("%agent go\npayloads.read_payload = late").status == "ok"
+    kernel.run("def early():\n    payloads.read_payload = late\n    signal.raise_signal(signal.SIGINT)")
+    assert kernel.finish(kernel.start("%agent See $`early()`"), timeout=20).error == "Interrupted."
 
 
 def test_code_that_is_stopped_keeps_its_lines_and_its_plot(kernel, server):

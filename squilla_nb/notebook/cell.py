@@ -166,7 +166,6 @@ class AgentCell(abc.ABC):
         run, waiter = self._run, Waiter(self._run)
         # Listening from here to the end, an interrupt can't break off half-made widgets or the saved output.
         with waiter.listening():
-            _private.shield_the_reply(self._session.shell)
             self._open_view(awaits)
             try:
                 with displays_captured(self._session.shell):

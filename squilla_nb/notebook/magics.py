@@ -23,13 +23,25 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def _interruptible() -> Iterator[None]:
-    """An awaiting cell's interrupt can't reach plain code, such as a slow $`expression`."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler) if on_kernel_thread() else None
+    """An awaiting cell's interrupt can't reach plain code, such as a slow $`expression`.
+
+    One that the code swallows, as any finaliser does, is raised again at the end.
+    """
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGINT, interrupt) if on_kernel_thread() else None
     try:
         yield
     finally:
         if previous is not None:
             signal.signal(signal.SIGINT, previous)
+    if interrupted:
+        raise KeyboardInterrupt
 
 
 @magics_class
@@ -42,6 +54,7 @@ class AgentMagics(Magics):
     def _ours(self) -> Iterator[None]:
         """Keep our output out of the context, and end on a line or two with no traceback."""
         try:
+            _private.shield_the_reply(self.session.shell)
             with self.session.cell_log.paused():
                 yield
         except SquillaError as error:
@@ -82,9 +95,7 @@ class AgentMagics(Magics):
     async def awaited(self, line: str, cell: str) -> None:
         """What a whole agent cell is rewritten to, so that the kernel's loop runs while it waits."""
         with self._ours():
-            with _interruptible():
-                turn = self._cell(line, cell)
-            await turn.wait()
+            await self._cell(line, cell).wait()
 
     async def awaited_command(self, line: str) -> None:
         """The same for "%squilla wait", so that a background turn's buttons work meanwhile."""
@@ -95,12 +106,13 @@ class AgentMagics(Magics):
             print(visible(commands.dispatch(self.session, line)))
 
     def _cell(self, line: str, body: str, local_ns: dict[str, Any] | None = None) -> "AgentCell":
-        from .map_cell import MapCell
-        from .order import Order
-        from .turn_cell import TurnCell
+        with _interruptible():
+            from .map_cell import MapCell
+            from .order import Order
+            from .turn_cell import TurnCell
 
-        order = Order.read(line, body)
-        return (MapCell if flags.EACH in order.given else TurnCell)(self.session, order, local_ns)
+            order = Order.read(line, body)
+            return (MapCell if flags.EACH in order.given else TurnCell)(self.session, order, local_ns)
 
     def refuse_several_lines(self) -> None:
         with self._ours():
