@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from support import until
@@ -19,7 +20,12 @@ from squilla_nb.testing import call
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    with (
+        # Else Dask gives up on a worker for good if it is restarting from one kill 15 s after another.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 

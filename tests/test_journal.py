@@ -297,11 +297,15 @@ def write(name):
     for n in range(10**6):
         Agent(ScriptedModel(["x" * 5000 * (n % 4 + 1)]), journal=f"{sys.argv[1]}.jsonl").run_sync(f"{name} {n}")
         os.write(1, f"{name} {n}\\n".encode())
+        os.write(finished, b".")
 
 Agent(ScriptedModel(["."]), journal="warm.jsonl").run_sync("so that each fork starts at once")
-for name in sys.stdin:
+for number, name in enumerate(sys.stdin):
     sys.argv[1:] = [name.split()[0]]
+    news, finished = os.pipe()
     children = [os.fork() or write(f"{name.strip()}{side}") for side in "ab"]
+    if number % 5 == 0:  # so that turns finish on a slow machine too
+        os.read(news, 1)
     time.sleep(float(name.split()[1]))
     for child in children:
         os.kill(child, 9), os.waitpid(child, 0)
@@ -315,7 +319,7 @@ def test_two_hundred_kills_of_two_writers_at_random_moments_lose_no_finished_tur
         [sys.executable, "-W", "ignore", "-c", WRITER], input=rounds, capture_output=True, text=True, check=True
     )
     prompts = finished.stdout.splitlines()
-    assert len(prompts) >= 5
+    assert len(prompts) >= 20
     stored = set()
     for path in folder.glob("[0-9].jsonl"):
         lines = path.read_text().splitlines()

@@ -83,4 +83,7 @@ def jupyterlab(folder, home, app="jupyterlab", **env):
             yield Lab(folder, page, url, app == "jupyterlab")
     finally:
         server.terminate()
-        server.wait(30)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            server.wait(10)
+        server.kill()  # with its kernels gone, it may wait for good on a thread that a late request started
+        server.wait()
