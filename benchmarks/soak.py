@@ -7,6 +7,7 @@ import random
 import statistics
 import sys
 import time
+from collections import Counter
 
 import psutil
 
@@ -18,6 +19,8 @@ from .workloads import CALLS, kernel_and_server
 TURNS_PER_CONVERSATION = 10  # a conversation is meant to grow, so it is reset
 MEMORY_GROWTH = 1.10
 FAST, SLOW = ["coroutine", "polling", "shell", "code", "async_code"], ["spinning", "blocked", "process", "deaf_shell"]
+ITEMS_TOOLS = ",".join(dict.fromkeys(["quick", *(name for name, _ in CALLS.values())]))
+WAITS = ["%squilla wait", "await h", "h.result()"]
 
 
 def draw_replies(draw):
@@ -28,15 +31,36 @@ def draw_replies(draw):
     return [*finished, *running]
 
 
+def brief(reply):
+    """A background turn that the cell did not wait for goes on, and its code must not hold the next cell for good."""
+    return [(name, {"code": args["code"].replace("600", "0.2")} if "code" in args else args) for name, args in reply]
+
+
+def draw_cell(draw):
+    """A cell's kind, its code and its replies. Where turns run side by side, each takes the next reply."""
+    kind = draw.choices(["turn", "sub-agents", "map", "background"], [3, 1, 1, 1])[0]
+    replies = [reply for _ in range(1 if kind == "turn" else 3) for reply in draw_replies(draw)]
+    timed, go = draw.choice(["", "", "%%time\n"]), "go $`mark('ours')`"
+    if kind == "map":
+        items = f"--each range({(first := draw.randrange(10**9))},{first + 20}) -j 3 -o results -t {ITEMS_TOOLS}"
+        return kind, f"{timed}%%agent {items}\n{go}", ["done"] * draw.randint(0, 4) + replies
+    if kind == "background":
+        return kind, f"%agent --bg -o h {go}\n%agent --bg go too\n{draw.choice(WAITS)}", list(map(brief, replies))
+    if kind == "sub-agents":
+        replies.insert(0, [("sessions_spawn", {"task": "help"})] * 2 + [("sessions_wait", {})] * draw.randint(0, 1))
+    return kind, f"{timed}%%agent\n{go}", replies
+
+
 def interrupt_one(kernel, server, draw):
-    """Returns whether the turn had begun; if not, the interrupt has hit IPython's own preparations."""
+    """Returns the cell's kind if its turn had begun; if not, the interrupt has hit our preparations."""
+    kind, code, replies = draw_cell(draw)
     server.replies.clear()
-    server.script(*draw_replies(draw))
+    server.script(*replies)
     server.otherwise = hang(*[delta(content="word ")] * draw.randint(0, 30))
-    code = draw.choice(["%%agent\ngo", "%%agent\ngo", "%%time\n%%agent\ngo"])
+    (kernel.folder / "ours").unlink(missing_ok=True)
     cell, queued = kernel.start(code, stdin=draw.random() < 0.7), kernel.start("pass")
-    kernel.until(lambda: any(message["msg_type"] == "execute_input" for message in cell.messages))
-    moment = time.monotonic() + 0.005 + draw.expovariate(1 / 0.04)
+    kernel.until_file("ours")  # until our code runs, an interrupt can be lost as in any cell
+    moment = time.monotonic() + draw.expovariate(1 / (0.04 if kind == "turn" else 0.08))
     kernel.until(lambda: time.monotonic() > moment)
     kernel.interrupt()
     if draw.random() < 0.1:
@@ -44,17 +68,19 @@ def interrupt_one(kernel, server, draw):
         kernel.interrupt()
     assert kernel.finish(cell, timeout=20).status == "error", "the turn did not end with an error"
     assert kernel.finish(queued, timeout=20).status in ("aborted", "ok"), "the queued cell was lost"
-    return "Interrupted" in cell.text
+    if kind == "background":
+        kernel.run("%squilla stop")
+    return kind if "Interrupted" in cell.text else None
 
 
 def main(count=1000, seed=0):
-    draw, memory, begun = random.Random(seed), [], 0
+    draw, memory, begun = random.Random(seed), [], Counter()
     with kernel_and_server() as (kernel, server):
         process = psutil.Process(kernel.pid)
         kernel.run("%agent warm up", stdin=True)
         threads = kernel.value("threading.active_count()")
         for number in range(1, count + 1):
-            begun += interrupt_one(kernel, server, draw)
+            begun[interrupt_one(kernel, server, draw)] += 1
             wait_until(lambda: not process.children(recursive=True), timeout=2)
             if number % TURNS_PER_CONVERSATION == 0:
                 server.replies.clear()
@@ -70,7 +96,8 @@ def main(count=1000, seed=0):
 
     fifth = max(1, len(memory) // 5)
     early, late = statistics.median(memory[fifth : 2 * fifth]), statistics.median(memory[-fifth:])
-    print(f"{count} interrupts, {begun} of them inside a turn: no hang, lost cell, orphan or invalid history.")
+    print(f"{count} interrupts: no hang, lost cell, orphan or invalid history.")
+    print("Inside a turn:", ", ".join(f"{kind} {number}" for kind, number in begun.most_common() if kind))
     print(f"Memory: {early:.1f} MiB in the second fifth, {late:.1f} MiB in the last ({late / early:.3f} times).")
     assert late / early <= MEMORY_GROWTH, "memory grew"
 
