@@ -18,6 +18,10 @@ def held(name: str):
         print("from", name)
         time.sleep(0.01)
     return name
+def until_it_wants_the_kernel():
+    from squilla_nb.core.places.kernel import kernel_thread
+    while not kernel_thread.next_job(bool):
+        time.sleep(0.005)
 safe = tool(held, concurrency="safe", name="safe")
 %squilla tools add held safe"""
 
@@ -112,9 +116,9 @@ def test_interrupting_another_cell_leaves_it_running(kernel, server, folder, oth
 def test_a_call_that_waits_for_the_kernel_has_not_begun_and_its_timeout_has_not_either(kernel, server):
     kernel.run("quick = tool(lambda: 'in time', name='quick', run_in='kernel', timeout=0.2)")
     server.script([("quick", {})], "ok", [("quick", {})])
-    kernel.run("%agent --bg -t quick -o h go\ntime.sleep(0.6)")
+    kernel.run("%agent --bg -t quick -o h go\nuntil_it_wants_the_kernel(); time.sleep(0.3)")
     assert kernel.value("h.result() and h.turn.calls[0].result") == "in time"
-    kernel.run("%agent --bg -t quick -o h again\ntime.sleep(0.6); h.stop(); time.sleep(0.2)")
+    kernel.run("%agent --bg -t quick -o h again\nuntil_it_wants_the_kernel()\n%squilla stop")
     assert kernel.value("h.turn.calls[0].status, h.turn.calls[0].started") == ("skipped", None)
 
 
@@ -131,7 +135,7 @@ def test_one_lock_covers_both_and_a_foreground_turn_never_deadlocks_on_it(kernel
     behind = [[("safe", {"name": "a"})], python("log.append('behind')"), [("held", {"name": "b"})]]
     server.otherwise = by_prompt({"go": behind, "front": [python("log.append('front')")]})
     kernel.run("log = []\n%agent --bg -y -o h go")
-    kernel.run("mark('a'); time.sleep(0.3)\n%agent -y front")  # by then, the other holds the lock and waits for us
+    kernel.run("mark('a'); until_it_wants_the_kernel()\n%agent -y front")
     kernel.until_file("b.began")
     cell = kernel.start("%agent -y --fresh front", stdin=True)
     kernel.until(lambda: "waits for another turn" in str(kernel.widgets))

@@ -7,13 +7,13 @@ import random
 import shutil
 import subprocess
 import sys
-import time
 
 import pytest
+from support import wait_until
 from support.server import status
 from support.turns import statuses
 
-from squilla_nb import Agent, AgentConfig, errors, tool, tools
+from squilla_nb import Agent, AgentConfig, errors, is_interrupted, tool, tools
 from squilla_nb.testing import ScriptedModel
 
 FIXTURE = pathlib.Path(__file__).parent / "fixtures" / "record_v1.jsonl"
@@ -77,7 +77,7 @@ def test_each_kind_of_call_runs_again_or_not(make, server, folder):
     def declared(name, **options):
         return tool(lambda: ran.append(name) or name, name=name, **options)
 
-    slow = tool(lambda: ran.append("slow") or time.sleep(0.2), name="slow", timeout=0.05)
+    slow = tool(lambda: ran.append("slow") or wait_until(is_interrupted), name="slow", timeout=0.05)
     mine = [declared("plain"), declared("risky", approve=True), declared("kept", replay="recorded"), slow]
     mine += [declared("chosen", approve=True, replay="run"), declared("denied", approve=True, replay="run")]
     server.script(

@@ -293,11 +293,11 @@ def test_a_server_that_always_refuses_is_asked_only_so_often(server, retries, wa
 
 
 async def test_a_replay_runs_the_items_calls_again_in_their_recorded_order(folder):
-    log, delays = [], {"a": 0.1, "b": 0.0}
+    log, delays = [], {}
 
     @tool(concurrency="safe")
     async def think(name: str):
-        await asyncio.sleep(delays[name])
+        await (asyncio.sleep(delays[name]) if delays else until(lambda: name == "b" or log))
 
     def note(name: str):
         log.append(name)

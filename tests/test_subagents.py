@@ -195,11 +195,11 @@ async def test_a_parents_failure_ends_its_children(server):
 
 
 async def test_a_replay_gives_the_same_keys_and_runs_the_childrens_calls_in_their_recorded_order(folder):
-    log, delays = [], {"a": 0.15, "b": 0.0}
+    log, delays = [], {}
 
     @tool(concurrency="safe")
     async def think(name: str):
-        await asyncio.sleep(delays[name])
+        await (asyncio.sleep(delays[name]) if delays else until(lambda: name == "b" or log))
 
     def note(name: str):
         log.append(name)

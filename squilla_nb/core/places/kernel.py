@@ -89,6 +89,10 @@ class KernelThread:
             self._queue.remove(job)
         except ValueError:  # a stop has just taken it
             return True
+        if job.scope.is_set:  # the stop came first, and has not got to the queue yet
+            job.error = NeverBegan()
+            job.finish()
+            return True
         if job.on_begin:
             job.on_begin(None)
         tracer = sys.gettrace()
