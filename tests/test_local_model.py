@@ -1,10 +1,12 @@
 """The embedded model. Downloads are tested on a loopback hub; the real weights are fetched by `make demo`."""
 
 import asyncio
+import dataclasses
 import hashlib
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler
+from typing import Literal
 
 import httpx
 import pytest
@@ -109,6 +111,13 @@ def test_the_tiny_model_stands_in_reads_a_real_file_and_is_marked(hub, cached_ti
     assert not server.requests
     (running,) = llama._servers.values()
     assert httpx.post(f"{running.url}/chat/completions", json={}, trust_env=False).status_code == 401
+
+
+@needs_tiny
+def test_the_tiny_model_gives_answers_of_the_type_asked_for(hub, cached_tiny):
+    animal = dataclasses.make_dataclass("Animal", [("kind", Literal["fish", "bird"]), ("flies", bool)])
+    answers = Agent("local:tiny").map_sync("Describe a $`item`.", ["cod", "sparrow"], output_type=animal)
+    assert [type(answer) for answer in answers] == [animal, animal]
 
 
 @needs_tiny

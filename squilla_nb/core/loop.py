@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 async def run_rounds(turn: "TurnRun", link: Link) -> None:
     while not turn.ended and turn.messages[-1].role != "assistant":
-        request = Request(turn.setup.system, [*turn.earlier, *turn.messages], turn.tools, turn.may_call)
+        messages = [*turn.earlier, *turn.messages]
+        request = Request(turn.setup.system, messages, turn.tools, turn.may_call, turn.setup.answer_schema)
         reply = turn.with_unique_ids(await RequestRun(turn, link).send(request))
         await asyncio.sleep(0)  # whoever iterates the events may stop or steer on seeing the reply
         calls = await Batch(turn, reply.calls, request.tools).run(_refusal(request, reply))

@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +17,7 @@ class Request:
     messages: Sequence[Message]
     tools: Sequence[Tool]
     may_call: bool = True
+    answer_schema: Mapping[str, Any] | None = None  # the prompt gives it too; a model may be held to it
 
 
 @dataclass(frozen=True, slots=True)

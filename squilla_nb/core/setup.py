@@ -1,7 +1,7 @@
 """All that a turn is given from above."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +47,7 @@ class Setup:
     takes_steering: bool = True
     masker: Masker | None = None
     value: Callable[["TurnRun"], Any] = _its_text  # may raise InvalidOutput
+    answer_schema: Mapping[str, Any] | None = None
     shows_output: bool = False  # whether a view shows what tools print, so that it need not pass through
     on_kernel: Callable[[CallRun, Work], Work] = lambda call, work: work
     link: Link | None = None  # the model, where it is connected already
@@ -54,8 +55,8 @@ class Setup:
 
     def for_one_turn(self, answer: TypedAnswer | None) -> "Setup":
         """With steps of its own, since they keep counts."""
-        value = answer.value if answer else _its_text
-        return dataclasses.replace(self, steps=steps.standard(self.config, answer), value=value)
+        value, schema = (answer.value, answer.schema) if answer else (_its_text, None)
+        return dataclasses.replace(self, steps=steps.standard(self.config, answer), value=value, answer_schema=schema)
 
     def child_setup(self, call: CallRun) -> "Setup":
         """The setup of a sub-agent's turn that this call starts."""

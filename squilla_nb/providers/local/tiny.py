@@ -71,8 +71,9 @@ async def weights(audience: Audience) -> Path:
 
 async def reply(send: Send, request: Request, on_text: OnText) -> Reply:
     """It sees only the newest prompt and that prompt's results; more would only confuse it."""
-    results = [message.text for message in _since_last_prompt(request) if message.role == "tool"]
-    prompt = clip(next(m.prompt or m.text for m in reversed(request.messages) if m.role == "user"), 1_000)
+    asked, *since = _from_last_prompt(request)
+    results = [message.text for message in since if message.role == "tool"]
+    prompt = clip(asked.prompt or asked.text, 1_000)
     usage = Usage()
     if not results and request.may_call and (tools := _usable(request)):
         choice = await _choose(send, prompt, tools, on_text)
@@ -81,14 +82,20 @@ async def reply(send: Send, request: Request, on_text: OnText) -> Reply:
         usage = choice.usage or usage
     question = f"{clip(results[-1], 1_500).strip()}\n\n{prompt}" if results else prompt
     system = "Answer in one short sentence" + (", from the text that you are given." if results else ".")
-    fields = {"temperature": 0, "max_tokens": 120, "stop": ["\n\n"]}
+    fields: dict[str, Any] = {"temperature": 0, "max_tokens": 120, "stop": ["\n\n"]}
+    if request.answer_schema is not None:  # it writes no valid JSON unless a grammar holds it
+        form = {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.answer_schema}}
+        system = "Answer in JSON."
+        fields = {"temperature": 0, "max_tokens": 200, "repeat_penalty": 1.1, "response_format": form}
     answer = await send(fields, Request(system, [Message("user", question)], ()), on_text)
     return dataclasses.replace(answer, usage=usage + (answer.usage or Usage()))
 
 
-def _since_last_prompt(request: Request) -> list[Message]:
-    start = max(index for index, message in enumerate(request.messages) if message.role == "user")
-    return list(request.messages[start:])
+def _from_last_prompt(request: Request) -> list[Message]:
+    """Our correction of a typed answer is no prompt: the model would answer that instead."""
+    typed, messages = request.answer_schema is not None, list(request.messages)
+    said = [index for index, message in enumerate(messages) if message.role == "user"]
+    return messages[max((index for index in said if typed and messages[index].prompt), default=said[-1]) :]
 
 
 def _usable(request: Request) -> dict[str, Tool]:
