@@ -66,18 +66,28 @@ def execute(folder, cells):
 class Kernel:
     def __init__(self, folder, python=sys.executable, **env):
         self.folder = folder
-        self.manager = KernelManager()
-        argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-        self.manager._kernel_spec = KernelSpec(argv=argv, language="python")
-        self.manager.start_kernel(cwd=str(folder), env=os.environ | env, stderr=subprocess.DEVNULL)
-        self.client = self.manager.client()
-        self.client.start_channels()
-        self.client.wait_for_ready(timeout=60)
+        for attempts_left in (2, 1, 0):
+            try:
+                self._launch(python, env)
+                break
+            except RuntimeError:  # another process may take one of its ports before it binds them
+                self.__exit__()
+                if not attempts_left:
+                    raise
         self.pid = self.manager.provisioner.pid
         self.cells = {}
         self.ended = deque(maxlen=50)  # their displays can still be updated
         self.widgets = {}  # the open ones' state, by id
         self.answers = deque()  # for input()
+
+    def _launch(self, python, env):
+        self.manager = KernelManager()
+        argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
+        self.manager._kernel_spec = KernelSpec(argv=argv, language="python")
+        self.manager.start_kernel(cwd=str(self.folder), env=os.environ | env, stderr=subprocess.DEVNULL)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(timeout=60)
 
     def __enter__(self):
         return self
