@@ -142,6 +142,15 @@ def shield_the_reply(shell: Any) -> None:
     kernel._restore_input = restore_input
 
 
+async def earlier_interrupt() -> None:
+    """Raise CancelledError if this awaiting cell was interrupted while it ran plain code.
+
+    ipykernel passes that on through three callbacks on its loop, which a long kernel job would hold up.
+    """
+    for _ in range(5):
+        await asyncio.sleep(0)
+
+
 def kernel_is_idle(shell: Any) -> bool:
     """Whether the last request has been answered. For the length of each, ipykernel swaps the SIGINT handler."""
     return signal.getsignal(signal.SIGINT) is getattr(shell.kernel, "saved_sigint_handler", signal.SIG_IGN)

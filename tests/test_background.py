@@ -98,6 +98,14 @@ def test_a_cell_that_waits_runs_its_code_and_an_interrupt_there_stops_it(kernel,
     assert kernel.value("h.status, kept") == ("cancelled", 1) and kernel.attempt("h.result()").error == "Interrupted."
 
 
+def test_an_interrupt_just_before_a_cell_awaits_is_not_held_up_by_the_turns_code(kernel, server):
+    server.script([("safe", {"name": "a"})], python("time.sleep(600)"))
+    kernel.run("import signal\n%agent --bg -y -o h go")
+    cell = kernel.start("mark('a'); until_it_wants_the_kernel(); signal.raise_signal(signal.SIGINT)\nawait h")
+    assert kernel.finish(cell, timeout=20).status == "error"
+    assert kernel.value("h.status, h.turn.calls[1].status") == ("cancelled", "skipped")
+
+
 @pytest.mark.parametrize("other", ["mark('other'); time.sleep(60)", "%agent -y other"])
 def test_interrupting_another_cell_leaves_it_running(kernel, server, folder, other):
     command = "touch a.began; until [ -e a ]; do sleep 0.01; done; echo fine"

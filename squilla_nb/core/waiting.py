@@ -113,6 +113,8 @@ class Waiter:
             run.hooks.append(deliver)
         with self._started(Places(moves, in_cell, loop if moves else None), moves=moves, listens=in_cell):
             try:
+                if in_cell:
+                    await _private.earlier_interrupt()
                 while True:
                     bell.clear()
                     over = self._over
