@@ -45,6 +45,14 @@ def test_an_exported_notebook_works_without_us_and_markdown_has_the_conversation
     assert "exists already" in kernel.attempt("%squilla export mine.ipynb").error
 
 
+def test_calls_of_a_function_that_needs_us_are_left_out_and_marked(new_kernel):
+    kernel = new_kernel()
+    kernel.run("def check():\n    return tool(lambda: 1, name='f').name\nname = check()\nprint(name)")
+    kernel.run("def twice(tool):\n    return 2 * tool\nfour = twice(2)\n%agent Hi")
+    assert printed_by_export(kernel, "print(four, 'name' in globals())") == "4 False\n"
+    assert (kernel.folder / "out.ipynb").read_text().count("is left out here") == 2
+
+
 def test_a_map_is_exported_as_last_run_with_its_errors_and_its_frame(new_kernel, server):
     kernel = new_kernel()
     server.otherwise = by_prompt({"a": ['{"n": 1}'], "b": [status(400)], "c": ['{"n": 3}']})

@@ -37,7 +37,8 @@ def export(session: Session, name: str) -> str:
         session.exported[path.resolve()] = fingerprint(path)  # only our own untouched export may be replaced
     except OSError as error:
         raise UsageError(f"{name} can't be written ({error.strerror}).") from None
-    return f"Wrote {name}: {plural(len(turns), 'turn')}{' and ' + plural(maps, 'map') if maps else ''}."
+    counts = [plural(count, noun) for count, noun in ((len(turns), "turn"), (maps, "map")) if count]
+    return f"Wrote {name}: {' and '.join(counts)}."
 
 
 def _fenced(text: str, language: str = "") -> str:
@@ -128,6 +129,10 @@ def _cells_of(session: Session, turn: Turn) -> Iterator[tuple[str, str]]:
     yield "code", aftermath.bound or ""
 
 
+def _names(node: ast.AST, use: type[ast.expr_context]) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, use)}
+
+
 def _without_us(shell: Any, code: str, ours: set[str]) -> str:
     """Drop our magics, imports and decorators, and each statement that needs them. `ours` gathers the names."""
     code = _OUR_MAGIC.sub(lambda found: f"{found[1]}pass" if found[1] else "", code)
@@ -138,9 +143,7 @@ def _without_us(shell: Any, code: str, ours: set[str]) -> str:
         return code
 
     def uses_ours(node: ast.AST) -> bool:
-        return any(
-            isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load) and part.id in ours for part in ast.walk(node)
-        )
+        return bool(_names(node, ast.Load) & ours)
 
     def drop(first: ast.stmt | ast.expr, replacement: str | None = None) -> None:
         for number in range(first.lineno - 1, first.end_lineno or first.lineno):
@@ -160,11 +163,11 @@ def _without_us(shell: Any, code: str, ours: set[str]) -> str:
         elif isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
             for decorator in filter(uses_ours, statement.decorator_list):
                 drop(decorator)
+            own = {part.arg for part in ast.walk(statement) if isinstance(part, ast.arg)} | _names(statement, ast.Store)
+            ours.discard(statement.name)
+            if any((_names(part, ast.Load) - own) & ours for part in statement.body):
+                ours.add(statement.name)  # it can be defined, but not called
         elif uses_ours(statement):
-            ours |= {
-                part.id
-                for part in ast.walk(statement)
-                if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)
-            }
-            drop(statement)
+            ours |= _names(statement, ast.Store)
+            drop(statement, "# A statement that needs the agent is left out here.")
     return "\n".join(line for line in lines if line != "\0")
