@@ -69,7 +69,7 @@ def interrupt_one(kernel, server, draw):
     assert kernel.finish(cell, timeout=20).status == "error", "the turn did not end with an error"
     assert kernel.finish(queued, timeout=20).status in ("aborted", "ok"), "the queued cell was lost"
     if kind == "background":
-        kernel.run("%squilla stop")
+        kernel.run("%squilla stop\n%squilla wait")  # a handle is kept until a wait has reported on it
     return kind if "Interrupted" in cell.text else None
 
 

@@ -194,6 +194,24 @@ async def test_is_interrupted_is_false_outside_a_tool_and_in_a_later_turn():
     assert not is_interrupted() and not any(in_hooks)
 
 
+@pytest.mark.parametrize("edge", ["start", "end"])
+def test_an_interrupt_at_the_very_edge_of_our_handlers_time_is_not_lost(monkeypatch, edge):
+    swap, usual = signal.signal, signal.getsignal(signal.SIGINT)
+
+    def swap_beside_a_signal(number, handler):
+        if edge == "end" and handler is usual:
+            signal.raise_signal(number)
+        previous = swap(number, handler)
+        if edge == "start" and previous is usual:
+            signal.raise_signal(number)
+        return previous
+
+    with monkeypatch.context() as patch, pytest.raises(errors.TurnInterrupted):
+        patch.setattr(signal, "signal", swap_beside_a_signal)
+        scripted(["done"]).run_sync("go")
+    assert signal.getsignal(signal.SIGINT) is usual
+
+
 async def test_a_token_cancelled_beforehand_makes_no_request(server):
     token, agent = CancelToken(), served(server)
     token.cancel()

@@ -109,13 +109,20 @@ class KernelThread:
     @contextlib.contextmanager
     def listening(self, on_interrupt: Callable[[], object]) -> Iterator[None]:
         """Handle SIGINT here: an idle kernel ignores it, and an awaiting one doesn't wake for it."""
+        self._listeners.append(on_interrupt)  # it outlasts the handler at both ends, or a signal could find nobody
+        try:
+            with self._handling():
+                yield
+        finally:
+            self._listeners.remove(on_interrupt)
+
+    @contextlib.contextmanager
+    def _handling(self) -> Iterator[None]:
         previous = signal.signal(signal.SIGINT, self._on_signal)
-        self._listeners.append(on_interrupt)
         try:
             yield
         finally:
             with self._guard:
-                self._listeners.remove(on_interrupt)
                 give_up = time.monotonic() + 0.1
                 while self._own_signal_pending and time.monotonic() < give_up:
                     time.sleep(0)  # ours must not reach the next handler as if the user had sent it
