@@ -77,6 +77,7 @@ def main(count=1000, seed=0):
     draw, memory, begun = random.Random(seed), [], Counter()
     with kernel_and_server() as (kernel, server):
         process = psutil.Process(kernel.pid)
+        kernel.run("%xmode Minimal")  # else IPython keeps the parsed source of every file in a traceback
         kernel.run("%agent warm up", stdin=True)
         threads = kernel.value("threading.active_count()")
         for number in range(1, count + 1):

@@ -47,7 +47,7 @@ class Gates:
 
     async def expect(self, *names):
         """Exactly these are running, and nothing else starts though it has every chance."""
-        await until(lambda: self.running == set(names), 10)
+        await until(lambda: self.running == set(names))
         for _ in range(50):
             await asyncio.sleep(0)
         assert self.running == set(names)
