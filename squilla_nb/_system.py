@@ -13,6 +13,8 @@ from typing import IO
 # Without them, a child's own children can't be ended with it, so we start none.
 HAS_PROCESS_GROUPS = hasattr(os, "killpg")
 NO_PROCESS_GROUPS = "Child processes need Linux or macOS. On Windows, run the kernel in WSL."
+# It wakes a thread and means nothing to a running process. On Windows, an interrupt wakes a sleep from any thread.
+HARMLESS_SIGNAL = signal.SIGCONT if hasattr(signal, "pthread_kill") else None
 _BEYOND_ANY_JOURNAL = 2**31 - 2
 
 

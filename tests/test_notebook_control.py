@@ -131,6 +131,25 @@ def test_an_interrupt_that_a_finaliser_swallows_before_the_turn_still_stops_it(k
     assert (cell.error, server.requests) == ("Interrupted.", [])
 
 
+def test_an_interrupt_that_python_has_noted_without_waking_still_stops_kernel_code(kernel, server):
+    """So it is with one that comes just as a sleep begins, and, as here, with one that lands on another thread."""
+    kernel.run("import signal\nelsewhere = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])")
+    server.script([("run_python", {"code": "elsewhere.start(); time.sleep(600)"})])
+    assert "cancelled run_python" in kernel.finish(kernel.start("%agent -y go"), timeout=20).text
+    assert kernel.value("signal.set_wakeup_fd(-1)") == -1
+
+
+def test_kernel_code_leaves_a_loops_own_signal_handlers_working(new_kernel, server):
+    kernel = new_kernel()
+    kernel.run("import signal\nheard, loop = asyncio.Event(), asyncio.get_running_loop()")
+    server.script(
+        [("run_python", {"code": "loop.add_signal_handler(signal.SIGUSR1, heard.set)"})],
+        [("run_python", {"code": "signal.raise_signal(signal.SIGUSR1)"})],
+    )
+    kernel.run("%agent -y go")
+    kernel.run("await asyncio.wait_for(heard.wait(), 20)")
+
+
 def test_an_interrupt_closes_the_models_stream(kernel, server):
     server.script(hang(delta(content="Par")))
     cell = kernel.start("%agent lost")

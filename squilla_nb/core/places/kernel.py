@@ -12,9 +12,13 @@ from types import FrameType
 from typing import Any
 
 from ... import _private, _system
+from ..activity import repeating
 from ..control import first, interruption
 from .coroutine import awaited
+from .doorbell import Doorbell
 from .job import GRACE, Job, NeverBegan
+
+_LOOK_FOR_SIGNALS = 0.1  # seconds
 
 
 def on_kernel_thread() -> bool:
@@ -50,21 +54,27 @@ class KernelThread:
         self._guard = threading.Lock()  # never taken by the handler
         self._own_signal_pending = False
         self._telling = False
+        self._doorbell = Doorbell()
         self._raised: weakref.WeakKeyDictionary[Job, tuple[float, BaseException]] = weakref.WeakKeyDictionary()
 
     async def run(self, job: Job) -> None:
         """Return when the job has ended. It is never abandoned: the kernel could do nothing else anyway."""
         self._queue.append(job)
         self.wake()
-        if await job.ended_before_stop():
-            return
-        with contextlib.suppress(ValueError):
-            self._queue.remove(job)
-            job.error = NeverBegan()
-            job.finish()
-        while not job.done.is_set:
-            self.signal(job)
-            await first(job.done, timeout=GRACE / 4)
+        with repeating(_LOOK_FOR_SIGNALS, self._look_for_signals):
+            if await job.ended_before_stop():
+                return
+            with contextlib.suppress(ValueError):
+                self._queue.remove(job)
+                job.error = NeverBegan()
+                job.finish()
+            while not job.done.is_set:
+                self.signal(job)
+                await first(job.done, timeout=GRACE / 4)
+
+    def _look_for_signals(self) -> float:
+        self._doorbell.ring_if_unanswered()
+        return _LOOK_FOR_SIGNALS
 
     def wake(self) -> None:
         for wake in list(self.wakers):
@@ -96,7 +106,7 @@ class KernelThread:
         if job.on_begin:
             job.on_begin(None)
         tracer = sys.gettrace()
-        with self.listening(on_interrupt), _private.parked_loop():
+        with self._doorbell.connected(), self.listening(on_interrupt), _private.parked_loop():
             try:
                 _called(job)
             except BaseException as error:
@@ -146,6 +156,7 @@ class KernelThread:
             self._telling = False
 
     def _on_signal(self, _: int, frame: FrameType | None) -> None:
+        self._doorbell.answered()
         ours, self._own_signal_pending = self._own_signal_pending, False
         if ours and self._telling:
             return  # raising here would leave the other listeners untold, and the outer handler raises anyway
