@@ -152,6 +152,28 @@ def test_one_lock_covers_both_and_a_foreground_turn_never_deadlocks_on_it(kernel
     assert kernel.value("log") == ["behind", "front", "front"]
 
 
+def test_a_tool_that_began_during_a_cell_keeps_its_lines_after_that_cell(kernel, server):
+    kernel.run(
+        "@tool(concurrency='safe')\ndef late():\n    mark('began')\n"
+        "    while not os.path.exists('go'): time.sleep(0.005)\n    print('said', 'late')"
+    )
+    server.script([("late", {})])
+    own = kernel.run("%agent --bg -t late -o h go\nwhile not os.path.exists('began'): time.sleep(0.005)")
+    assert kernel.run("mark('go'); h.result();").printed == "" and "said late" in own.html
+
+
+def test_turns_that_outlast_their_cells_leave_no_wrappers_on_the_kernels_output(kernel, server, folder):
+    kernel.run("def depth(method): return 1 + depth(method.__wrapped__) if hasattr(method, '__wrapped__') else 0")
+    depths = "[depth(get_ipython().display_pub.publish), depth(__import__('sys').stdout.write)]"
+    before = kernel.value(depths)
+    for name in "abc":
+        server.script([("safe", {"name": name})])
+        kernel.run(f"%agent --bg -o h {name}")
+        kernel.until_file(f"{name}.began")
+        kernel.run(f"mark({name!r}); h.result()")
+    assert kernel.value(depths) == before
+
+
 def test_two_that_print_while_a_third_cell_runs_each_keep_their_own_lines(kernel, server):
     server.otherwise = by_prompt({name: [[("safe", {"name": name})]] for name in "ab"})
     a, b = (kernel.run(f"%agent --bg {name}", stdin=True) for name in "ab")

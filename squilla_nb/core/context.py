@@ -1,15 +1,14 @@
 """A call's context: how code inside a tool finds its scope and output."""
 
 import contextlib
-import functools
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .control import Scope
+from .interception import intercepted
 from .output import Output
 from .tool import Preview
 
@@ -54,17 +53,6 @@ def is_interrupted() -> bool:
     return call is not None and call.scope.is_set
 
 
-@dataclass
-class _Diversion:
-    replacement: Callable[..., Any]
-    shadowed: Any
-    users: int = 0
-
-
-_diversions: dict[object, _Diversion] = {}
-_diversions_lock = threading.Lock()
-
-
 def diverted(owner: object, method: str, take: Callable[..., bool]) -> contextlib.AbstractContextManager[None]:
     """Offer each use of a method from inside a tool to `take(output, ...)`, which says whether it ends there.
 
@@ -76,42 +64,6 @@ def diverted(owner: object, method: str, take: Callable[..., bool]) -> contextli
 def _open_output() -> Output | None:
     call = current_call()
     return None if call is None or call.output.closed else call.output
-
-
-@contextlib.contextmanager
-def intercepted(
-    owner: object, method: str, take: Callable[..., bool], find_output: Callable[[], Output | None]
-) -> Iterator[None]:
-    """Offer a method's uses to `take` whenever there is an output for them. Equal blocks may overlap."""
-    if not hasattr(owner, "__dict__") or not hasattr(owner, method):
-        yield
-        return
-    original, key = getattr(owner, method), (id(owner), method, find_output)
-
-    @functools.wraps(original)
-    def replacement(*args: Any, **kwargs: Any) -> Any:
-        installed = _diversions.get(key)
-        output = find_output() if installed and installed.replacement is replacement else None
-        if output is not None and take(output, *args, **kwargs):
-            return len(args[0]) if method == "write" else None
-        return original(*args, **kwargs)
-
-    with _diversions_lock:
-        diversion = _diversions.setdefault(key, _Diversion(replacement, vars(owner).get(method)))
-        if not diversion.users:
-            vars(owner)[method] = replacement
-        diversion.users += 1
-    try:
-        yield
-    finally:
-        with _diversions_lock:
-            diversion.users -= 1
-            if not diversion.users:
-                del _diversions[key]
-                if vars(owner).get(method) is diversion.replacement:  # else someone has wrapped or removed ours
-                    del vars(owner)[method]
-                    if diversion.shadowed is not None:
-                        vars(owner)[method] = diversion.shadowed
 
 
 def take_text(output: Output, text: object) -> bool:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _private
-from ..core.context import current_call, intercepted, take_text
+from ..core.context import current_call, take_text
+from ..core.interception import intercepted
 from ..core.messages import Display
 from ..core.output import Output
 from ..core.results import describe

@@ -1,0 +1,70 @@
+"""Listens in on an object's method, such as a stream's write(), for blocks that may begin and end in any order.
+
+All blocks share one wrapper. Others wrap the same methods and put back what they found, as IPython does around
+each cell, so ours is put on top again whenever a block begins or ends. One that was replaced only passes calls on.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .output import Output
+
+Listener = tuple[Callable[..., bool], Callable[[], Output | None]]
+
+_live: dict[tuple[int, str], "_Wrapper"] = {}
+_lock = threading.RLock()  # the collector may end a block while this is held
+
+
+class _Wrapper:
+    def __init__(self, owner: object, method: str) -> None:
+        self._original, self._is_write = getattr(owner, method), method == "write"
+        self.shadowed = vars(owner).get(method)
+        self.listeners: dict[Listener, int] = {}  # with their counts of blocks; it is replaced, never changed
+        functools.update_wrapper(self, self._original, updated=())
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for take, find_output in self.listeners:
+            if (output := find_output()) is not None and take(output, *args, **kwargs):
+                return len(args[0]) if self._is_write else None
+        return self._original(*args, **kwargs)
+
+
+def _count(owner: object, method: str, listener: Listener, change: int) -> None:
+    key, attributes = (id(owner), method), vars(owner)
+    with _lock:
+        earlier = _live.get(key)
+        counts = dict(earlier.listeners if earlier else {})
+        counts[listener] = counts.get(listener, 0) + change
+        listeners = {item: count for item, count in counts.items() if count > 0}
+        if listeners and attributes.get(method) is earlier and earlier is not None:
+            earlier.listeners = listeners
+            return
+        while isinstance(top := attributes.get(method), _Wrapper):
+            if top.shadowed is None:
+                del attributes[method]
+            else:
+                attributes[method] = top.shadowed
+        if earlier:
+            earlier.listeners = {}
+            _live.pop(key, None)
+        if listeners:
+            _live[key] = wrapper = _Wrapper(owner, method)
+            wrapper.listeners, attributes[method] = listeners, wrapper
+
+
+@contextlib.contextmanager
+def intercepted(
+    owner: object, method: str, take: Callable[..., bool], find_output: Callable[[], Output | None]
+) -> Iterator[None]:
+    """Offer a method's uses to `take` whenever there is an output for them. Equal blocks may overlap."""
+    if not hasattr(owner, "__dict__") or not hasattr(owner, method):
+        yield
+        return
+    _count(owner, method, (take, find_output), 1)
+    try:
+        yield
+    finally:
+        _count(owner, method, (take, find_output), -1)
