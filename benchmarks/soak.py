@@ -58,14 +58,16 @@ def interrupt_one(kernel, server, draw):
     server.script(*replies)
     server.otherwise = hang(*[delta(content="word ")] * draw.randint(0, 30))
     (kernel.folder / "ours").unlink(missing_ok=True)
-    cell, queued = kernel.start(code, stdin=draw.random() < 0.7), kernel.start("pass")
+    cell, twice = kernel.start(code, stdin=draw.random() < 0.7), draw.random() < 0.1
+    queued = None if twice else kernel.start("pass")  # a late second interrupt would hit that cell, and not ours
     kernel.until_file("ours")  # until our code runs, an interrupt can be lost as in any cell
     moment = time.monotonic() + draw.expovariate(1 / (0.04 if kind == "turn" else 0.08))
     kernel.until(lambda: time.monotonic() > moment)
     kernel.interrupt()
-    if draw.random() < 0.1:
+    if twice:
         time.sleep(draw.random() * 0.004)
         kernel.interrupt()
+        queued = kernel.start("pass")
     assert kernel.finish(cell, timeout=20).status == "error", "the turn did not end with an error"
     assert kernel.finish(queued, timeout=20).status in ("aborted", "ok"), "the queued cell was lost"
     if kind == "background":
