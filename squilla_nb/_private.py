@@ -77,10 +77,6 @@ def pin_native_tasks(loop: asyncio.AbstractEventLoop) -> None:
         loop.set_task_factory(lambda loop, coroutine, **options: native(coroutine, loop=loop, **options))
 
 
-def frame_of(thread: threading.Thread) -> FrameType | None:
-    return sys._current_frames().get(thread.ident or 0)
-
-
 # IPython and ipykernel
 
 

@@ -27,7 +27,8 @@ async def _contained(job: Job) -> None:
 
 
 def _start(job: Job, loop: asyncio.AbstractEventLoop) -> None:
-    task = loop.create_task(_contained(job), context=job.context)
+    job.coroutine = _contained(job)
+    task = loop.create_task(job.coroutine, context=job.context)
     unsubscribe = job.scope.subscribe(functools.partial(call_in, loop, functools.partial(_cancel, task)))
 
     def ended(_: object) -> None:

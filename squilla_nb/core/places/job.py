@@ -30,6 +30,13 @@ class Job:
     owner: Scope | None = None  # the background turn that it belongs to
     on_begin: Callable[[str | None], object] | None = None  # when it leaves a queue; it gets a cluster's worker
     needs_a_cell: bool = False  # input() asks in the cell that is waiting, and an idle kernel has none
+    served: bool = False  # while the kernel thread is on it
+    coroutine: Any = None
+
+    @property
+    def holds_its_thread(self) -> bool:
+        """For another thread to ask. To read this off the job's stack from there can crash the interpreter."""
+        return self.served or getattr(self.coroutine, "cr_running", False)
 
     def finish(self) -> None:
         if not self.done.is_set:

@@ -32,7 +32,7 @@ def _called(job: Job) -> None:
 
 
 def holder(frame: FrameType | None) -> Job | None:
-    """The job that a stack belongs to. Read from the stack, it can't be out of date when a signal lands."""
+    """The job that this thread's own stack belongs to. Unlike a flag, it can't be out of date when a signal lands."""
     while frame is not None:
         if frame.f_code is _called.__code__ or frame.f_code is awaited.__code__:
             job: Job = frame.f_locals["job"]
@@ -86,7 +86,7 @@ class KernelThread:
     def signal(self, job: Job) -> None:
         """Interrupt the kernel thread, if this job holds it."""
         with self._guard:
-            held = holder(_private.frame_of(threading.main_thread())) is job
+            held = job.holds_its_thread  # the handler makes sure
             if held and self._listeners and not self._own_signal_pending and not self._in_grace(job):
                 self._own_signal_pending = True
                 _system.interrupt_main_thread()
@@ -107,10 +107,12 @@ class KernelThread:
             job.on_begin(None)
         tracer = sys.gettrace()
         with self._doorbell.connected(), self.listening(on_interrupt), _private.parked_loop():
+            job.served = True
             try:
                 _called(job)
             except BaseException as error:
                 job.error = error
+            job.served = False
         if self._raised.pop(job, None):
             sys.settrace(tracer)
         job.finish()
