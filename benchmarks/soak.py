@@ -76,11 +76,11 @@ def interrupt_one(kernel, server, draw):
     if twice:
         time.sleep(draw.random() * 0.004)
         kernel.interrupt()
-        queued = kernel.start("pass")
     if twice and lost_its_reply(kernel, cell):
         kind = NO_REPLY
     else:
         assert kernel.finish(cell, timeout=20).status == "error", "the turn did not end with an error"
+    queued = queued or kernel.start("pass")
     assert kernel.finish(queued, timeout=20).status in ("aborted", "ok"), "the queued cell was lost"
     if "--bg" in code:
         kernel.run("%squilla stop\n%squilla wait")  # a handle is kept until a wait has reported on it
