@@ -18,7 +18,6 @@ from .workloads import CALLS, kernel_and_server
 
 TURNS_PER_CONVERSATION = 10  # a conversation is meant to grow, so it is reset
 MEMORY_GROWTH = 1.10
-NO_REPLY = "no reply"
 FAST, SLOW = ["coroutine", "polling", "shell", "code", "async_code"], ["spinning", "blocked", "process", "deaf_shell"]
 ITEMS_TOOLS = ",".join(dict.fromkeys(["quick", *(name for name, _ in CALLS.values())]))
 WAITS = ["%squilla wait", "await h", "h.result()"]
@@ -52,14 +51,6 @@ def draw_cell(draw):
     return kind, f"{timed}%%agent\n{go}", replies
 
 
-def lost_its_reply(kernel, cell):
-    """ipykernel gives any cell no reply if an interrupt lands in its own code, just after the cell's."""
-    kernel.until(lambda: cell.idle, timeout=20)
-    give_up = time.monotonic() + 2
-    kernel.until(lambda: cell.reply or time.monotonic() > give_up)
-    return not cell.reply and kernel.cells.pop(cell.id).error
-
-
 def interrupt_one(kernel, server, draw):
     """Returns the cell's kind if its turn had begun; if not, the interrupt has hit our preparations."""
     kind, code, replies = draw_cell(draw)
@@ -67,24 +58,19 @@ def interrupt_one(kernel, server, draw):
     server.script(*replies)
     server.otherwise = hang(*[delta(content="word ")] * draw.randint(0, 30))
     (kernel.folder / "ours").unlink(missing_ok=True)
-    cell, twice = kernel.start(code, stdin=draw.random() < 0.7), draw.random() < 0.1
-    queued = None if twice else kernel.start("pass")  # a late second interrupt would hit that cell, and not ours
+    cell, queued = kernel.start(code, stdin=draw.random() < 0.7), kernel.start("pass")
     kernel.until_file("ours")  # until our code runs, an interrupt can be lost as in any cell
     moment = time.monotonic() + draw.expovariate(1 / (0.04 if kind == "turn" else 0.08))
     kernel.until(lambda: time.monotonic() > moment)
     kernel.interrupt()
-    if twice:
+    if draw.random() < 0.1:
         time.sleep(draw.random() * 0.004)
         kernel.interrupt()
-    if twice and lost_its_reply(kernel, cell):
-        kind = NO_REPLY
-    else:
-        assert kernel.finish(cell, timeout=20).status == "error", "the turn did not end with an error"
-    queued = queued or kernel.start("pass")
+    assert kernel.finish(cell, timeout=20).status == "error", "the turn did not end with an error"
     assert kernel.finish(queued, timeout=20).status in ("aborted", "ok"), "the queued cell was lost"
-    if "--bg" in code:
+    if kind == "background":
         kernel.run("%squilla stop\n%squilla wait")  # a handle is kept until a wait has reported on it
-    return kind if "Interrupted" in cell.text or kind == NO_REPLY else None
+    return kind if "Interrupted" in cell.text else None
 
 
 def main(count=1000, seed=0):
@@ -111,10 +97,7 @@ def main(count=1000, seed=0):
 
     fifth = max(1, len(memory) // 5)
     early, late = statistics.median(memory[fifth : 2 * fifth]), statistics.median(memory[-fifth:])
-    unanswered = begun.pop(NO_REPLY, 0)
-    assert unanswered <= 1 + count // 1000, f"{unanswered} cells that were interrupted twice got no reply"
     print(f"{count} interrupts: no hang, lost cell, orphan or invalid history.")
-    print(f"Cells that were interrupted twice and ended without the kernel's reply: {unanswered}.")
     print("Inside a turn:", ", ".join(f"{kind} {number}" for kind, number in begun.most_common() if kind))
     print(f"Memory: {early:.1f} MiB in the second fifth, {late:.1f} MiB in the last ({late / early:.3f} times).")
     assert late / early <= MEMORY_GROWTH, "memory grew"

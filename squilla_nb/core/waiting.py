@@ -20,11 +20,10 @@ from .events import Event
 from .messages import Turn
 from .places import Places
 from .places.job import Job
-from .places.kernel import holder, kernel_thread, on_kernel_thread
+from .places.kernel import LOOK_FOR_SIGNALS, holder, kernel_thread, on_kernel_thread
 from .turn import TurnRun
 
 _THREAD_NAME = "squilla-loop"
-_LOOK_FOR_SIGNALS = 0.1  # seconds; a signal that lands on another thread doesn't wake this one
 _loop_lock = threading.Lock()
 
 
@@ -85,7 +84,7 @@ class Waiter:
             while not self._over:
                 if not self._serve():
                     with contextlib.suppress(queue.Empty):
-                        bell.get(timeout=_LOOK_FOR_SIGNALS)
+                        bell.get(timeout=LOOK_FOR_SIGNALS)
         return self._outcome()
 
     async def wait(self) -> Turn:
@@ -125,7 +124,7 @@ class Waiter:
                     if self._serve():
                         await asyncio.sleep(0)  # lets clicks through between jobs
                     else:
-                        with repeating(_LOOK_FOR_SIGNALS, lambda: _LOOK_FOR_SIGNALS):
+                        with repeating(LOOK_FOR_SIGNALS, lambda: LOOK_FOR_SIGNALS):
                             await bell.wait()
             finally:
                 if not self._over:  # we were cancelled or closed; cancelled again, we leave at once

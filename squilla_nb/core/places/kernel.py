@@ -18,7 +18,7 @@ from .coroutine import awaited
 from .doorbell import Doorbell
 from .job import GRACE, Job, NeverBegan
 
-_LOOK_FOR_SIGNALS = 0.1  # seconds
+LOOK_FOR_SIGNALS = 0.1  # seconds; a signal that lands on another thread doesn't wake the kernel's
 
 
 def on_kernel_thread() -> bool:
@@ -61,7 +61,7 @@ class KernelThread:
         """Return when the job has ended. It is never abandoned: the kernel could do nothing else anyway."""
         self._queue.append(job)
         self.wake()
-        with repeating(_LOOK_FOR_SIGNALS, self._look_for_signals):
+        with repeating(LOOK_FOR_SIGNALS, self._look_for_signals):
             if await job.ended_before_stop():
                 return
             with contextlib.suppress(ValueError):
@@ -74,7 +74,7 @@ class KernelThread:
 
     def _look_for_signals(self) -> float:
         self._doorbell.ring_if_unanswered()
-        return _LOOK_FOR_SIGNALS
+        return LOOK_FOR_SIGNALS
 
     def wake(self) -> None:
         for wake in list(self.wakers):
