@@ -1,6 +1,7 @@
 """The events that hooks and `Agent.run_turn` deliver. Later releases may add kinds."""
 
 from .types.events import (
+    CallDelta,
     Event,
     MapProgress,
     ModelRequestStarted,
@@ -24,6 +25,7 @@ from .types.events import (
 )
 
 __all__ = [
+    "CallDelta",
     "Event",
     "MapProgress",
     "ModelRequestStarted",

@@ -29,8 +29,8 @@ def test_the_exports_are_these_and_no_more():
     assert exports(testing) == "ScriptedModel call"
     assert exports(tools) == "builtin feishu mcp mcp_servers sessions web"
     assert exports(events) == (
-        "Event MapProgress ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RetryScheduled Steered "
-        "TextDelta TextWithdrawn "
+        "CallDelta Event MapProgress ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RetryScheduled "
+        "Steered TextDelta TextWithdrawn "
         "ToolFinished ToolHeartbeat ToolNotRun ToolPlaced ToolRequested ToolResult ToolStarted ToolWaiting "
         "TurnFinished TurnStarted"
     )

@@ -52,13 +52,18 @@ class RequestRun(ActiveRequest):
                 turn.emit(events.TextDelta(text))
             turn.scope.check()  # a stop must take effect even while buffered chunks remain
 
+        def on_arguments(index: int, name: str, text: str) -> None:
+            if self.purpose == "reply":
+                turn.emit(events.CallDelta(index, encodable(name), encodable(text)))
+
+        request = dataclasses.replace(request, on_lost_reply=count, on_arguments=on_arguments)
         turn.scope.check()
         self.attempts += 1
         turn.activity.stamp()
         turn.emit(events.ModelRequestStarted(self.attempts, connection.label, connection.caveat, self.purpose))
         try:
             with racing(turn.scope):
-                reply = await connection.reply(dataclasses.replace(request, on_lost_reply=count), on_text)
+                reply = await connection.reply(request, on_text)
         except (Exception, Stopped, asyncio.CancelledError) as caught:
             error = self._failure(caught)
             if streamed:

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ..types.messages import CallRequest, Image, Message, Usage
-from ..types.model import OnText, Reply, Request
+from ..types.model import OnArguments, OnText, Reply, Request
 from . import http, wire
 from .quirks.profile import Quirk
 
@@ -43,7 +43,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
     }
     history = wire.History(target, request, tools, functools.partial(_encode, request))
     roles = {"user": "user", "tool": "user", "assistant": "assistant"}
-    reader = _Reader(on_text)
+    reader = _Reader(on_text, request.on_arguments)
     with wire.counted_if_lost(request, lambda: (reader.usage(), reader.model)):
         if not await target.stream(fields, "messages", history.grouped(roles, roles, "content"), reader.read):
             raise target.broken()
@@ -89,11 +89,12 @@ def _encode(request: Request, message: Message, blocks: Any, intact: bool) -> by
 
 
 class _Reader:
-    def __init__(self, on_text: OnText) -> None:
+    def __init__(self, on_text: OnText, on_arguments: OnArguments) -> None:
         self.stop_reason: str | None = None
         self.explanation: str | None = None
         self.model: str | None = None
-        self._on_text = on_text
+        self._on_text, self._on_arguments = on_text, on_arguments
+        self._call_positions: dict[int, int] = {}  # by block
         self._blocks: dict[int, dict[str, Any]] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._usage: dict[str, Any] = {}
@@ -106,9 +107,14 @@ class _Reader:
                 block["citations"] = [*(block.get("citations") or ()), citation]
             for name in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
                 self._pieces.setdefault((event["index"], name), []).append(delta[name])
+                if name == "partial_json":
+                    self._show_arguments(event["index"], delta[name])
             self._on_text(delta.get("text") or delta.get("thinking") or "", reasoning="thinking" in delta)
         elif kind == "content_block_start":
             self._blocks[event["index"]] = block = event["content_block"]
+            if block.get("type") == "tool_use":
+                self._call_positions[event["index"]] = len(self._call_positions)
+                self._show_arguments(event["index"], "")
             self._on_text(block.get("text") or "")
         elif kind in ("message_start", "message_delta"):
             about = event.get("message") or event
@@ -117,6 +123,10 @@ class _Reader:
             self.stop_reason = delta.get("stop_reason") or self.stop_reason
             self.explanation = (delta.get("stop_details") or {}).get("explanation") or self.explanation
         return kind == "message_stop"
+
+    def _show_arguments(self, index: int, text: str) -> None:
+        if index in self._call_positions:  # and not a call that the server runs itself
+            self._on_arguments(self._call_positions[index], self._blocks[index].get("name") or "", text)
 
     def finish(self) -> tuple[list[dict[str, Any]], tuple[CallRequest, ...]]:
         """Return the content blocks to send back in later requests, and the tool calls among them."""

@@ -51,6 +51,9 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
         if blocked := (event.get("promptFeedback") or {}).get("blockReason"):
             raise wire.refusal(f"the prompt was blocked: {blocked}")
         for part in (candidate.get("content") or {}).get("parts") or ():
+            if call := part.get("functionCall"):  # each comes whole
+                position = sum("functionCall" in earlier for earlier in parts)
+                request.on_arguments(position, call.get("name") or "", json.dumps(call.get("args") or {}))
             parts.append(part)
             on_text(part.get("text") or "", reasoning=bool(part.get("thought")))
 

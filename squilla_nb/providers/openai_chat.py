@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..types.messages import Image, Message, Usage
-from ..types.model import OnText, Reply, Request
+from ..types.model import OnArguments, OnText, Reply, Request
 from . import http, wire
 from .quirks.profile import Quirk
 
@@ -43,7 +43,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
     system = [_marked(request.system, mark)] if mark and request.shared_start == 0 else request.system
     items = [wire.dumps({"role": "system", "content": system})] if request.system else []
     items += _with_images(history) if history.has_images else history.encoded
-    reader = _Reader(on_text)
+    reader = _Reader(on_text, request.on_arguments)
     with wire.counted_if_lost(request, lambda: (reader.usage, reader.model)):
         if not await target.stream(fields, "messages", items, reader.read) and reader.finish_reason is None:
             raise target.broken()
@@ -107,6 +107,7 @@ def _encode(request: Request, mark: Any, message: Message, opaque: Any, intact: 
 
 @dataclass
 class _Fragments:
+    position: int
     id: str
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -123,11 +124,11 @@ class _Fragments:
 class _Reader:
     """Gathers a reply from its chunks."""
 
-    def __init__(self, on_text: OnText) -> None:
+    def __init__(self, on_text: OnText, on_arguments: OnArguments) -> None:
         self.finish_reason: str | None = None
         self.refusal = ""
         self.model: str | None = None
-        self._on_text = on_text
+        self._on_text, self._on_arguments = on_text, on_arguments
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._details: dict[object, dict[str, Any]] = {}
@@ -192,11 +193,12 @@ class _Reader:
         if call and name and call.name and (name != call.name or (arguments.startswith("{") and call.is_whole())):
             call = None  # whole calls that share an index and an id
         if call is None:
-            self._calls.append(call := _Fragments(call_id))
+            self._calls.append(call := _Fragments(len(self._calls), call_id))
         self._by_index[index] = self._by_id[call_id] = call
         call.id, call.name = call.id or call_id, call.name or name or ""
         call.arguments.append(arguments)
         call.extra = fragment.get("extra_content") or call.extra
+        self._on_arguments(call.position, call.name, arguments)
 
     def reply(self, history: wire.History) -> Reply:
         calls = tuple(wire.call_from(call.id, call.name, "".join(call.arguments)) for call in self._calls)

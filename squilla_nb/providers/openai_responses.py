@@ -47,6 +47,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
     streamed: list[str] = []
     output: list[dict[str, Any]] = []
     response: dict[str, Any] = {}
+    started_calls: dict[object, tuple[int, str]] = {}  # the position and name of each, by its index in the output
 
     def read(event: dict[str, Any]) -> bool:
         kind = event.get("type")
@@ -55,6 +56,13 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
         if kind == "response.output_text.delta":
             streamed.append(event["delta"])
             on_text(event["delta"])
+        elif kind == "response.output_item.added" and (event.get("item") or {}).get("type") == "function_call":
+            started_calls[event.get("output_index")] = call = (len(started_calls), event["item"].get("name") or "")
+            request.on_arguments(*call, "")
+            on_text("")
+        elif kind == "response.function_call_arguments.delta" and event.get("output_index") in started_calls:
+            request.on_arguments(*started_calls[event.get("output_index")], event.get("delta") or "")
+            on_text("")
         elif kind == "response.output_item.done":  # the reasoning in ".added" may be partial
             output.append(event["item"])
         elif kind in _ENDS:

@@ -65,6 +65,18 @@ class ReasoningDelta(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class CallDelta(Event):
+    """More of the JSON arguments of the call at `index` in the reply, as the model writes them.
+
+    It is a preview: the attempt may yet fail, or the call be repaired. Only ToolRequested says what was called.
+    """
+
+    index: int
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class TextWithdrawn(Event):
     """Takes back `text`, which is all that this attempt had streamed. The attempt failed, or it was not the answer."""
 

@@ -11,6 +11,8 @@ from typing import Any, Protocol
 from .messages import CallRequest, Message, Opaque, Usage
 from .tool import Tool
 
+OnArguments = Callable[[int, str, str], object]  # takes a call's position and name, and the next piece of its JSON
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -27,6 +29,7 @@ class Request:
     quirks: Set[enum.Enum] = frozenset()  # the server's, which the protocol must heed
     # Is told the usage and the model of a reply that was paid for but is not returned, such as a refusal.
     on_lost_reply: Callable[[Usage | None, str | None], object] = lambda usage, model: None
+    on_arguments: OnArguments = lambda index, name, text: None
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,6 +66,17 @@ def test_text_reasoning_parallel_calls_usage_and_the_reported_model(wire):
     assert ("cache_control" in wire.requests[0]) == isinstance(wire, Anthropic)
 
 
+def test_a_calls_arguments_are_shown_before_the_reply_ends(wire):
+    wire.script([("add", {"a": 1, "b": 2}), ("other", {"c": "é"})], "Three.")
+    agent_on(wire).run_sync("go")
+    written = {}
+    for event in wire.seen[: wire.seen.index(of(events.ModelResponseFinished, wire.seen)[0])]:
+        if isinstance(event, events.CallDelta):
+            written[event.index, event.name] = written.get((event.index, event.name), "") + event.text
+    parsed = {call: json.loads(text) for call, text in written.items()}
+    assert parsed == {(0, "add"): {"a": 1, "b": 2}, (1, "other"): {"c": "é"}}
+
+
 def test_an_image_reaches_the_model(wire, folder):
     PIL.Image.new("RGB", (4, 4)).save(folder / "a.png")
     wire.script([("read_file", {"path": "a.png"}), ("list_dir", {})])

@@ -87,7 +87,10 @@ class Responses(Protocol):
         else:
             for n, (name, arguments) in enumerate(reply):
                 call = {"type": "function_call", "id": f"fc_{n}", "call_id": f"call_r{n}", "name": name}
-                output.append(call | {"arguments": json.dumps(arguments)})
+                output.append(call | {"arguments": (text := json.dumps(arguments))})
+                chunks.append({"type": "response.output_item.added", "output_index": n + 1, "item": call})
+                more = {"type": "response.function_call_arguments.delta", "output_index": n + 1}
+                chunks += [more | {"delta": piece} for piece in (text[:1], text[1:])]
         usage = {"input_tokens": 10, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 4}}
         end = {"type": "response.completed", "response": {"status": "completed", "model": "m-2026", "usage": usage}}
         return [*chunks, *({"type": "response.output_item.done", "item": item} for item in output), end]

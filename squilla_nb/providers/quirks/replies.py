@@ -22,7 +22,8 @@ async def mended(profile: Profile, ask: Ask, request: Request, on_text: OnText) 
         return reply
     # The server may have stopped at a call that was only quoted, and so cut the answer short.
     request.on_lost_reply(reply.usage, reply.model)
-    return await _read(profile, ask, request, lambda text, *, reasoning=False: on_text(""))
+    unshown = dataclasses.replace(request, on_arguments=lambda index, name, text: None)
+    return await _read(profile, ask, unshown, lambda text, *, reasoning=False: on_text(""))
 
 
 async def _read(profile: Profile, ask: Ask, request: Request, on_text: OnText) -> Reply:
