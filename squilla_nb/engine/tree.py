@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from ..runtime.executors import Executors
 from ..runtime.scopes import Scope
@@ -10,9 +10,12 @@ from ..runtime.slots import SharedSlots, Slots
 from ..types.events import Event
 from ..types.messages import INVENTED_ID
 from ..types.model import Reply
+from ..types.question import Answer, Question
 
 log = logging.getLogger("squilla_nb")
 Hook = Callable[[Event], object]
+# Shows a question. Where no click can answer it, it calls its last argument to read a typed line.
+Asker = Callable[[Question, Scope, Callable[[], Awaitable[str]]], Awaitable[Answer]]
 
 
 class TurnTree:
@@ -23,6 +26,7 @@ class TurnTree:
         self.hooks: list[Hook] = []
         self.executors = Executors()  # replaced by whoever starts the root turn
         self.asking = Slots(1)
+        self.asker: Asker | None = None
         self.in_flight: dict[str, Scope] = {}  # the calls and child turns that can be cancelled, by id
         self.call_ids: set[str] = set()
         self.notices: set[str] = set()  # the texts that notice_once has shown

@@ -1,10 +1,11 @@
 """What any part of a running turn may use: its scope, its events, and ways to tell and ask the user."""
 
 import contextlib
+import functools
 import io
 import os
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..types import events
 from ..types.config import AgentConfig
 from ..types.messages import Usage
 from ..types.model import Connection, Model
+from ..types.question import Answer, Choice, Question
 from .history import History
 from .tree import Hook, TurnTree
 
@@ -72,9 +74,33 @@ class TurnContext:
         """Ask for a yes or no. Returns None in an unattended run."""
         if not (self.tree.executors.serves_kernel and _private.someone_can_type()):
             return None
-        return (await self.ask(f"{question} [y/n] ", self.scope)).lower() in ("y", "yes")
+        choices = Choice("y", "Yes"), Choice("n", "No")
+        answer = await self.ask(Question(question, choices, f"{question} [y/n] "), self.scope)
+        return (answer.choice or answer.text.lower()) in ("y", "yes")
 
-    async def ask(self, prompt: str, scope: Scope, preface: str = "") -> str:
+    async def choose(self, question: str, options: Sequence[str], scope: Scope) -> str:
+        """Return the option that the user picks, or their own words, or "" if they skip the question."""
+        numbered = {str(number): option for number, option in enumerate(options, 1)}
+        choices = [*(Choice(*item) for item in numbered.items()), Choice("send", "Send"), Choice("skip", "Skip")]
+        preface = "\n".join([question, *(f"  {number}. {option}" for number, option in numbered.items())])
+        typed = "A number, or your own answer: " if options else "Your answer: "
+        await self.tree.asking.acquire(scope)
+        try:
+            with self.activity.held():
+                asked = Question(question, choices, typed, preface, box="Your own answer", box_choice="send")
+                answer = await self.ask(asked, scope)
+        finally:
+            self.tree.asking.release()
+        if answer.choice is None and answer.text not in options:
+            return numbered.get(answer.text, answer.text)
+        return "" if answer.choice == "skip" else numbered.get(answer.choice or "", answer.text)
+
+    async def ask(self, question: Question, scope: Scope) -> Answer:
+        """Ask the user: through the view if the turn has one, and otherwise with input()."""
+        typed = functools.partial(self._read_line, question.typed, scope, question.preface)
+        return await self.tree.asker(question, scope, typed) if self.tree.asker else Answer(None, await typed())
+
+    async def _read_line(self, prompt: str, scope: Scope, preface: str) -> str:
         """Read a line from the user, on the kernel thread: elsewhere, input() survives an interrupt."""
 
         def read() -> str:

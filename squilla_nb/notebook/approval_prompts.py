@@ -8,6 +8,7 @@ from ..engine.turn_context import TurnContext
 from ..features.approvers import denied_by_user
 from ..runtime.scopes import Scope, first
 from ..text import paragraphs
+from ..types.question import Question as Asked
 from ..types.tool import Preview
 from .view.question import Question
 from .view.views import WAIT_FOR_WIDGETS, View
@@ -55,7 +56,8 @@ class ApprovalPrompter:
             shown = paragraphs(
                 f"{subject}:", preview.text, *(f"[and an image: {i.description}]" for i in preview.images)
             )
-            typed = await turn.ask(f"{question.title} y = once, a = always, n or a reason = deny: ", scope, shown)
+            prompt = f"{question.title} y = once, a = always, n or a reason = deny: "
+            typed = (await turn.ask(Asked(question.title, (), prompt, shown), scope)).text
             choice = {"y": "once", "yes": "once", "a": "always", "always": "always"}.get(typed.lower(), "deny")
             reason = "" if typed.lower() in ("n", "no") else typed
         if choice == "always":
