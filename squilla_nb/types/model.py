@@ -74,6 +74,7 @@ class Notifier(Protocol):
 
 class Model(abc.ABC):
     label: str
+    is_outside_agent = False  # it runs a loop of its own, with tools that we can't hold back
     sees_images = True  # until it refuses one
     has_seen_an_image = False
     fetched_keys: Sequence[str] = ()  # the latest keys that were fetched for a request, to be masked
