@@ -13,12 +13,16 @@ TIMELINE = r'(?s)^<div class="squilla-timeline".*'
 NOTES = r"(?:^|\n)  » [^\n]*"
 TOOL_LIST = r"(?m)^Tools: run_python, .*"  # it grows with our releases and the services that are configured
 CONTEXT = r"(?s)^=== system ===\n.*\n\nAbout [\d,]+ tokens\. Privacy: \w+\. "  # so does all that a request holds
+AFTER_THE_GUIDE = r"^\n(?=%squilla wait )"  # the line end that is left of the notes above the list of commands
+SAVED_MODEL = r"(?m)^Model: .* \(your saved default\)$"  # it is the user's, not the notebook's
 
 
 def pytest_collectstart(collector: Any) -> None:
     if isinstance(patterns := getattr(collector, "sanitize_patterns", None), dict):
         patterns[TIMELINE] = "(timeline)"
         patterns[NOTES] = ""
+        patterns[AFTER_THE_GUIDE] = ""
+        patterns[SAVED_MODEL] = "Model: local (none is named)"
         patterns[TOOL_LIST] = "(tools)"
         patterns[CONTEXT] = "(request) "
 

@@ -32,6 +32,7 @@ from .document.log import CellLog
 from .document.reader import DocumentReader
 from .document.saved import named_path
 from .marks import Marks
+from .saved_model import SavedModel, UnusableModel, saved_model
 from .settings import Squilla
 from .situation import Situation, turns_of
 from .values.summaries import Summariser
@@ -99,6 +100,7 @@ class Session:
             and os.environ.get("SQUILLA_REPLAY", "auto") == "auto"
         ):
             self.store.rescue(path)
+        self.model_at_load = self.settings.model
         self._at_load = {name: copy.deepcopy(getattr(self.settings, name)) for name in ("effort", "extra_body")}
 
     @functools.cached_property
@@ -258,9 +260,28 @@ class Session:
         return self.settings.base_url if self._shares_settings(spec) else ""
 
     def model(self, spec: Any = None, base_url: str | None = None) -> Model:
+        """Return this model, or else the one that the kernel names, the saved one, or the embedded one."""
+        spec = self.settings.model if spec is None else spec
+        if not spec and (saved := saved_model()):
+            return self._saved(saved, base_url)
+        return self._built(spec, base_url or self.base_url_for(spec))
+
+    def default_model_name(self) -> str:
+        """Return the name under which an answer is recorded when no model is named."""
+        return saved.spec if (saved := saved_model()) else "local"
+
+    def _saved(self, saved: SavedModel, base_url: str | None) -> Model:
+        if not saved.spec:
+            return UnusableModel("The file is damaged.")
+        try:
+            return self._built(saved.spec, base_url or saved.base_url)
+        except UsageError as error:
+            if base_url:
+                raise
+            return UnusableModel(str(error))
+
+    def _built(self, spec: Any, base_url: str) -> Model:
         settings = self.settings
-        spec = settings.model if spec is None else spec
-        base_url = base_url or self.base_url_for(spec)
         if not isinstance(spec, str):
             return providers.resolve(spec, base_url=base_url)
         extras: dict[str, Any] = {"extra_headers": settings.extra_headers, "extra_body": settings.extra_body}

@@ -20,6 +20,8 @@ class Flag:
 MODEL = Flag("--model", "-m", "SPEC")
 BASE_URL = Flag("--base-url", None, "URL")
 CHECK = Flag("--check", None, None)
+SAVE = Flag("--save", None, None)
+FORGET = Flag("--forget", None, None)
 EFFORT = Flag("--effort", None, "LEVEL")
 TOOLS = Flag("--tools", "-t", "a,b")
 YES = Flag("--yes", "-y", None)

@@ -104,8 +104,10 @@ class TurnCell(AgentCell):
         if session.settings.replay != "off":
             self._inputs = inputs = self._new_inputs(prompt, briefer)
             self._decide_what_runs(record, spec.tools) if record else inputs.begin(None)
+            question = self._question(prompt)
+            question = dataclasses.replace(question, model=question.model or session.default_model_name())
             self._journal = TurnJournal(
-                *(session.store, self._main, self._question(prompt), inputs, self._model, found),
+                *(session.store, self._main, question, inputs, self._model, found),
                 strict=session.settings.replay == "strict",
                 fresh=self._is_fresh,
                 in_background=bool(self._name),

@@ -18,6 +18,22 @@ class Command:
 
 
 _QUOTED_OR_COMMENT = re.compile(r"""(?<![^\s=])(?P<quoted>(["'`]).*?\2)|(?:^|\s+)#.*""")
+_LISTED = (
+    *("wait", "stop", "steer", "model", "approve", "tools", "mcp", "privacy", "status"),
+    *("context", "undo", "keep", "history", "journal", "refresh", "export", "reset"),
+)
+_MORE_FLAGS = (
+    "%squilla model --check: Try the model with one small request and a tool.",
+    "%squilla model SPEC --save: Use it in every notebook that names no model. --forget forgets it.",
+)
+_GUIDE = (
+    "1. Choose a model, once: %squilla model anthropic --save (or openai, gemini, ollama:NAME, local).",
+    "2. Start a cell with %%agent, and write your question below it. The agent sees your cells and variables.",
+    "3. It asks before it runs code. With %%agent --plan it can only look. Interrupt the kernel to stop it.",
+    "4. %squilla undo takes back what it changed. %squilla keep puts its code into a cell.",
+    "5. Run All replays the answers without the model, and says which no longer hold.",
+    "%%agent? lists the flags. These are the commands:",
+)
 COMMANDS: dict[str, Command] = {}
 _Run = Callable[[Session, str], str]
 
@@ -40,8 +56,10 @@ def split(line: str) -> tuple[str, str]:
 
 def dispatch(session: Session, line: str) -> str:
     name, rest = split(line)
-    if name in ("", "help", "-h", "--help"):
-        return f'{overview()}\n{NOTE}"%squilla model --check" tries the model with one small request and a tool.'
+    if not name:
+        return "\n".join([*(NOTE + line for line in _GUIDE), overview()])
+    if name in ("help", "-h", "--help"):
+        return overview()
     if (found := COMMANDS.get(name)) is None:
         hint = suggest(name, COMMANDS) or " To ask the agent, use %agent."
         raise UsageError(f'%squilla has no command "{name}".{hint} The commands are {", ".join(COMMANDS)}.')
@@ -51,6 +69,9 @@ def dispatch(session: Session, line: str) -> str:
 
 
 def overview() -> str:
-    return "\n".join(
-        f"%squilla {name} {item.usage}".rstrip() + f"\n    {item.run.__doc__}" for name, item in COMMANDS.items()
-    )
+    """List the commands. nbval compares this text, so what has been added to it stands in notes."""
+    lines = [
+        f"%squilla {name} {COMMANDS[name].usage}".rstrip() + f"\n    {COMMANDS[name].run.__doc__}" for name in _LISTED
+    ]
+    lines += [f"{NOTE}%squilla {name}: {item.run.__doc__}" for name, item in COMMANDS.items() if name not in _LISTED]
+    return "\n".join([*lines, *(NOTE + line for line in _MORE_FLAGS)])

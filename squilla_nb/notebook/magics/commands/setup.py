@@ -1,13 +1,8 @@
-"""The commands that choose the model, the tools, approval and privacy, and show them."""
+"""The commands that choose the tools, approval and privacy, and show the settings."""
 
-import dataclasses
-import getpass
 import os
-import re
 
-from .... import _private
 from .... import tools as tools_package
-from ....providers import PROVIDERS, keys
 from ....text import one_line, plural
 from ....types.cost import dollars
 from ....types.errors import UsageError, suggest
@@ -16,6 +11,7 @@ from ...settings import APPROVALS, PRIVACY_LEVELS
 from ...situation import Situation, turns_of
 from ...view import NOTE
 from .. import flags
+from .choosing_a_model import model_line
 from .registry import COMMANDS, command
 from .running import state_of
 
@@ -24,57 +20,6 @@ _SENT_UNASKED = {
     "schema": "Sent unasked: your cells' code, and each variable's name, type, shape and columns.",
     "none": "Nothing is sent unasked.",
 }
-
-
-@command("[SPEC] [--base-url URL]", [*PROVIDERS, "--base-url", "--check"])
-def model(session: Session, rest: str) -> str:
-    """Choose the model, or show it."""
-    given, rest = flags.parse(rest, [flags.BASE_URL, flags.CHECK])
-    written, rest = flags.next_word(rest)
-    later, rest = flags.parse(rest, [flags.BASE_URL, flags.CHECK])
-    if rest:
-        raise UsageError(f'"{rest}" is one word too many. Write "%squilla model PROVIDER:NAME [--base-url URL]".')
-    given |= later
-    if written or flags.BASE_URL in given:
-        spec = session.read_spec(written, session.shell.user_ns) if written else session.settings.model
-        chosen = session.choose_model(spec, given.get(flags.BASE_URL))
-        if (variable := chosen.key_wanted) and _private.someone_can_type():
-            if chosen.missing() and _skips_key_prompt(session, spec):
-                skipped = f"No {variable} is set. Recorded turns need none; to enter one, run this again."
-                return f"Model: {_model_line(session)}\n{NOTE}{skipped}"
-            _ask_for_key(session, variable)
-    notes = [missing] if (missing := session.model().missing()) else []
-    if flags.CHECK in given and not missing:
-        from ...model_check import check  # imported late, like all that runs a turn
-
-        notes = [session.mask(finding) for finding in check(session)]
-    return f"\n{NOTE}".join([f"Model: {_model_line(session)}", *notes])
-
-
-def _skips_key_prompt(session: Session, spec: str) -> bool:
-    """Whether to skip the key prompt, so Run All doesn't stop: true the first time, if the model has records."""
-    is_again = spec in session.models_chosen
-    session.models_chosen.add(spec)
-    return not is_again and session.settings.replay != "off" and any(e.model == spec for e in session.store.entries())
-
-
-def _ask_for_key(session: Session, variable: str) -> None:
-    """Ask for a key, and offer to save it. The input is hidden, so the key lands in no output."""
-    if key := keys.checked(getpass.getpass(f"{variable} (hidden; Enter skips): "), variable, "the prompt"):
-        keys.typed[variable] = dataclasses.replace(key, source='"%squilla model", which will ask again')
-        session.masker.add(f"${variable}", key.value)
-        if input(f"Save it in {keys.saved_file()}, which only you can read? [y/n] ").strip().lower() in ("y", "yes"):
-            keys.save(key)
-
-
-def _model_line(session: Session) -> str:
-    spec, url = session.settings.model, session.base_url_for(session.settings.model)
-    if not isinstance(spec, str):
-        return session.model().label
-    address = re.sub(r"(?<=//)[^/]*@|[?].*", "", url)  # a password or key in it must not land in the notebook
-    if spec and ":" not in spec and spec != "local":
-        spec = f"{spec} ({session.model().label})"
-    return (spec or "local (none is named)") + (f" at {address}" if address else "")
 
 
 @command("[ask|all|none]", APPROVALS)
@@ -194,7 +139,7 @@ def status(session: Session, rest: str) -> str:
     answered = f", last answered by {turns[-1].model}" if turns else ""
     cached = f"({used.cache_read_tokens:,} cached)"
     lines = [
-        f"Model: {_model_line(session)}",
+        f"Model: {model_line(session)}",
         f"Approval: {_approval_line(session)}",
         f"Privacy: {session.settings.privacy}",
         f"Tools: {_tool_names(session, situation)}",
