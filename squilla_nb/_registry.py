@@ -12,6 +12,7 @@ from .types.tool import Tool
 GROUP = "squilla_nb.plugins"
 tools: dict[str, Tool] = {}
 summarisers: dict[str, Callable[..., str]] = {}  # by the dotted name of a class
+own_summarisers: dict[str, Callable[..., str]] = {}  # ours, kept apart so that any plug-in's goes first
 _loaded = False
 _warned: set[str] = set()
 _unshown: list[str] = []
@@ -24,15 +25,15 @@ def load_installed() -> None:
         return
     import importlib.metadata
 
-    own_tools, own_summarisers = dict(tools), dict(summarisers)
+    users_tools, users_summarisers = dict(tools), dict(summarisers)
     for entry in importlib.metadata.entry_points(group=GROUP):
         try:
             if not isinstance(entry.load(), types.ModuleType):
                 raise TypeError("its entry point must name a module")
         except (Exception, SystemExit) as error:
             _warn(f'The plug-in "{entry.name}" ({entry.value}) did not load', error)
-    tools.update(own_tools)
-    summarisers.update(own_summarisers)
+    tools.update(users_tools)
+    summarisers.update(users_summarisers)
     _loaded = True
 
 
@@ -40,10 +41,10 @@ def dotted_name(kind: Any) -> str:
     return f"{getattr(kind, '__module__', '')}.{getattr(kind, '__qualname__', type(kind).__name__)}"
 
 
-def summarise(value: object, *, detailed: bool, values: bool) -> str | None:
-    """Return a plug-in's description of a value, or None if there is none or it fails."""
+def summarise(value: object, *, detailed: bool, values: bool, own: bool = False) -> str | None:
+    """Return a plug-in's description of a value, or with `own` ours. It is None if there is none or it fails."""
     load_installed()
-    if (function := _summariser_for(type(value))) is None:
+    if (function := _summariser_for(type(value), own_summarisers if own else summarisers)) is None:
         return None
     try:
         if not isinstance(text := function(value, detailed=detailed, values=values), str):
@@ -54,12 +55,13 @@ def summarise(value: object, *, detailed: bool, values: bool) -> str | None:
     return text
 
 
-def _summariser_for(kind: type) -> Callable[..., str] | None:
+def _summariser_for(kind: type, among: dict[str, Callable[..., str]]) -> Callable[..., str] | None:
     """Return the summariser of the nearest base class. A name may be where a class is defined, or is exported."""
-    for base in kind.__mro__ if summarisers else ():
-        for name, function in list(summarisers.items()):
+    for base in kind.__mro__ if among else ():
+        defined_as = dotted_name(base)
+        for name, function in list(among.items()):
             module, _, attribute = name.rpartition(".")
-            if name == dotted_name(base) or getattr(sys.modules.get(module), "__dict__", {}).get(attribute) is base:
+            if name == defined_as or getattr(sys.modules.get(module), "__dict__", {}).get(attribute) is base:
                 return function
     return None
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 from ..text import one_line
-from ..types.messages import NO_OUTPUT
+from ..types.messages import FROM_WORKERS, NO_OUTPUT
 from . import legacy
 from .record import digest
 
@@ -43,6 +43,7 @@ def steady(text: str) -> str:
 
 def result_digest(status: str, text: str, rules: int) -> str:
     """Hash a call's result. Only an error's first line counts, as libraries' line numbers differ between machines."""
+    text = text.partition(FROM_WORKERS)[0]
     if rules < 3:
         return legacy.result_digest(status, text)
     return digest(status, steady(text if status == "ok" else text.partition("\n")[0]) or NO_OUTPUT)

@@ -22,10 +22,12 @@ class Question:
     cell: str | None = None
     error: str | None = None  # a digest of the error that the cell before it raised
     notebook: Notebook | None = None  # None where it can't be told
+    former_digest: str | None = None  # as earlier releases, which masked more of a prompt, made it
 
     def answered_by(self, entries: Sequence[Entry]) -> list[Entry]:
         """Return the entries that are for this question, from this model, in this notebook."""
-        same = [entry for entry in entries if entry.question == self.digest and self.model in (None, entry.model)]
+        digests = (self.digest, self.former_digest or self.digest)
+        same = [entry for entry in entries if entry.question in digests and self.model in (None, entry.model)]
         return self.notebook.own(same) if self.notebook else same
 
 

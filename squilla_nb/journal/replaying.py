@@ -144,7 +144,13 @@ class Replayer(Model):
     async def around_call(self, call: ActiveCall, run: Proceed) -> Result:
         """Compare a call's result with the recorded one, and withhold it where it is private."""
         then, result, rules = self._replay.calls[call.request.id], await run(), self.record.rules
-        if result.status in ("ok", "error") and compare.result_digest(result.status, result.text, rules) != then.digest:
+
+        def differs(now: Result) -> bool:
+            return now.status in ("ok", "error") and compare.result_digest(now.status, now.text, rules) != then.digest
+
+        if result.former and differs(result) and not differs(former := await off_loop(result.former, Scope())):
+            result = dataclasses.replace(result, status=former.status)
+        elif differs(result):
             same = call.request.id in self._unchanged_reads or (
                 call.tool
                 and call.tool.policy.lists_files

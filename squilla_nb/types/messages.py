@@ -10,6 +10,7 @@ CallStatus = Literal["ok", "error", "denied", "skipped", "cancelled", "timed_out
 TurnStatus = Literal["ok", "cut_short", "cancelled", "failed"]
 
 NO_OUTPUT = "(no output)"
+FROM_WORKERS = "\n[Worker processes printed:]\n"  # what follows it in a result comes in no fixed order
 INVENTED_ID = "auto_"  # starts the id of a call that came without one
 
 
@@ -50,6 +51,7 @@ class Display:
 
     data: Mapping[str, Any] = field(repr=False)
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    words: str = field(default="", repr=False)  # what its picture draws, if the figure was at hand
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +119,8 @@ class Result:
     displays: tuple[Display, ...] = ()
     writes: tuple[FileWrite, ...] = ()
     reveals_data: bool = True  # false where a tool that may show the user's data knows that this result doesn't
+    # Gives the result as earlier releases worded it, where that may differ. Their records hold a digest of that.
+    former: "Callable[[], Result] | None" = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
