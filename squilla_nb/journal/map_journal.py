@@ -108,7 +108,7 @@ class MapJournal:
             id,
             time.time_ns() // 10**6,
             question.digest,
-            question.model or "local",
+            question.model or question.default_model,
             question.prompt,
             tuple(items),
             self.spent,

@@ -23,6 +23,7 @@ class Question:
     error: str | None = None  # a digest of the error that the cell before it raised
     notebook: Notebook | None = None  # None where it can't be told
     former_digest: str | None = None  # as earlier releases, which masked more of a prompt, made it
+    default_model: str = "local"  # the name to record when `model` is None
 
     def answered_by(self, entries: Sequence[Entry]) -> list[Entry]:
         """Return the entries that are for this question, from this model, in this notebook."""

@@ -114,7 +114,7 @@ class TurnJournal:
             record = dataclasses.replace(
                 self._recorder.record(private=self._inputs.private),
                 question=question.digest,
-                model=question.model or "local",
+                model=question.model or question.default_model,
                 prompt=turn.context.mask(question.prompt),
                 cell=question.cell,
                 home=question.notebook.home if question.notebook else None,
