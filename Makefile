@@ -8,7 +8,7 @@ FLOORS = .venv-floors
 FRONTEND = squilla_nb/notebook/frontend
 DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 
-.PHONY: demo extension lab test lint soak bench eval race floors install-check
+.PHONY: demo extension lab test lint soak bench eval race floors install-check windows
 
 demo: MODEL ?= local:tiny
 demo: $(VENV)/.has-lab
@@ -50,6 +50,7 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.replay
 	$(BIN)/python -m benchmarks.link
 	$(BIN)/python -m benchmarks.big_data
+	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.eval.numbers
 
 eval: MODEL ?= local:small
@@ -64,9 +65,12 @@ race: $(PEERS)/.has-peers
 
 floors:
 	$(PYTHON) -m venv $(FLOORS)
-	$(FLOORS)/bin/python -m pip install -q -e ".[dask,examples,test]"
+	$(FLOORS)/bin/python -m pip install -q -e ".[dask,examples,files,test]"
 	$(PYTHON) scripts/floors.py | $(FLOORS)/bin/python -m pip install -q --no-warn-conflicts -r /dev/stdin
 	$(FLOORS)/bin/pytest -q -n 2
+
+windows: $(BIN)/python
+	@$(BIN)/python scripts/windows.py
 
 install-check: $(VENV)/.has-test
 	$(BIN)/python -m scripts.check_install
@@ -86,6 +90,6 @@ $(VENV)/.has-lab: pyproject.toml | $(BIN)/python
 
 # rfc3987-syntax only lets jsonschema check IRIs, and adds seconds to each process that imports nbformat. The tests start dozens.
 $(VENV)/.has-test: $(VENV)/.has-lab
-	$(BIN)/python -m pip install -q -e ".[lab,local,mcp,dask,azure,bedrock,vertex,databricks,examples,test]"
+	$(BIN)/python -m pip install -q -e ".[lab,local,files,mcp,dask,azure,bedrock,vertex,databricks,examples,test]"
 	$(BIN)/python -m pip uninstall -q -y rfc3987-syntax
 	touch $@

@@ -38,7 +38,7 @@ def our_children():
     found = set()
     for child in psutil.Process().children():
         try:
-            if is_running(child.pid) and "pkill" in " ".join(child.cmdline()):
+            if is_running(child.pid) and re.search("pkill|squilla-watcher", " ".join(child.cmdline())):
                 found.add(child.pid)
         except psutil.Error:
             continue
