@@ -8,7 +8,7 @@ FLOORS = .venv-floors
 FRONTEND = squilla_nb/notebook/frontend
 DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 
-.PHONY: demo extension lab test lint soak bench eval race floors install-check windows
+.PHONY: demo extension lab test lint soak bench eval race floors install-check windows agents
 
 demo: MODEL ?= local:tiny
 demo: $(VENV)/.has-lab
@@ -51,6 +51,7 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.link
 	$(BIN)/python -m benchmarks.big_data
 	$(BIN)/python -m benchmarks.files
+	$(BIN)/python -m benchmarks.outside_agent
 	$(BIN)/python -m benchmarks.eval.numbers
 
 eval: MODEL ?= local:small
@@ -72,6 +73,9 @@ floors:
 windows: $(BIN)/python
 	@$(BIN)/python scripts/windows.py
 
+agents: $(VENV)/.has-test
+	$(BIN)/python -m scripts.agents
+
 install-check: $(VENV)/.has-test
 	$(BIN)/python -m scripts.check_install
 
@@ -90,6 +94,6 @@ $(VENV)/.has-lab: pyproject.toml | $(BIN)/python
 
 # rfc3987-syntax only lets jsonschema check IRIs, and adds seconds to each process that imports nbformat. The tests start dozens.
 $(VENV)/.has-test: $(VENV)/.has-lab
-	$(BIN)/python -m pip install -q -e ".[lab,local,files,mcp,dask,azure,bedrock,vertex,databricks,examples,test]"
+	$(BIN)/python -m pip install -q -e ".[lab,local,files,acp,mcp,dask,azure,bedrock,vertex,databricks,examples,test]"
 	$(BIN)/python -m pip uninstall -q -y rfc3987-syntax
 	touch $@
