@@ -1,9 +1,9 @@
-"""exec_command: a shell command in a process session of its own."""
+"""exec_command: a shell command in a process tree of its own."""
 
 import asyncio
-import os
-import shutil
 
+from .. import _system
+from .._system.environment import with_this_python
 from ..runtime.context import own_call
 from ..runtime.executors.children import Child, exit_description
 from ..types.errors import ToolError
@@ -11,22 +11,20 @@ from ..types.messages import Result
 from ..types.tool import Policy, Preview, Tool, always
 from .files.workspace import Workspace
 
-MAX_COMMAND = 100_000  # bytes; Linux refuses an argument that is a little longer
-_NON_INTERACTIVE_ENV = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
+_NON_INTERACTIVE_ENV = {"GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1", **_system.SHELL_ENV}
 
 
 def shell_tool(workspace: Workspace) -> Tool:
     async def exec_command(command: str, timeout: float = 600) -> Result:
-        """Run a bash command, with no input. timeout is in seconds."""
-        script = command.encode("utf-8", "replace")
-        if b"\0" in script or len(script) > MAX_COMMAND:
-            raise ToolError(f"A command can't hold a null character or pass {MAX_COMMAND:,} bytes. Use write_file.")
+        try:
+            argv = _system.shell_command(command)
+        except ValueError as error:
+            raise ToolError(str(error)) from None
         if not timeout > 0:
             raise ToolError("timeout must be above 0.")
-        call = own_call()
-        argv: list[str | bytes] = [shutil.which("bash") or "/bin/sh", "-c", script]
+        call, env = own_call(), with_this_python() | _NON_INTERACTIVE_ENV
         with workspace.plain_errors(workspace.root):
-            child = Child(argv, call.output.write, cwd=str(workspace.root), env=os.environ | _NON_INTERACTIVE_ENV)
+            child = Child(argv, call.output.write, cwd=str(workspace.root), env=env)
         try:
             async with asyncio.timeout(timeout):
                 if not await child.wait(call.scope):
@@ -40,10 +38,11 @@ def shell_tool(workspace: Workspace) -> Tool:
             return Result("\n".join([f"Failed: {exit_description(child.returncode)}.", *notes]), "error")
         return Result("".join(notes))
 
+    exec_command.__doc__ = f"Run a {_system.SHELL} command, with no input. timeout is in seconds."
     policy = Policy(
         run_in="loop",
         needs_approval=always,
-        preview=lambda arguments: Preview(arguments["command"], "bash"),
+        preview=lambda arguments: Preview(arguments["command"], _system.SHELL_LANGUAGE),
         prints_its_result=True,
     )
     return Tool(exec_command, "exec_command", policy)

@@ -3,10 +3,7 @@
 import asyncio
 import contextlib
 import json
-import os
 import re
-import shlex
-import signal
 import socket
 import subprocess
 import sys
@@ -15,6 +12,7 @@ import PIL.Image
 import pytest
 from support import ROOT, is_running, until, wait_until
 from support.server import Exchange, Loopback
+from support.system import command_line, kill
 from support.turns import calls_of, scripted
 
 from squilla_nb import errors, tools
@@ -99,13 +97,13 @@ def test_an_http_server_that_dies_gives_a_clear_error(folder):
     ("command", "says"),
     [
         ("no-such-program", "not found"),
-        ("sleep 600", "did not answer within 1 s"),
-        ("sh -c 'echo Bad flag >&2'", "Bad flag"),
+        ([sys.executable, "-c", "import time; time.sleep(600)"], "did not answer within 1 s"),
+        ([sys.executable, "-S", "-c", "raise SystemExit('Bad flag')"], "Bad flag"),
     ],
 )
 def test_a_server_that_never_starts_gives_one_line(folder, command, says):
     with pytest.raises(errors.UsageError, match=says) as caught:
-        tools.mcp("lab", command, timeout=1)
+        tools.mcp("lab", command, timeout=1 if "within" in says else 60)
     assert "\n" not in str(caught.value)
 
 
@@ -210,7 +208,7 @@ def test_in_a_kernel_it_works_from_two_cells_survives_an_interrupt_and_exits_wit
 ):
     (folder / ".mcp.json").write_text('{"mcpServers": {"unasked": {"command": "touch", "args": ["unasked"]}}}')
     kernel = new_kernel()
-    assert "lab__about" in kernel.run(f"%squilla mcp add lab {shlex.join(COMMAND)}").printed
+    assert "lab__about" in kernel.run(f"%squilla mcp add lab {command_line(COMMAND)}").printed
 
     def pid():
         server.script([("lab__about", {})])
@@ -231,9 +229,9 @@ def test_in_a_kernel_it_works_from_two_cells_survives_an_interrupt_and_exits_wit
     assert 'Did you mean "lab"' in kernel.attempt("%squilla mcp remove lap").error
     assert kernel.run("%squilla mcp remove lab").printed == "No MCP servers.\n" and not is_running(first)
 
-    kernel.run(f"%squilla mcp add lab {shlex.join(COMMAND)}")
+    kernel.run(f"%squilla mcp add lab {command_line(COMMAND)}")
     second = pid()
     begin("lab__freeze")  # so that it would never notice its input closing
-    os.kill(kernel.pid, signal.SIGKILL)
+    kill(kernel.pid)
     wait_until(lambda: not is_running(second))
     assert not (folder / "unasked").exists()

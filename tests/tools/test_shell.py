@@ -1,9 +1,14 @@
 import asyncio
 import os
 import signal
+import subprocess
+import sys
+import sysconfig
 
+import pip
 import pytest
 from support import is_running, until
+from support.system import WINDOWS
 from support.turns import calls_of, scripted
 
 from squilla_nb import errors, tools
@@ -51,3 +56,31 @@ async def test_a_stop_ends_all_that_a_command_started(folder, child):
     (made,) = caught.value.turn.calls
     assert (made.status, "began" in made.result) == ("cancelled", True)
     assert not is_running((folder / "pid").read_text())
+
+
+def test_a_failure_that_prints_nothing_still_gives_its_exit_code(folder):
+    made = run("exit 1")
+    assert (made.status, made.result) == ("error", "Failed: exit code 1.")
+
+
+@pytest.fixture
+def another_python(folder, monkeypatch):
+    """Leaves only another environment's python and pip on the PATH."""
+    for name in ("python", "pip"):
+        (folder / name).write_text("#!/bin/sh\necho another\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.defpath}")
+
+
+def test_python_and_pip_are_the_kernels_own(another_python):
+    assert run('python -c "import sys; print(sys.prefix)"').result == sys.prefix
+    assert os.path.dirname(pip.__file__) in run("pip --version").result
+
+
+def test_an_environment_without_pip_never_gets_another_ones(another_python, folder):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
+    python = next((folder / "bare").glob("*/python.exe" if WINDOWS else "bin/python"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "executable", str(python))
+        patch.setattr(sysconfig, "get_path", lambda name: str(python.parent))
+        assert "No module named pip" in run("pip --version").result

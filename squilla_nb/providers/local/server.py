@@ -5,7 +5,6 @@ import json
 import os
 import re
 import secrets
-import signal
 import sys
 import threading
 from collections.abc import AsyncIterator
@@ -14,7 +13,7 @@ from pathlib import Path
 from ...runtime.executors.children import Child, exit_description
 from ...runtime.scopes import Latch, first
 from ...text import one_line
-from ...types.errors import ModelError, ToolError
+from ...types.errors import ModelError
 from ...types.model import Notifier
 from . import memory
 from .hub import size_in_words
@@ -30,25 +29,19 @@ class Server:
         self._path = path
         settings = {"model": str(path), "context": context, "template": template, "token": self.token}
         launcher = Path(__file__).with_name("launcher.py")
-        try:
-            self.child = Child(
-                [sys.executable, "-P", str(launcher)],
-                self._read,
-                env={**os.environ, "SQUILLA_SERVER": json.dumps(settings)},  # other users can read a command line
-            )
-        except ToolError as error:
-            raise ModelError(str(error)) from None
+        env = {**os.environ, "SQUILLA_SERVER": json.dumps(settings)}  # other users can read a command line
+        self.child = Child([sys.executable, "-P", str(launcher)], self._read, env=env)
 
     def _read(self, text: str) -> None:
         self._log = (self._log + text)[-100_000:]
-        if not self.ready.is_set and (found := re.search(r"squilla-ready (\S+)\n", self._log)):
+        if not self.ready.is_set and (found := re.search(r"squilla-ready (\S+)\r?\n", self._log)):
             self.url = f"{found[1]}/v1"
             self.ready.set()
 
     def failure(self) -> ModelError:
         if "libgomp" in self._log:
             return ModelError("The embedded model needs the system library libgomp. Install the package libgomp1.")
-        killed = self.child.returncode == -signal.SIGKILL  # which is how Linux ends a process that takes too much
+        killed = self.child.returncode == -9  # SIGKILL, which is how Linux ends a process that takes too much
         if killed or re.search("failed to allocate|out of memory|cannot allocate|bad_alloc", self._log, re.IGNORECASE):
             needed = size_in_words(memory.needed_for(self._path.stat().st_size))
             return ModelError(
@@ -74,7 +67,7 @@ def is_running(path: Path) -> bool:
 def stop_idle_servers() -> None:
     for path, server in list(_servers.items()):
         if not server.users:
-            _servers.pop(path).child.send(signal.SIGKILL)
+            _servers.pop(path).child.kill()
 
 
 @contextlib.asynccontextmanager

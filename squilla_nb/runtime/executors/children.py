@@ -1,119 +1,60 @@
-"""Runs child processes that can be killed with all their descendants, and that never outlive us. POSIX only."""
+"""Runs child processes that can be killed with all their descendants, and that never outlive us."""
 
 import asyncio
-import codecs
 import contextlib
 import os
-import selectors
 import signal
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import IO
 
 from ... import _system
-from ...types.errors import ToolError
 from ..scopes import Latch, Scope, first
 from .job import GRACE
 
-# The watcher reads the child's id, then waits for the pipe to close, which even `kill -9` of this process does.
-# The child sends the id itself before it starts, so there is no moment at which it runs unwatched.
-_WATCH = 'read -r id || exit; read -r _; kill -s KILL -- "-$id"; pkill -KILL -s "$id"'
-_LAUNCH = 'echo $$ >&0; exec "$@" </dev/null'
-_POLL = 0.01
-
-_watcher_pipes: set[int] = set()
-
-
-def _close_watcher_pipes() -> None:
-    """Close the watchers' pipes in a forked copy of this process, which would otherwise keep our children alive."""
-    while _watcher_pipes:
-        os.close(_watcher_pipes.pop())
-
-
-_system.after_fork(_close_watcher_pipes)
-
-
-class Watcher:
-    """Kills a process session when we die. It learns which from the first line written to `lifeline`."""
-
-    def __init__(self) -> None:
-        watched, self.lifeline = os.pipe()
-        with open(watched, "rb") as stdin:
-            try:
-                quiet = subprocess.DEVNULL
-                self._process = subprocess.Popen(
-                    ["/bin/sh", "-c", _WATCH], stdin=stdin, stdout=quiet, stderr=quiet, start_new_session=True
-                )
-            except BaseException:
-                os.close(self.lifeline)
-                raise
-        _watcher_pipes.add(self.lifeline)
-
-    def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        _watcher_pipes.discard(self.lifeline)
-        os.close(self.lifeline)
+_POLL = 0.01  # seconds
+_MOST_IN_A_PIPE = 16  # reads
 
 
 class Child:
-    """A command in a session of its own, so that the kernel's interrupt spares it and we choose how it ends.
+    """A command in a process tree of its own, so that the kernel's interrupt spares it and we choose how it ends.
 
+    `on_output` is called on another thread with what it prints, errors included unless there is an `on_errors`.
     `exited` is set when the command has ended and its output is read; `gone`, when all that it started has too.
     """
 
     def __init__(
         self,
-        argv: Sequence[str | bytes],
+        argv: Sequence[str],
         on_output: Callable[[str], object],
         *,
+        on_errors: Callable[[str], object] | None = None,
+        stdin: int | IO[bytes] = subprocess.DEVNULL,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
-        pass_fds: Sequence[int] = (),
     ) -> None:
-        if not _system.HAS_PROCESS_GROUPS:
-            raise ToolError(_system.NO_PROCESS_GROUPS)
         self.exited, self.gone = Latch(), Latch()
         self.left_behind: list[int] = []
-        self._on_output = on_output
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._watcher = Watcher()
-        with contextlib.ExitStack() as on_failure:
-            on_failure.callback(self._watcher.close)
-            self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _LAUNCH, "sh", *argv],
-                stdin=self._watcher.lifeline,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                cwd=cwd,
-                env=env,
-                pass_fds=pass_fds,
-                start_new_session=True,
-            )
-            on_failure.pop_all()
+        self._tree = _system.ProcessTree(argv, stdin=stdin, errors_apart=on_errors is not None, cwd=cwd, env=env)
+        pipes = ((self._tree.process.stdout, on_output), (self._tree.process.stderr, on_errors))
+        self._pipes = {pipe.fileno(): _Pipe(pipe, on_text) for pipe, on_text in pipes if pipe and on_text}
         threading.Thread(target=self._follow, name="squilla-child", daemon=True).start()
 
     @property
     def returncode(self) -> int | None:
-        return self._process.returncode
+        return self._tree.process.returncode
 
-    def send(self, number: signal.Signals) -> None:
-        if self.gone.is_set:
-            return  # its id may belong to another process by now
-        leader = self._process.pid
-        with contextlib.suppress(OSError):
-            os.killpg(leader, number)
-        for pid in _session_members(leader):  # `timeout` and job control start groups of their own
-            with contextlib.suppress(OSError):
-                if os.getpgid(pid) != leader:
-                    os.kill(pid, number)
+    def kill(self) -> None:
+        """Kill all that the command started, without waiting."""
+        self._signal(self._tree.kill)
 
     async def end(self) -> None:
         """Terminate, then kill, all that the command started. Cancelling this does not cut it short."""
         cancelled = None
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            self.send(number)
+        for send in (self._tree.terminate, self._tree.kill):
+            self._signal(send)
             until = time.monotonic() + GRACE
             while not self.gone.is_set and time.monotonic() < until:
                 try:
@@ -132,56 +73,60 @@ class Child:
                 await self.end()
         return exited
 
+    def _signal(self, send: Callable[[], None]) -> None:
+        if not self.gone.is_set:  # or its id may belong to another process by now
+            send()
+
     def _follow(self) -> None:
-        pipe, leader = self._process.stdout, self._process.pid
-        assert pipe is not None
-        os.set_blocking(pipe.fileno(), False)
-        with pipe, selectors.DefaultSelector() as selector:
-            selector.register(pipe, selectors.EVENT_READ)
-
-            def read(wait: float, keep: bool) -> bool:
-                if not selector.get_map():
-                    time.sleep(wait / 5)
-                elif selector.select(wait):
-                    if not (data := os.read(pipe.fileno(), 65536)):
-                        selector.unregister(pipe)
-                    elif keep:
-                        self._on_output(self._decoder.decode(data))
-                    return bool(data)
-                return False
-
-            while self._process.poll() is None:
-                read(_POLL, keep=True)
-            for _ in range(16):  # all that a pipe can hold, though a process left behind may write without end
-                if not read(0, keep=True):
-                    break
-            self._on_output(self._decoder.decode(b"", final=True))
-            self.left_behind = members = _session_members(leader)
-            if members:
-                self.exited.set()
-            pause = _POLL
-            while members:
-                read(pause, keep=False)  # drain the pipe, or they would block once it is full
-                pause = min(pause * 1.2, 0.1)
-                members = [pid for pid in members if _lives_in(pid, leader)] or _session_members(leader)
-        self._watcher.close()
+        while self._tree.process.poll() is None:
+            self._read(_POLL)
+        for _ in range(_MOST_IN_A_PIPE):  # a process left behind may write without end
+            if not self._read(0):
+                break
+        for pipe in self._pipes.values():
+            pipe.stop_listening()
+        self.left_behind = survivors = self._tree.survivors()
+        if survivors:
+            self.exited.set()
+        pause = _POLL
+        while survivors:
+            self._read(pause)  # or they would block once the pipe is full
+            pause = min(pause * 1.2, 0.1)
+            survivors = self._tree.survivors()
+        for pipe in self._pipes.values():
+            pipe.file.close()
+        self._tree.close()
         self.gone.set()
         self.exited.set()
 
+    def _read(self, timeout: float) -> bool:
+        """Read what is waiting in the pipes, and return whether there was anything."""
+        if not (still_open := [number for number, pipe in self._pipes.items() if not pipe.at_end]):
+            time.sleep(timeout / 5)
+            return False
+        ready = _system.readable(still_open, timeout)
+        for number in ready:
+            self._pipes[number].read()
+        return bool(ready)
 
-def _lives_in(pid: int, session: int) -> bool:
-    import psutil
 
-    try:
-        return os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except (OSError, psutil.Error):
-        return False
+class _Pipe:
+    """One of a child's output streams, passed on as text."""
 
+    def __init__(self, file: IO[bytes], on_text: Callable[[str], object]) -> None:
+        self.file, self.at_end = file, False
+        self._on_text = on_text
+        self._decoder = _system.output_decoder()
 
-def _session_members(session: int) -> list[int]:
-    import psutil
+    def read(self) -> None:
+        data = os.read(self.file.fileno(), 65536)
+        self.at_end = not data
+        if data:
+            self._on_text(self._decoder.decode(data))
 
-    return [pid for pid in psutil.pids() if _lives_in(pid, session)]
+    def stop_listening(self) -> None:
+        self._on_text(self._decoder.decode(b"", final=True))
+        self._on_text = lambda _: None
 
 
 def exit_description(code: int | None) -> str:

@@ -141,6 +141,6 @@ def write_atomically(path: Path, data: bytes | IO[bytes]) -> None:
         if existing:
             _system.keep_owner(temporary, existing)
             shutil.copymode(path, temporary)
-        temporary.replace(path)
+        _system.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -5,13 +5,12 @@ import getpass
 import json
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ... import _private
+from ... import _private, _system
 from ...features.masking import looks_secret, within
 from ...providers import http, keys
 from ...text import one_line, textfile
@@ -42,7 +41,7 @@ class Address:
         if isinstance(server, str) and re.match(r"\s*https?://", server):
             return cls(url=http.checked_url(server), headers=http.checked_headers(headers or {}), **rest)
         try:
-            command = tuple(shlex.split(server) if isinstance(server, str) else map(str, server))
+            command = tuple(_system.split_command(server) if isinstance(server, str) else map(str, server))
         except ValueError as error:
             raise UsageError(f"The server's command can't be read ({error}). Check its quotes.") from None
         if not command:

@@ -2,20 +2,16 @@
 
 import asyncio
 import contextlib
-import os
-import tempfile
 from collections.abc import AsyncIterator
-from typing import IO, Any
+from typing import Any
 
-from ... import _system
 from ...providers import http
-from ...runtime.executors.children import Watcher
+from ...runtime.executors.piped import PipedChild
 from ...runtime.results import summary
 from ...runtime.scopes import Latch, first
 from ...text import one_line
+from . import stdio
 from .config import Address
-
-_ANNOUNCE = 'echo $$ >&2; exec "$@"'  # the official client does not tell us its child's id
 
 
 class Connection:
@@ -29,7 +25,7 @@ class Connection:
         self.session_expired = False  # the server has forgotten our session, and so ran nothing more
         self.settled, self.ended, self.closing = Latch(), Latch(), Latch()
         self._address, self._timeout = address, timeout
-        self._log: IO[str] | None = None
+        self._child: PipedChild | None = None
         self._tools_changed = asyncio.Event()
         self._task = asyncio.create_task(self._keep_open())
 
@@ -40,38 +36,34 @@ class Connection:
 
     def last_words(self) -> str:
         """The last line that the server wrote to its standard error."""
-        if self._log is None or self._log.closed:
-            return ""
-        size = os.fstat(self._log.fileno()).st_size
-        lines = os.pread(self._log.fileno(), 2_000, max(0, size - 2_000)).decode("utf-8", "replace").strip().split("\n")
-        return f" It said: {one_line(lines[-1], 200)}" if len(lines) > 1 else ""
+        said = self._child and self._child.last_words()
+        return f" It said: {one_line(said, 200)}" if said else ""
 
     async def _keep_open(self) -> None:
         import mcp
 
-        with tempfile.TemporaryFile("a+") as self._log:  # a kernel's sys.stderr has no file behind it
-            try:
-                client = mcp.Client(self._transport(), message_handler=self._on_message)
-                async with asyncio.timeout(self._timeout) as startup, client as self.client:
-                    await self._list_tools()
-                    startup.reschedule(None)
-                    async with asyncio.TaskGroup() as group:
-                        followers = [group.create_task(self._subscribe()), group.create_task(self._follow_changes())]
-                        self.settled.set()
-                        await first(self.closing)
-                        for task in followers:
-                            task.cancel()
-            except TimeoutError:
-                self.timed_out = True
-                self.problem = f"it did not answer within {self._timeout:g} s.{self.last_words()}"
-            except Exception as error:
-                while isinstance(error, ExceptionGroup):
-                    error = error.exceptions[0]
-                self.problem = f"{one_line(summary(error), 200).rstrip('.')}.{self.last_words()}"
-            finally:
-                self.problem = self.problem or "it was closed."
-                self.ended.set()
-                self.settled.set()
+        try:
+            client = mcp.Client(self._transport(), message_handler=self._on_message)
+            async with asyncio.timeout(self._timeout) as startup, client as self.client:
+                await self._list_tools()
+                startup.reschedule(None)
+                async with asyncio.TaskGroup() as group:
+                    followers = [group.create_task(self._subscribe()), group.create_task(self._follow_changes())]
+                    self.settled.set()
+                    await first(self.closing)
+                    for task in followers:
+                        task.cancel()
+        except TimeoutError:
+            self.timed_out = True
+            self.problem = f"it did not answer within {self._timeout:g} s.{self.last_words()}"
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            self.problem = f"{one_line(summary(error), 200).rstrip('.')}.{self.last_words()}"
+        finally:
+            self.problem = self.problem or "it was closed."
+            self.ended.set()
+            self.settled.set()
 
     async def _list_tools(self) -> None:
         listing, cursor = [], None
@@ -130,18 +122,6 @@ class Connection:
 
     @contextlib.asynccontextmanager
     async def _over_stdio(self) -> AsyncIterator[Any]:
-        from mcp.client.stdio import StdioServerParameters, stdio_client
-
-        address, log = self._address, self._log
-        assert log is not None
-        posix = _system.HAS_PROCESS_GROUPS
-        command, *args = ["/bin/sh", "-c", _ANNOUNCE, "sh", *address.command] if posix else address.command
-        parameters = StdioServerParameters(command=command, args=args, env=dict(address.env), cwd=address.cwd)
-        with contextlib.ExitStack() as watched:
-            async with stdio_client(parameters, errlog=log) as streams:  # type: ignore[arg-type]
-                if posix:
-                    while b"\n" not in (start := os.pread(log.fileno(), 32, 0)):
-                        await asyncio.sleep(0.002)
-                    watcher = watched.enter_context(contextlib.closing(Watcher()))
-                    os.write(watcher.lifeline, start.partition(b"\n")[0] + b"\n")
-                yield streams
+        self._child = stdio.start(self._address)
+        async with stdio.streams_of(self._child) as streams:
+            yield streams

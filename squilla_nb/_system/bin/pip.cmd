@@ -1,0 +1,1 @@
+@"%SQUILLA_PYTHON%" -m pip %*
