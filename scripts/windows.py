@@ -1,0 +1,99 @@
+"""Runs the tests on a Windows Python under Wine, which it first sets up. Arguments are passed to pytest.
+
+It needs Debian or Ubuntu on x86-64, and micromamba. Wine's prefix and that Python are kept in SQUILLA_WINE_DIR,
+or else in ~/.cache/squilla_nb/wine. Delete that folder to start afresh.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+HOME = Path(os.environ.get("SQUILLA_WINE_DIR") or Path.home() / ".cache/squilla_nb/wine").absolute()
+PREFIX = HOME / "prefix"
+PYTHON = PREFIX / "drive_c/python"
+PACKAGES = PYTHON / "Lib/site-packages"
+VERSION = "3.12"
+COMPILER = "x86_64-w64-mingw32-gcc"
+
+# pip judges a requirement's markers by the machine that it runs on, so it misses these.
+ONLY_ON_WINDOWS = ["colorama", "pywin32", "tzdata"]
+NOT_NEEDED = ("deno", "import-linter", "mypy", "notebook", "ruff", "types-")
+
+# Rust's standard library, and so pydantic, gets random bytes from a function that Wine 8 lacks.
+RANDOM_BYTES = """
+#include <windows.h>
+BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
+"""
+
+WINE_ENV = {
+    "WINEPREFIX": str(PREFIX),
+    "WINEDEBUG": "-all",
+    "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=",  # or Wine offers downloads, and a crash waits for a click
+    "WINEPATH": r"C:\python;C:\python\Library\bin",
+    "LC_ALL": "C.UTF-8",  # Wine encodes file names by it
+    "PYTHONPATH": "Z:" + str(ROOT).replace("/", "\\"),
+    "PYTHONPYCACHEPREFIX": r"C:\pycache",
+    "PYTHONDONTWRITEBYTECODE": "",
+}
+
+
+def run(*command, **options):
+    subprocess.run([str(part) for part in command], check=True, **options)
+
+
+def install_wine():
+    if shutil.which("wine") and shutil.which(COMPILER):
+        return
+    apt = [*(["sudo"] if os.geteuid() else []), "apt-get", "-qq"]
+    run(*apt, "update")
+    run(*apt, "install", "-y", "--no-install-recommends", "wine", "wine64", "gcc-mingw-w64-x86-64-win32")
+
+
+def install_python():
+    """Make Wine's prefix with a Python in it. The DLL comes last, so it shows that all went well."""
+    if (library := PYTHON / "bcryptprimitives.dll").exists():
+        return
+    HOME.mkdir(parents=True, exist_ok=True)
+    run("wine", "winecfg", "-v", "win10", env=os.environ | WINE_ENV)
+    platform = ["--platform", "win-64", "--override-channels", "-c", "conda-forge"]
+    run("micromamba", "create", "-q", "-y", "-p", PYTHON, *platform, f"python={VERSION}")
+    (PYTHON / "DLLs/_wmi.pyd").unlink()  # with it, platform.release() crashes Wine 8
+    run(COMPILER, "-shared", "-o", library, "-x", "c", "-", "-ladvapi32", input=RANDOM_BYTES.encode())
+
+
+def install_packages():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = [item for name, items in project["optional-dependencies"].items() if name != "lab" for item in items]
+    wanted = [item for item in [*project["dependencies"], *extras] if not item.startswith(NOT_NEEDED)]
+    installed = PYTHON / "requirements.txt"
+    if installed.exists() and installed.read_text().splitlines() == wanted:
+        return
+    shutil.rmtree(PACKAGES, ignore_errors=True)
+    platform = ["--platform", "win_amd64", "--python-version", VERSION, "--only-binary=:all:", "--no-compile"]
+    run(sys.executable, "-m", "pip", "install", "-q", "--target", PACKAGES, *platform, "pip", *wanted, *ONLY_ON_WINDOWS)
+    installed.write_text("\n".join(wanted))
+
+
+def main():
+    if not shutil.which("micromamba"):
+        sys.exit("This needs micromamba, to fetch a Windows Python from conda-forge. Install it, and run this again.")
+    install_wine()
+    install_python()
+    install_packages()
+    command = ["wine", r"C:\python\python.exe", "-m", "pytest", "-q", *(sys.argv[1:] or ["-n", "2"])]
+    # Through a pipe, as a Windows Python under Wine can't use every kind of Linux file for its standard streams.
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=ROOT, env=os.environ | WINE_ENV, **streams) as tests:
+        while output := tests.stdout.read1():
+            sys.stdout.buffer.write(output.replace(b"\r", b""))
+            sys.stdout.flush()
+    sys.exit(tests.returncode)
+
+
+if __name__ == "__main__":
+    main()
