@@ -144,18 +144,29 @@ def test_a_gguf_file_is_served_and_a_dead_server_is_replaced(hub):
         wait_until(lambda running=running: running.child.exited.is_set)
 
 
-@needs_tiny
-def test_in_a_notebook_the_user_is_asked_first_and_the_server_survives_an_interrupt(hub, cached_tiny, new_kernel):
+def test_a_download_that_is_stopped_at_its_question_or_declined_fetches_no_other_model(hub, new_kernel):
     kernel = new_kernel()
-    kernel.run('%config Squilla.model = ""')
+    stopped = kernel.start("%agent -m local Hello!", stdin=True)
+    kernel.until(lambda: stopped.prompts)
+    kernel.interrupt()
+    assert kernel.finish(stopped).status == "error"
+
     kernel.answers.append("n")
-    cell = kernel.run("%agent Hello!", stdin=True)
-    assert "a download of 2 MB" in cell.prompts[0] and not hub.starts
-    assert all(words in cell.text for words in ["you declined", "Demonstration model", "%squilla model"])
+    declined = kernel.attempt("%agent -m local Hello!", stdin=True)
+    assert "a download of 2 MB" in declined.prompts[0] and "You declined" in declined.error
+    assert not hub.starts
+
+
+@needs_tiny
+def test_in_a_notebook_the_stand_in_is_marked_and_its_server_survives_an_interrupt(hub, cached_tiny, new_kernel):
+    hub.refuses, kernel = True, new_kernel()
+    kernel.run('%config Squilla.model = ""')
+    cell = kernel.run("%agent Hello!")
+    assert all(words in cell.text for words in ["stands in", "Demonstration model", "%squilla model"])
     servers = (
         "[server.url for server in __import__('sys').modules['squilla_nb.providers.local.server']._servers.values()]"
     )
     before = kernel.value(servers)
     kernel.interrupt()
-    assert not kernel.run("%agent Hello!", stdin=True).prompts
+    kernel.run("%agent Hello!")
     assert kernel.value(servers) == before

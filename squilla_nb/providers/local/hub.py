@@ -51,6 +51,14 @@ def size_in_words(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
 
 
+async def ask_first(name: str, offer: str, notifier: Notifier) -> None:
+    """Raise if the user declines a download. The error is not Unavailable, so no other model is fetched instead."""
+    if await notifier.confirm(f"{offer} Download it?") is False:
+        raise ModelError(
+            f'You declined the download of {name}. Run this again, or choose another model with "%squilla model NAME".'
+        )
+
+
 @contextlib.asynccontextmanager
 async def making(path: Path, notifier: Notifier) -> AsyncIterator[None]:
     """Hold a file lock for the block, so that two kernels don't make the same file at once."""
@@ -112,8 +120,7 @@ async def _download(client: httpx.AsyncClient, file: File, notifier: Notifier, a
         raise Unavailable(file, f"it needs {size_in_words(size)}, and {cache_folder()} has less room")
     offer = f"{file.repo}/{file.name} is a download of {size_in_words(size)}, kept in {cache_folder()}."
     if announce:
-        if await notifier.confirm(f"{offer} Download it?") is False:
-            raise Unavailable(file, "you declined the download")
+        await ask_first(file.name, offer, notifier)
         notifier.notice(offer)
 
     digest, next_report = hashlib.sha256(), 0.0

@@ -73,8 +73,8 @@ async def _announce(recipe: Recipe, notifier: Notifier) -> None:
     )
     if free < peak - have:
         raise ModelError(f"{offer} Only {size(free)} is free there. Make room, or set SQUILLA_CACHE_DIR.")
-    if recipe.asks_first and await notifier.confirm(f"{offer} Download it?") is False:
-        raise ModelError(f"You declined the download of {recipe.label}. Choose another model, or run this again.")
+    if recipe.asks_first:
+        await hub.ask_first(recipe.label, offer, notifier)
     notifier.notice(offer)
 
 
