@@ -186,6 +186,21 @@ def test_two_that_print_while_a_third_cell_runs_each_keep_their_own_lines(kernel
     assert "from a" not in server.said("user")[-1]
 
 
+def test_a_misspelt_name_steers_no_turn(kernel, server):
+    server.otherwise = by_prompt({name: [[("safe", {"name": name})]] for name in ("north", "bg1")})
+    for name in ("north", "bg1"):
+        kernel.run(f"%agent --bg -o {name} {name}")
+        kernel.until_file(f"{name}.began")
+    for slip in ("nroth", "nort", "North", "north:", "morth", "north2", "bg2"):
+        assert (
+            f'Did you mean "{"bg1" if slip == "bg2" else "north"}"' in kernel.attempt(f"%squilla steer {slip} x").error
+        )
+    kernel.run("%squilla steer not that\n%squilla steer -- worth a look")
+    for name in ("north", "bg1"):
+        kernel.run(f"mark({name!r}); {name}.result()")
+        assert server.said("user")[1:] == ["not that", "worth a look"]
+
+
 def test_steer_and_stop_reach_all_or_one_by_name(kernel, server, folder):
     server.otherwise = by_prompt({name: [[("safe", {"name": name})]] for name in "abc"})
     for name in "abc":

@@ -1,6 +1,9 @@
 """The commands that act on background turns."""
 
 import contextlib
+import difflib
+import operator
+import string
 from typing import TYPE_CHECKING
 
 from ....text import one_line
@@ -59,6 +62,26 @@ def stop(session: Session, rest: str) -> str:
     return f"{NOTE}Stopped: {_names(handles)}." if handles else f"{NOTE}Nothing was running."
 
 
+def _refuse_a_misspelt_name(word: str, handles: list["Background"]) -> None:
+    """Raise if the first word of a message to all turns looks like a slip for one turn's name."""
+    for name in (handle._name for handle in handles):
+        if _is_slip_for(word.lower().rstrip(":,"), name.lower()):
+            raise UsageError(
+                f'No background turn is named "{word}". Did you mean "{name}"? Nothing was sent. '
+                'To say it to every turn, write "%squilla steer -- TEXT".'
+            )
+
+
+def _is_slip_for(word: str, name: str) -> bool:
+    """Whether the word differs from the name in its number, in the order of its letters, or in a letter or so."""
+    if min(len(word), len(name)) < 3:
+        return word[-1:].isdigit() and word.rstrip(string.digits) == name.rstrip(string.digits)
+    is_one_off = len(word) == len(name) and sum(map(operator.ne, word, name)) == 1
+    is_renumbered = word.rstrip(string.digits) == name.rstrip(string.digits)
+    is_close = difflib.SequenceMatcher(None, word, name).ratio() >= 0.8
+    return is_one_off or is_renumbered or is_close or sorted(word) == sorted(name)
+
+
 @command("[NAME] TEXT")
 def steer(session: Session, rest: str) -> str:
     """Say something to the background turns, or to one of them."""
@@ -67,7 +90,10 @@ def steer(session: Session, rest: str) -> str:
     with contextlib.suppress(UsageError):
         handles = session.background_turns.named(name)
     if handles is None:
-        handles, text = [handle for handle in session.background_turns.handles if handle._run.takes_steering], rest
+        handles = [handle for handle in session.background_turns.handles if handle._run.takes_steering]
+        if name != "--":
+            _refuse_a_misspelt_name(name, session.background_turns.handles if _running(handles) else [])
+            text = rest
     if not text.strip():
         raise UsageError('There is nothing to say. Write "%squilla steer [NAME] TEXT".')
     for handle in (running := _running(handles)):
