@@ -125,6 +125,13 @@ class AgentMagics(Magics):
         with self._running_magic():
             raise UsageError("%agent takes one line, and what follows it is not Python. For more lines, use %%agent.")
 
+    def refuse_below_code(self, *_: object) -> None:
+        with self._running_magic():
+            raise UsageError(
+                "%%agent must be the first line of its cell. Move it and your question to a new cell, "
+                "or write %agent and the question on one line."
+            )
+
     @no_var_expand
     @line_magic
     def squilla(self, line: str) -> None:

@@ -14,6 +14,8 @@ def load(shell: Any) -> None:
     session = earlier.session if earlier else Session(shell)
     magics = AgentMagics(shell, session)
     shell.register_magics(magics)
+    # IPython takes a %%agent below %load_ext for a line magic of this name, as the cell was read before we were loaded.
+    shell.magics_manager.magics["line"]["%agent"] = magics.refuse_below_code
     session.cell_log.attach()
     shell.configurables.append(session.settings)
     # They go ahead of the transformers that strip >>> and indentation.
@@ -31,5 +33,5 @@ def unload(shell: Any) -> None:
     cleanup = shell.input_transformers_cleanup
     cleanup[:] = [step for step in cleanup if not isinstance(step, Rewriter)]
     shell.configurables[:] = [item for item in shell.configurables if item not in (magics, magics.session.settings)]
-    for kind, name in (("line", "agent"), ("cell", "agent"), ("line", "squilla")):
+    for kind, name in (("line", "agent"), ("line", "%agent"), ("cell", "agent"), ("line", "squilla")):
         shell.magics_manager.magics[kind].pop(name, None)

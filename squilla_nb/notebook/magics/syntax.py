@@ -46,6 +46,8 @@ class Rewriter:
             return [f"{first}\n", _blocking(found[1] or "", body.partition("\n")[2])]
         if first.startswith("%%"):
             return lines
+        if self._has_cell_magic_below_code(rows):
+            return ["get_ipython().magics_manager.registry['AgentMagics'].refuse_below_code()\n"]
         waits = re.fullmatch(r"%squilla\s+(wait(?:\s.*)?)", first)
         if waits and not body.strip() and _private.kernel_will_await(self._shell):
             return [f"{AWAITED}_command({waits[1]!r})\n"]
@@ -64,12 +66,18 @@ class Rewriter:
         """Rewrite each prompt among other code. IPython tells us which are statements and which sit in a string."""
         done: list[str] = []
         for row in rows:
-            if found := _LINE_MAGIC.fullmatch(row):
-                probe = "".join([*done, f"{found[1]}%{_MARKER}\n"])
-                if f"run_line_magic('{_MARKER}'" in self._transformed(probe):
-                    row = f"{found[1]}get_ipython().run_line_magic({found[2]!r}, {found[3]!r})"
+            if (found := _LINE_MAGIC.fullmatch(row)) and self._starts_a_statement("".join([*done, found[1]])):
+                row = f"{found[1]}get_ipython().run_line_magic({found[2]!r}, {found[3]!r})"
             done.append(row + "\n")
         return done
+
+    def _has_cell_magic_below_code(self, rows: list[str]) -> bool:
+        places = (index for index, row in enumerate(rows) if _CELL_MAGIC.fullmatch(row.strip()))
+        return any(self._starts_a_statement("".join(self._with_calls(rows[:index]))) for index in places)
+
+    def _starts_a_statement(self, before: str) -> bool:
+        """Whether IPython would take a magic that follows this text for one."""
+        return f"run_line_magic('{_MARKER}'" in self._transformed(f"{before}%{_MARKER}\n")
 
     def _transformed(self, source: str) -> str:
         try:
