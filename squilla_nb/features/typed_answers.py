@@ -15,6 +15,7 @@ from ..types.messages import Message
 from ..types.schema import problems_of, without_titles
 
 MAX_CORRECTIONS = 2
+_HOW_TO_ASK = "To ask the user something, call ask_user(question). Else reply again with the corrected JSON alone."
 _FENCED = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```(?=[ \t]*(?:\n|$))", re.DOTALL)
 
 
@@ -77,9 +78,9 @@ class TypedAnswer:
         self._problem, self._checked = self._read(round.reply.text.strip()), True
         if self._problem and self._corrections < MAX_CORRECTIONS:
             self._corrections += 1
-            turn.say(
-                f"[That reply does not fit the schema. {self._problem}. Reply again with the corrected JSON alone.]"
-            )
+            asks = "?" in round.reply.text and any(tool.name == "ask_user" for tool in round.tools)
+            advice = _HOW_TO_ASK if asks else "Reply again with the corrected JSON alone."
+            turn.say(f"[That reply does not fit the schema. {self._problem}. {advice}]")
 
     def _read(self, text: str) -> str | None:
         """Parse the reply and keep its value. Returns what is wrong with it, or None."""

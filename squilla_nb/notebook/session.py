@@ -21,8 +21,10 @@ from ..types.errors import UsageError, suggest
 from ..types.model import Model
 from ..types.tool import Tool, tool
 from ..types.window import is_small
+from . import planning
+from .ask_user import ask_user, question_tool
 from .context import light
-from .context.briefing import Briefer, instructions
+from .context.briefing import Briefer
 from .context.privacy import literal_secrets, secrets_in, stricter, strictest_level
 from .context.prompt import Filled, evaluate, filled_in
 from .context.told import brought_up_to_date
@@ -31,6 +33,7 @@ from .document.cells import Document
 from .document.log import CellLog
 from .document.reader import DocumentReader
 from .document.saved import named_path
+from .instructions import Instructions
 from .marks import Marks
 from .saved_model import SavedModel, UnusableModel, saved_model
 from .settings import Squilla
@@ -182,7 +185,7 @@ class Session:
             inspect_tool(self.shell, self._summariser),
             *cell_tools(self.documents, self.mask),
         ]
-        return [*kernel_tools, *tools.builtin(), *tools.sessions()]
+        return [*kernel_tools, *tools.builtin(), *tools.sessions(), question_tool()]
 
     @property
     def builtin(self) -> dict[str, Tool]:
@@ -225,10 +228,13 @@ class Session:
         level = call.turn.root.attached.get(Summariser) if call else None
         return Summariser(self.mask, values=(level or self.settings.privacy) == "samples")
 
-    def system_prompt(self, situation: Situation, window: int | None = None) -> str:
-        cells = _EDITS_CELLS if situation.has_link else _PROPOSES_CELLS
-        ours = light.SYSTEM if is_small(window) else SYSTEM.format(cells=cells)
-        return ours + ("" if situation.privacy == "none" else instructions(self.folder, window))
+    def system_prompt(self, situation: Situation, window: int | None = None, *, plans: bool = False) -> str:
+        if is_small(window):
+            ours = planning.LIGHT_SYSTEM if plans else light.SYSTEM
+        else:
+            cells = _EDITS_CELLS if situation.has_link else _PROPOSES_CELLS
+            ours = SYSTEM.format(cells=planning.RULE if plans else cells)
+        return ours + ("" if situation.privacy == "none" else Instructions(self.folder).for_model(window))
 
     def filled_in(self, text: str, namespace: Mapping[str, Any]) -> Filled:
         self.masker.refresh()
@@ -287,7 +293,8 @@ class Session:
         extras: dict[str, Any] = {"extra_headers": settings.extra_headers, "extra_body": settings.extra_body}
         if not self._shares_settings(spec) or (settings.base_url and base_url != settings.base_url):
             extras = {}
-        if (key := (spec, base_url, repr(extras))) not in self._models:  # cached, as a model learns its limits
+        key = spec, base_url, repr(extras), providers.PROVIDERS.get(_provider(spec) or "")
+        if key not in self._models:  # cached, as a model learns its limits
             self._models[key] = model = providers.resolve(spec, base_url=base_url, **extras)
             model.look_for_keys_in(self.folder)
         return self._models[key]
@@ -327,4 +334,11 @@ class Session:
             if name.partition(".")[0] not in namespace:
                 raise UsageError(f'The tool "{name}" is gone. Define it again, or run "%squilla tools remove {name}".')
         found = (self.find_tool(name, namespace) for name in [*self.added, *also])
-        return list((offered | {item.name: item for item in found}).values())
+        chosen = (offered | {item.name: item for item in found}).values()
+        return [item for item in chosen if item.function is not ask_user or _private.someone_can_type()]
+
+    def tools_that_look(self, situation: Situation, namespace: Mapping[str, Any], also: Sequence[str]) -> list[Tool]:
+        """Return the tools to offer with --plan."""
+        ours = set(self.builtin.values()).difference(_registry.tools.values())
+        named = {self.find_tool(name, namespace).name for name in also}
+        return planning.tools_that_look(self.tools(situation, namespace, also), ours, named)

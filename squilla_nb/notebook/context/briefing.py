@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...text import clip, one_line, plural, textfile
+from ...text import clip, one_line, plural
 from ...tools.files.workspace import shown
 from ...types.images import pictures_in
 from ...types.messages import Image, Message
@@ -22,8 +22,7 @@ from .cell_text import CellWriter
 from .told import Briefing, Part, as_context
 
 OUTLINE_BUDGET, VARIABLES_BUDGET = 20_000, 5_000  # characters
-MAX_INSTRUCTIONS = 20_000  # characters of AGENTS.md
-_OUTLINE_SHARE, _VARIABLES_SHARE, _INSTRUCTIONS_SHARE = 0.05, 0.13, 0.12  # of a small window
+_OUTLINE_SHARE, _VARIABLES_SHARE = 0.05, 0.13  # of a small window
 _ONE_VARIABLE = 1_800
 _MOST_PLOTS = 3
 _TIME_BUDGET = 0.4  # seconds
@@ -31,20 +30,6 @@ _NEW_KERNEL = (
     "The kernel is new. Earlier turns come from their records, and their code has not run here: "
     "only the variables that are listed exist."
 )
-
-
-def instructions(folder: Path, window: int | None = None) -> str:
-    """The folder's AGENTS.md, as a part of the system prompt."""
-    path, limit = folder / "AGENTS.md", scaled(MAX_INSTRUCTIONS, window, _INSTRUCTIONS_SHARE)
-    try:
-        if not path.is_file() or (opened := textfile.open_text(path)) is None:
-            return ""
-        with opened[0] as stream:
-            text = stream.read(limit + 1)
-    except OSError:
-        return ""
-    cut = "\n[It goes on; read the rest with read_file.]" if len(text) > limit else ""
-    return f"\n\nThe user's instructions, from AGENTS.md:\n{text[:limit].strip()}{cut}" if text.strip() else ""
 
 
 def _cost(name: str, line: str) -> int:

@@ -36,7 +36,13 @@ class MagicArguments:
         for flag in flags.MAP_FLAGS:
             if flag in given and flags.EACH not in given:
                 raise UsageError(f"{flag.name} is for a turn per item. Add --each and the items, or take it out.")
+        if flags.PLAN in given and flags.EACH in given:
+            raise UsageError("--plan is for one turn. Take it out; with --each, an item has only the tools in --tools.")
         return cls(text, given, out, tools, _seconds(given[flags.DEADLINE]) if flags.DEADLINE in given else None)
+
+    @property
+    def plans(self) -> bool:
+        return flags.PLAN in self.given
 
     def answer(self, namespace: Mapping[str, Any]) -> TypedAnswer | None:
         """Evaluate --type, or return None without it. Annotated, Any, Literal and Optional need no import."""

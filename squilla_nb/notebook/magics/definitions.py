@@ -84,6 +84,7 @@ class AgentMagics(Magics):
         -o, --out NAME        bind the answer to a variable
         --type EXPR           have the answer validated as this type, such as list[Paper]
         --fresh               ask the model even if the turn is recorded
+        --plan                only look: no code runs, and no tool that changes anything
         --bg                  return at once; --out then binds a handle to the turn
         --each EXPR           a turn of its own for each item or row, which the text sees as $`item`
         -j N                  so many items at once (8)

@@ -29,6 +29,7 @@ DEADLINE = Flag("--deadline", None, "SECONDS")
 OUT = Flag("--out", "-o", "NAME")
 TYPE = Flag("--type", None, "EXPR")
 FRESH = Flag("--fresh", None, None)
+PLAN = Flag("--plan", None, None)
 BACKGROUND = Flag("--bg", None, None)
 EACH = Flag("--each", None, "EXPR")
 JOBS = Flag("-j", None, "N")
@@ -36,7 +37,7 @@ SAMPLE = Flag("--sample", None, "N")
 BUDGET = Flag("--budget", None, "USD")
 RETRY = Flag("--retry", None, None)
 MAP_FLAGS = (JOBS, SAMPLE, BUDGET, RETRY)
-AGENT_FLAGS = (MODEL, BASE_URL, EFFORT, TOOLS, YES, DEADLINE, OUT, TYPE, FRESH, BACKGROUND, EACH, *MAP_FLAGS)
+AGENT_FLAGS = (MODEL, BASE_URL, EFFORT, TOOLS, YES, DEADLINE, OUT, TYPE, FRESH, PLAN, BACKGROUND, EACH, *MAP_FLAGS)
 
 
 def next_word(line: str) -> tuple[str, str]:

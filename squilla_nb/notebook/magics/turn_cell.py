@@ -13,13 +13,14 @@ from ...journal.record import Record, digest
 from ...journal.turn_journal import TurnJournal, look_up
 from ...types.messages import Turn, every_call
 from ...types.tool import Tool
-from .. import keeping
+from .. import keeping, planning
 from ..capture import with_figures
-from ..context.briefing import Briefer, instructions
+from ..context.briefing import Briefer
 from ..context.light import Lightener
 from ..context.prompt import Filled
 from ..document.offering import offer_cells
 from ..inputs import KernelInputs, last_error, recorded_privacy
+from ..instructions import Instructions
 from ..measured import Measured, named_in_prompt
 from ..replay import with_replay
 from ..rerun import Rerun
@@ -32,6 +33,7 @@ from . import flags
 from .cell import AgentCell
 
 _HOW_TO_ASK = 'run this cell once with --fresh, or after "%squilla refresh"'
+_ONLY_LOOKED = "This turn could only look. To go ahead, say so in a new agent cell without --plan."
 _UNDONE = "This turn was undone, so none of its code ran. To ask again, reword it or use --fresh."
 
 
@@ -44,7 +46,7 @@ class TurnCell(AgentCell):
         last = session.runs.last_at(self._place, arguments.text, self._situation.document)
         approves_all = self._approval == "all"
         self._rerun = Rerun(session, past, last, asks=self._attended and not approves_all, runs=approves_all)
-        session.tools(self._situation, self._namespace(), arguments.tools)  # a bad name fails before any question
+        self._tools()  # a bad name fails before any question
         try:
             return self._new_run(*self._after_the_last_run())
         except BaseException:
@@ -83,12 +85,14 @@ class TurnCell(AgentCell):
 
     def _digest(self, wholes: Sequence[str]) -> str:
         arguments, schema = self._arguments, self._answer and self._answer.schema
-        return digest(self._session.mask(arguments.text), wholes, schema, sorted(arguments.tools))
+        plan = ["plan"] if arguments.plans else []  # without it, a question keeps the digest that it had
+        return digest(self._session.mask(arguments.text), wholes, schema, sorted(arguments.tools), *plan)
 
     def _question(self, prompt: Filled) -> Question:
         typed, error = self._session.mask(self._arguments.text), last_error(self._situation.document)
-        model = model_name(self._model_spec)
-        return Question(self._digest(prompt.wholes), typed, model, self._place, error, self._notebook())
+        model, default = model_name(self._model_spec), self._session.default_model_name()
+        asked = self._digest(prompt.wholes)
+        return Question(asked, typed, model, self._place, error, self._notebook(), default_model=default)
 
     def _new_run(self, prompt: Filled, found: Found | None) -> TurnRun:
         session, situation = self._session, self._situation
@@ -102,17 +106,17 @@ class TurnCell(AgentCell):
         briefer.remark(self._rerun.for_model)
         record = found.record if found and not self._is_fresh else None
         if session.settings.replay != "off":
-            self._inputs = inputs = self._new_inputs(prompt, briefer)
+            self._inputs = inputs = self._new_inputs(prompt, briefer, record)
             self._decide_what_runs(record, spec.tools) if record else inputs.begin(None)
-            question = self._question(prompt)
-            question = dataclasses.replace(question, model=question.model or session.default_model_name())
             self._journal = TurnJournal(
-                *(session.store, self._main, question, inputs, self._model, found),
+                *(session.store, self._main, self._question(prompt), inputs, self._model, found),
                 strict=session.settings.replay == "strict",
                 fresh=self._is_fresh,
                 in_background=bool(self._name),
             )
             spec = dataclasses.replace(spec, measure_inputs=inputs.measured.around)
+        if self._arguments.plans and self._asks_the_model:
+            planning.refuse_outside_agent(self._model)
         run = new_turn(
             spec,
             self._conversation,
@@ -126,14 +130,18 @@ class TurnCell(AgentCell):
         run.context.attached |= {TurnCells: cells, Summariser: level}
         return run
 
+    def _tools(self) -> list[Tool]:
+        choose = self._session.tools_that_look if self._arguments.plans else self._session.tools
+        return choose(self._situation, self._namespace(), self._arguments.tools)
+
     def _turn_spec(self) -> Spec:
         session, situation, arguments = self._session, self._situation, self._arguments
-        system_prompt = functools.partial(session.system_prompt, situation)
-        optional = session.optional_tools(arguments.text, arguments.tools)
-        tools = session.tools(situation, self._namespace(), arguments.tools)
+        system_prompt = functools.partial(session.system_prompt, situation, plans=arguments.plans)
+        named = [*arguments.tools, *(planning.LIGHT_TOOLS if arguments.plans else ())]
+        optional, tools = session.optional_tools(arguments.text, named), self._tools()
         return dataclasses.replace(
             self._spec(system_prompt(), tools, Lightener(system_prompt, optional, session.light_notes)),
-            unlisted=[item for item in [session.builtin["propose_cell"]] if item not in tools],
+            unlisted=[item for item in [session.builtin["propose_cell"]] if item not in tools and not arguments.plans],
             cell_work=self._cells.around,
             place_cells=self._cells.settle,
             on_kernel=self._on_kernel,
@@ -142,11 +150,11 @@ class TurnCell(AgentCell):
     def _on_kernel(self, call: ActiveCall, work: Callable[[], Any]) -> Callable[[], Any]:
         return self._changes.on_kernel(call, self._cells.on_kernel(call, with_figures(work)))
 
-    def _new_inputs(self, prompt: Filled, briefer: Briefer) -> KernelInputs:
+    def _new_inputs(self, prompt: Filled, briefer: Briefer, record: Record | None) -> KernelInputs:
         session, given, document = self._session, self._arguments.given, self._situation.document
         values = {session.mask(written): fingerprint(value, session.mask) for written, value in prompt.others.items()}
         return KernelInputs(
-            *(instructions(session.folder), "AGENTS.md", _HOW_TO_ASK, self._is_private),
+            *(Instructions(session.folder).for_record(record), "AGENTS.md", _HOW_TO_ASK, self._is_private),
             effort=self._effort if flags.EFFORT in given else session.set_here("effort", document),
             extra_body=session.set_here("extra_body", document),
             address=address_of(self._model_spec, given.get(flags.BASE_URL) or session.base_url_for(self._model_spec)),
@@ -233,6 +241,7 @@ class TurnCell(AgentCell):
         notes, proposals = [*map(mask, rerun.notes), *ending.notes, *cells.notes], list(map(mask, cells.proposals))
         if self._asks_the_model and not self._name and not self._situation.has_link:  # else each Run All would add them
             notes += offer_cells(self._session.shell, proposals)
+        notes += [_ONLY_LOOKED] if answered and self._arguments.plans else []
         record, self._asked.left_to_cells = self._asked.record, cells.not_shown
         unplaced = record.notebook.unplaced if record and record.notebook else cells.unplaced
         ending = dataclasses.replace(

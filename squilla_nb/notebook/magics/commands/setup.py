@@ -1,11 +1,15 @@
 """The commands that choose the tools, approval and privacy, and show the settings."""
 
+import contextlib
 import os
 
 from .... import tools as tools_package
 from ....text import one_line, plural
 from ....types.cost import dollars
 from ....types.errors import UsageError, suggest
+from ....types.window import smallest
+from ...ask_user import ask_user
+from ...instructions import Instructions
 from ...session import Session
 from ...settings import APPROVALS, PRIVACY_LEVELS
 from ...situation import Situation, turns_of
@@ -44,9 +48,11 @@ def tools(session: Session, rest: str) -> str:
     namespace = session.shell.user_ns
     if not rest:
         offered = session.tools(session.look(), namespace)
-        width = max((len(item.name) for item in offered), default=0)
-        lines = (f"{item.name:<{width}}  {item.concurrency:<5}  {one_line(item.description, 80)}" for item in offered)
-        return "\n".join(lines) or "No tools."
+        listed = [item for item in offered if item.function is not ask_user]  # nbval, which compares this, never has it
+        width = max((len(item.name) for item in listed), default=0)
+        lines = [f"{item.name:<{width}}  {item.concurrency:<5}  {one_line(item.description, 80)}" for item in listed]
+        note = [f"{NOTE}ask_user lets the model put a question to you."] if len(listed) < len(offered) else []
+        return "\n".join([*(lines or ["No tools."]), *note])
     action, *names = rest.replace(",", " ").split() or [""]
     if action not in ("add", "remove") or not names:
         raise UsageError('Write "%squilla tools", "%squilla tools add NAMES" or "%squilla tools remove NAMES".')
@@ -66,7 +72,8 @@ def tools(session: Session, rest: str) -> str:
 
 
 def _tool_names(session: Session, situation: Situation) -> str:
-    return ", ".join(dict.fromkeys([*session.offered_builtins(situation), *session.added])) or "none"
+    builtin = (name for name, item in session.offered_builtins(situation).items() if item.function is not ask_user)
+    return ", ".join(dict.fromkeys([*builtin, *session.added])) or "none"
 
 
 @command("[add NAME COMMAND...|add NAME URL|add FILE|remove NAME]", ["add", "list", "remove"])
@@ -126,6 +133,13 @@ def _document_line(situation: Situation) -> str:
     return f"Notebook: {source}the cells that have run. {advice}"
 
 
+def _instructions_line(session: Session) -> str:
+    window = session.settings.context_window
+    with contextlib.suppress(UsageError):  # a misnamed model is the very thing that status should show
+        window = smallest(window, session.model().window)
+    return Instructions(session.folder).described(window)
+
+
 @command("[NAME]")
 def status(session: Session, rest: str) -> str:
     """Show the model, approval, tools, cost and background turns, or one of those turns."""
@@ -148,6 +162,7 @@ def status(session: Session, rest: str) -> str:
         NOTE + _document_line(situation),
     ]
     lines += [NOTE + situation.privacy_note] if situation.privacy_note else []
+    lines += [NOTE + files] if situation.privacy != "none" and (files := _instructions_line(session)) else []
     if abandoned := session.conversation.still_running():
         lines.append(f"Abandoned and still running: {', '.join(abandoned)}")
     return "\n".join([*lines, *background])
