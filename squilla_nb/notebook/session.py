@@ -38,6 +38,7 @@ from .marks import Marks
 from .saved_model import SavedModel, UnusableModel, saved_model
 from .settings import Squilla
 from .situation import Situation, turns_of
+from .summary_book import SummaryBook
 from .values.summaries import Summariser
 
 if TYPE_CHECKING:
@@ -103,6 +104,7 @@ class Session:
             and os.environ.get("SQUILLA_REPLAY", "auto") == "auto"
         ):
             self.store.rescue(path)
+        self.summary_book = SummaryBook(self.store, self.mask, lambda: self.settings.replay == "auto")
         self.model_at_load = self.settings.model
         self._at_load = {name: copy.deepcopy(getattr(self.settings, name)) for name in ("effort", "extra_body")}
 
@@ -151,6 +153,7 @@ class Session:
         self.conversation.turns = turns_of(above)
         unplaced = (asked for asked in situation.conversation if asked.in_background or asked.undone)
         self.conversation.joined = {asked.turn.id for asked in unplaced if asked.turn}
+        self.summary_book.apply(situation, self.conversation)
         return situation
 
     def marks(self, document: Document, *, saves: bool | None = None) -> Marks:

@@ -149,6 +149,14 @@ def export(session: Session, rest: str) -> str:
     return exporting.export(session, rest if more else path)
 
 
+@command("[off]", ["off"])
+def compact(session: Session, rest: str) -> str:
+    """Have the model sum up the turns above, and send that in their place. "off" sends them whole again."""
+    from ... import compacting  # imported late, to keep %load_ext fast
+
+    return compacting.compact(session, rest)
+
+
 @command()
 def reset(session: Session, _: str) -> str:
     """Start a new conversation. Variables and settings stay."""
