@@ -1,12 +1,18 @@
 """%agent, %%agent and %squilla in a real kernel."""
 
+import hashlib
 import os
+import re
 import subprocess
 import sys
+import types
 
 import pytest
 from support.kernel import WIDGET, Kernel
 from support.server import status
+
+from squilla_nb import Agent
+from squilla_nb.notebook import nbval_plugin
 
 LITERAL = (
     "{v: k for k, v in d.items()} \\frac{a}{b} $HOME $a {a} } 'it\"s\n>>> x = 1\n... y\nIn [1]: z\n  indented \x0c end?"
@@ -76,6 +82,12 @@ def test_a_magic_inside_a_string_stays_a_string(kernel, server):
         ("%agent -y", "no prompt"),
         ("%%agent", "no prompt"),
         ("%agent first line\nand it's second", "use %%agent"),
+        ("%load_ext squilla_nb\n%%agent\nWhat's in it, then", "must be the first line"),
+        ("%squilla reset\n\n%%agent -y\nhi", "must be the first line"),
+        ("%agent --plan --each [1] hi", "--plan is for one turn"),
+        ("%agent --plan -t mark hi", "mark may change things"),
+        ("%agent --plan -t run_python hi", "run_python may change things"),
+        ("%squilla compact now", "compact off"),
         ("%squilla modle", 'Did you mean "model"'),
         ("%squilla model nonesuch:x", "no provider"),
         ("%squilla model openai-chat:a b", "one word too many"),
@@ -91,6 +103,28 @@ def test_bad_input_is_one_line_and_changes_nothing(kernel, server, code, says):
     assert (cell.status, len(cell.outputs)) == ("error", 1)
     assert says in cell.error and "\n" not in cell.error
     assert (kernel.run("%squilla status").printed, len(server.requests)) == (before, 1)
+
+
+def test_a_cell_magic_below_the_line_that_loads_us_says_what_to_do(kernel, server):
+    kernel.run("%unload_ext squilla_nb")
+    assert "must be the first line" in kernel.attempt("%load_ext squilla_nb\n%%agent\nWhy?").error
+    kernel.run('text = """\n%%agent\nwhy?\n"""')
+    assert (kernel.value("text"), server.requests) == ("\n%%agent\nwhy?\n", [])
+
+
+def test_the_bare_command_is_a_guide_and_nbval_compares_what_it_did(kernel):
+    collector = types.SimpleNamespace(sanitize_patterns={})
+    nbval_plugin.pytest_collectstart(collector)
+
+    def compared(text):
+        for pattern, replacement in collector.sanitize_patterns.items():
+            text = re.sub(pattern, replacement, text)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+    guide, listing = kernel.run("%squilla").printed, kernel.run("%squilla help").printed
+    assert guide.startswith("  » 1. Choose a model") and guide.endswith(listing) and "%squilla compact" in listing
+    assert compared(guide) == compared(listing) == "a1c3f3070886"  # of the released list of commands
+    assert compared("Model: a:b (your saved default)\n") == compared("Model: local (none is named)\n")
 
 
 def test_a_model_error_is_one_line_and_leaves_the_conversation_and_the_variable(kernel, server):
@@ -146,6 +180,11 @@ def test_settings_come_from_the_environment(new_kernel, server):
     server.script([("run_python", {"code": "1 + 1"})])
     kernel.run("%agent go")
     assert (server.requests[0]["model"], server.said("tool")) == ("env", ["2"])
+
+
+def test_the_python_api_ignores_the_magics_default_model(monkeypatch):
+    monkeypatch.setenv("SQUILLA_MODEL", "nonesuch:x")
+    assert Agent()._model.label == Agent("local")._model.label
 
 
 def test_each_magic_has_help_and_completion(kernel, server):
