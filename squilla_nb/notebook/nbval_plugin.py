@@ -14,7 +14,7 @@ NOTES = r"(?:^|\n)  » [^\n]*"
 TOOL_LIST = r"(?m)^Tools: run_python, .*"  # it grows with our releases and the services that are configured
 CONTEXT = r"(?s)^=== system ===\n.*\n\nAbout [\d,]+ tokens\. Privacy: \w+\. "  # so does all that a request holds
 AFTER_THE_GUIDE = r"^\n(?=%squilla wait )"  # the line end that is left of the notes above the list of commands
-SAVED_MODEL = r"(?m)^Model: .* \(your saved default\)$"  # it is the user's, not the notebook's
+SAVED_MODEL = r"(?m)^Model: .* \((?:your saved|this kernel's) default\)$"  # the user's, not the notebook's
 
 
 def pytest_collectstart(collector: Any) -> None:

@@ -84,6 +84,7 @@ class Session:
         self.notes: list[str] = []  # for the model, such as what was undone
 
         self.hinted = False
+        self.default_model: SavedModel | None = None  # for this kernel only, in place of the saved one
         self.models_chosen: set[str] = set()
         self._models: dict[object, Model] = {}
 
@@ -269,15 +270,23 @@ class Session:
         return self.settings.base_url if self._shares_settings(spec) else ""
 
     def model(self, spec: Any = None, base_url: str | None = None) -> Model:
-        """Return this model, or else the one that the kernel names, the saved one, or the embedded one."""
+        """Return this model, or else the one that the kernel names, the default one, or the embedded one."""
         spec = self.settings.model if spec is None else spec
+        if not spec and self.default_model:
+            return self._built(self.default_model.spec, base_url or self.default_model.base_url)
         if not spec and (saved := saved_model()):
             return self._saved(saved, base_url)
         return self._built(spec, base_url or self.base_url_for(spec))
 
     def default_model_name(self) -> str:
         """Return the name under which an answer is recorded when no model is named."""
-        return saved.spec if (saved := saved_model()) else "local"
+        return default.spec if (default := self.default_model or saved_model()) else "local"
+
+    def use_by_default(self, spec: str, base_url: str = "") -> Model:
+        """Send this kernel's new questions to this model unless another is named. Any model's records still replay."""
+        model = self._built(spec, base_url)  # raises for a bad spec
+        self.default_model = SavedModel(spec, base_url)
+        return model
 
     def _saved(self, saved: SavedModel, base_url: str | None) -> Model:
         if not saved.spec:

@@ -81,3 +81,14 @@ def test_a_bad_line_leaves_the_saved_model(kernel, server, line, says):
     kernel.run("from squilla_nb.testing import ScriptedModel\nscript = ScriptedModel([])\n%squilla model --save")
     assert says in kernel.attempt(f"%squilla model {line}").error
     assert json.loads(saved_file().read_text()) == {"model": "openai-chat:m", "base_url": server.url}
+
+
+def test_a_kernels_own_default_is_not_saved_and_names_the_records_of_turns_and_maps(kernel, server, folder):
+    session = "get_ipython().magics_manager.registry['AgentMagics'].session"
+    kernel.run("%config Squilla.model = ''\n%config Squilla.base_url = ''")
+    kernel.run(f"{session}.use_by_default('openai-chat:here', {server.url!r});")
+    assert "(this kernel's default)" in kernel.run("%squilla model").printed and not saved_file().exists()
+    kernel.run("%agent Hello\n%agent --each [1] -o each Say $`item`")
+    lines = (folder / ".squilla" / "journal.jsonl").read_text().splitlines()
+    assert [request["model"] for request in server.requests] == ["here", "here"]
+    assert len(lines) > 1 and all('"openai-chat:here"' in line for line in lines)

@@ -57,9 +57,9 @@ class MapCell(AgentCell):
             items_run=self._items_run,
         )
         store = RecordStore([]) if replay == "off" else session.store
-        self._journal = MapJournal(
-            store, Question(asked, typed, model_name(self._model_spec), notebook=self._notebook())
-        )
+        model, default = model_name(self._model_spec), session.default_model_name()
+        question = Question(asked, typed, model, notebook=self._notebook(), default_model=default)
+        self._journal = MapJournal(store, question)
         self._map = new_map(spec, self._conversation, arguments.text, plan, self._journal)
         self._map.context.attached[Summariser] = self._situation.privacy
         self._asks = self._map.asks_the_model

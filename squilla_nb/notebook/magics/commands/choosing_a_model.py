@@ -31,6 +31,7 @@ def model(session: Session, rest: str) -> str:
     if flags.FORGET in given:
         if written or len(given) > 1:
             raise UsageError('Write "%squilla model --forget" with nothing else.')
+        session.default_model = None
         notes.append("The saved model is forgotten." if forget_model() else "No model was saved.")
     elif written or flags.BASE_URL in given or flags.SAVE in given:
         spec, base_url = _meant(session, written, given.get(flags.BASE_URL))
@@ -42,7 +43,7 @@ def model(session: Session, rest: str) -> str:
             if session.model().missing() and _skips_key_prompt(session, spec):
                 skipped = f"No {variable} is set. Recorded turns need none; to enter one, run this again."
                 return f"\n{NOTE}".join([f"Model: {model_line(session)}", *notes, skipped])
-            _ask_for_key(session, variable)
+            ask_for_key(session, variable)
     elif (saved := saved_model()) and saved.spec:
         where = f"Saved in {saved_file()}, for notebooks that name no model"
         notes.append(f"{where}: {saved.spec}{_at(saved.base_url)}. {_HOW_TO_FORGET}")
@@ -59,8 +60,8 @@ def _meant(session: Session, written: str, base_url: str | None) -> tuple[Any, s
     """Return the model and the address that the line means. With no model on it, that is the one in use."""
     if written:
         return session.read_spec(written, session.shell.user_ns), base_url
-    if not session.settings.model and (saved := saved_model()):
-        return saved.spec, base_url or saved.base_url
+    if not session.settings.model and (default := session.default_model or saved_model()):
+        return default.spec, base_url or default.base_url
     return session.settings.model, base_url
 
 
@@ -75,6 +76,7 @@ def _save(session: Session, spec: object, base_url: str | None) -> list[str]:
     path = save_model(spec, base_url)
     session.choose_model(spec, base_url)  # drops the headers and body that were set for another provider
     session.settings.model = session.settings.base_url = ""
+    session.default_model = None
     notes = [f"Saved in {path}. New questions go to it in every notebook that names no model. {_HOW_TO_FORGET}"]
     if session.model_at_load not in ("", spec):
         notes.append("SQUILLA_MODEL or your IPython configuration names another model, which a new kernel will use.")
@@ -88,7 +90,7 @@ def _skips_key_prompt(session: Session, spec: str) -> bool:
     return not is_again and session.settings.replay != "off" and any(e.model == spec for e in session.store.entries())
 
 
-def _ask_for_key(session: Session, variable: str) -> None:
+def ask_for_key(session: Session, variable: str) -> None:
     """Ask for a key, and offer to save it. The input is hidden, so the key lands in no output."""
     if key := keys.checked(getpass.getpass(f"{variable} (hidden; Enter skips): "), variable, "the prompt"):
         keys.typed[variable] = dataclasses.replace(key, source='"%squilla model", which will ask again')
@@ -101,6 +103,8 @@ def model_line(session: Session) -> str:
     spec, url = session.settings.model, session.base_url_for(session.settings.model)
     if not isinstance(spec, str):
         return session.model().label
+    if default := None if spec else session.default_model:
+        return f"{_labelled(session, default.spec)}{_at(default.base_url)} (this kernel's default)"
     if saved := None if spec else saved_model():
         return f"{_labelled(session, saved.spec) or 'unreadable'}{_at(saved.base_url)} (your saved default)"
     return (_labelled(session, spec) or "local (none is named)") + _at(url)
