@@ -1,4 +1,4 @@
-"""The records of a turn and of a map. docs/replay.md describes the format; old records must always stay readable."""
+"""The records of a turn and of a map. docs/record-format.md has the format; old ones must always stay readable."""
 
 import dataclasses
 import functools

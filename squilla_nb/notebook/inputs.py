@@ -1,4 +1,4 @@
-"""What a turn in a notebook depends on besides its calls' results. docs/replay.md lists the rules."""
+"""What a turn in a notebook depends on besides its calls' results. docs/matching.md lists the rules."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
