@@ -1,5 +1,6 @@
-"""The manual's examples run, and its reference is complete."""
+"""The manual's examples run, its reference is complete, and the messages that it quotes are real."""
 
+import ast
 import dataclasses
 import pathlib
 import re
@@ -49,3 +50,25 @@ def test_the_reference_names_every_flag_command_setting_and_export():
     ]
     assert {*(flag.name for flag in flags.AGENT_FLAGS), *commands.COMMANDS, *settings, *exports} - words == set()
     assert {field.name for field in dataclasses.fields(squilla_nb.AgentConfig)} <= settings
+
+
+def texts_in_the_source():
+    """Every string of the package but its docstrings, with "…" for the values of an f-string."""
+    for path in (ROOT / "squilla_nb").rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            if isinstance(node, ast.JoinedStr):
+                yield "".join(part.value if isinstance(part, ast.Constant) else "…" for part in node.values)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
+                yield node.value
+
+
+def test_each_message_that_the_troubleshooting_page_quotes_is_in_the_source():
+    page = (ROOT / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
+    ours = page.partition("## Messages that are not ours")[0]
+    first_column = re.findall(r"(?m)^\| (`.*?) \|", ours)
+    messages = [message for cell in first_column for message in re.findall("`(.*?)`", cell)]
+    source = "\n".join(texts_in_the_source())
+    missing = [text for text in messages if not re.search(".*".join(map(re.escape, text.split("…"))), source)]
+    assert messages and missing == []
