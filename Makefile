@@ -8,7 +8,7 @@ FLOORS = .venv-floors
 FRONTEND = squilla_nb/notebook/frontend
 DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 
-.PHONY: demo extension lab test lint soak bench eval race floors install-check windows agents
+.PHONY: demo docs extension lab test lint soak bench eval race floors install-check windows agents
 
 demo: MODEL ?= local:tiny
 demo: $(VENV)/.has-lab
@@ -23,7 +23,7 @@ lab: extension
 	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
 
 # Hundreds of kernels import us, and some machines tell Python to keep no bytecode.
-test: lint extension
+test: lint docs extension
 	$(BIN)/python -m compileall -q squilla_nb
 	$(BIN)/pytest -q -n 2 --dist worksteal
 	SQUILLA_REPLAY=strict $(BIN)/pytest -q --nbval --nbval-current-env notebooks --ignore notebooks/quickstart.ipynb
@@ -36,6 +36,10 @@ lint: $(VENV)/.has-test
 	$(DENO) lint -q $(FRONTEND)
 	$(DENO) fmt -q --check $(FRONTEND)
 	$(DENO) check -q $(FRONTEND)/static/*.js
+
+# A broken link or anchor fails it. To read it with search, run: .venv/bin/mkdocs serve
+docs: $(VENV)/.has-test
+	$(BIN)/mkdocs build
 
 soak: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.soak $(INTERRUPTS)
