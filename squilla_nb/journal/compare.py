@@ -27,7 +27,9 @@ _VARYING = re.compile(
 _NUMPY_SCALAR = re.compile(r"\bnp\.(?:(?:float|u?int)\d+|str_)\(([^()\n]*)\)|\bnp\.(True|False)_")
 _TEXT_DTYPE = re.compile(r"(?<=dtype: )str\b|(?<=dtype=')str(?=')|(?<=\d, )str(?=\))|(?<=  )str(?= *$)", re.MULTILINE)
 _LONG_FLOAT = re.compile(r"(?<![\w.])\d{1,20}\.\d{10,}(?:e[-+]\d+)?")
-_IGNORED_LINES = re.compile(r"[^:]*\.ipynb\b|(?:.*/)?\.\w|(?:.*/)?__pycache__|No (?:line|file) matches|\(empty folder")
+_IGNORED_LINES = re.compile(
+    r"[^:]*\.ipynb\b|(?:.*/)?\.\w|(?:.*/)?__pycache__|No (?:line|file) matches|\(empty folder|\[Not searched: "
+)
 
 
 def steady(text: str) -> str:

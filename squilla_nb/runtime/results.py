@@ -1,6 +1,7 @@
 """Turns what a function returned or raised into text for the model."""
 
 import asyncio
+import functools
 import inspect
 import json
 import os
@@ -37,7 +38,15 @@ def plain(value: Any) -> Any:
     return pydantic_core.to_jsonable_python(value, fallback=_readable)
 
 
+class Reworded(str):
+    """Text from a tool that must go on returning a str. `former` is how earlier releases worded it."""
+
+    former: str
+
+
 def to_result(value: object) -> Result:
+    if isinstance(value, Reworded):
+        return Result(str(value), former=functools.partial(Result, value.former))
     if isinstance(value, Result):
         return value
     if value is None or isinstance(value, str):
