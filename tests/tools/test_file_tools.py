@@ -97,14 +97,14 @@ def test_a_notebook_reads_as_cells(folder):
 
 
 def test_what_is_not_a_text_file_gets_a_clear_word(folder):
-    (folder / "t.parquet").write_bytes(b"PAR1\x15\x04")
+    (folder / "t.npy").write_bytes(b"\x93NUMPY\x01")
     (folder / "bad.png").write_bytes(b"not a picture")
     os.mkfifo(folder / "pipe")
-    said = {"t.parquet": "Parquet", "bad.png": "damaged", "pipe": "pipe", ".": "list_dir", "t.parqet": '"t.parquet"?'}
+    said = {"t.npy": "NumPy", "bad.png": "damaged", "pipe": "pipe", ".": "list_dir", "t.nppy": '"t.npy"?'}
     for path, words in said.items():
         made = use("read_file", path=path)
         assert (made.status, words in made.result) == ("error", True), made
-    assert use("grep_search", pattern="PAR").result == "No line matches."
+    assert use("grep_search", pattern="NUM").result == "No line matches.\n[Not searched: t.npy is not text.]"
 
 
 def test_an_edit_must_match_once(folder):

@@ -9,6 +9,7 @@ from ...types.errors import ToolError
 from ...types.messages import FileWrite, Result
 from ...types.tool import Arguments, Policy, Preview, Tool, always
 from . import reading, writing
+from .excerpts import Range
 from .workspace import Workspace, fingerprint, shown
 
 TIMEOUT = 120  # seconds
@@ -35,11 +36,17 @@ def reading_policy(workspace: Workspace, path_of: Callable[[Arguments], str]) ->
 
 
 def file_tools(workspace: Workspace) -> list[Tool]:
-    def read_file(path: str, start: int = 1, lines: int = 2000, column: int = 1, encoding: str = "") -> Result:
-        """Read a text file, a notebook's cells or an image. start is the first line."""
+    def read_file(
+        path: str, start: int = 1, lines: int = 2000, column: int = 1, encoding: str = "", part: str = ""
+    ) -> Result:
+        """Read text (compressed too), a notebook, image, PDF, or Excel, Word or Parquet file. start is the first line.
+
+        Args:
+            part: Pages such as 3-5, a sheet, or a file in a ZIP.
+        """
         real = workspace.resolve(path)
         with workspace.plain_errors(real):
-            return reading.read(workspace, real, start, lines, column, encoding)
+            return reading.read(workspace, real, Range(start, lines, column), encoding, part)
 
     def list_dir(path: str = ".") -> str:
         """List a folder, with sizes."""

@@ -7,19 +7,22 @@ import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ...text import textfile
+from ...runtime.results import Reworded
+from ...text import plural, textfile
 from ...types.errors import ToolError
 from ...types.tool import Tool
+from .excerpts import matching_lines
 from .file_tools import MAX_LISTED, reading_policy
+from .reading import IMAGE_TYPES
 from .workspace import Workspace, holds_keys, os_name
 
 MAX_MATCHES = 200
 _SKIPPED = {".git", ".hg", ".svn", ".ipynb_checkpoints", ".squilla", "__pycache__", "node_modules", "site-packages"}
 _SKIPPED |= {".venv", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
-_SHOWN_OF_A_LINE = 300  # characters
+_MOST_NAMED = 10  # of the files that were not searched
 
 
 def search_tools(workspace: Workspace) -> list[Tool]:
@@ -92,25 +95,43 @@ def grep_search(workspace: Workspace, pattern: str, path: str = ".", glob: str =
         return allowed and _fits(file.relative_to(base).parts, parts)
 
     files = filter(searched, _walk(base)) if base.is_dir() else [base]
-    matches = (f"{workspace.name(file)}:{line}" for file in files for line in _matching_lines(file, regex))
-    found = list(itertools.islice(matches, MAX_MATCHES + 1))
-    if len(found) > MAX_MATCHES:
-        found[-1] = f"[stopped at {MAX_MATCHES} matches; narrow the search]"
-    return "\n".join(found) or "No line matches."
+    return _search(workspace, files, regex, is_one_file=not base.is_dir())
 
 
-def _matching_lines(path: Path, regex: re.Pattern[str]) -> Iterator[str]:
-    try:
-        if not path.is_file() or (opened := textfile.open_text(path)) is None:
-            return
-        with opened[0] as stream:
-            number = 1
-            while line := stream.readline(1_000_000):
-                text = unicodedata.normalize("NFC", line.removesuffix("\n"))
-                if match := regex.search(text):
-                    start = max(0, match.start() - _SHOWN_OF_A_LINE // 3) if len(text) > _SHOWN_OF_A_LINE else 0
-                    more = "…" if len(text) > start + _SHOWN_OF_A_LINE else ""
-                    yield f"{number}: {'…' if start else ''}{text[start : start + _SHOWN_OF_A_LINE]}{more}"
-                number += line.endswith("\n")
-    except OSError:
-        return
+def _search(workspace: Workspace, files: Iterable[Path], regex: re.Pattern[str], *, is_one_file: bool) -> str:
+    """Search the text files, then the documents, and name what could not be searched."""
+    from .documents import kinds, searching  # imported late, to keep %load_ext fast
+
+    in_text: list[str] = []
+    documents: list[searching.Target] = []
+    skipped: list[str] = []
+    for file in filter(os.path.isfile, files):
+        name = workspace.name(file)
+        try:
+            if kind := kinds.kind_of(file):
+                documents.append(searching.Target(file, name, kind))
+            elif opened := textfile.open_text(file):
+                with opened[0] as stream:
+                    lines = itertools.islice(matching_lines(stream, regex), MAX_MATCHES + 1 - len(in_text))
+                    in_text += (f"{name}:{line}" for line in lines)
+            elif is_one_file or file.suffix.lower() not in IMAGE_TYPES:
+                skipped.append(f"{name} is not text.")
+        except OSError as error:
+            skipped.append(f"{name} can't be read ({error.strerror}).")
+        if len(in_text) > MAX_MATCHES:
+            return _listed(in_text)
+    found = searching.search(documents, regex, MAX_MATCHES + 1 - len(in_text))
+    skipped = [*found.skipped, *skipped]
+    notes = [f"[Not searched: {sentence}]" for sentence in skipped[:_MOST_NAMED]]
+    if len(skipped) > _MOST_NAMED:
+        notes.append(f"[Not searched: {len(skipped) - _MOST_NAMED:,} more.]")
+    if documents and not found.matches and not found.skipped:
+        notes.append(f"[{plural(len(documents), 'PDF, Office, Parquet or compressed file')} had no match.]")
+    text = Reworded("\n".join([_listed([*in_text, *found.matches]), *notes]))
+    text.former = _listed(in_text)
+    return text
+
+
+def _listed(matches: Sequence[str]) -> str:
+    stopped = [f"[stopped at {MAX_MATCHES} matches; narrow the search]"] if len(matches) > MAX_MATCHES else []
+    return "\n".join([*matches[:MAX_MATCHES], *stopped]) or "No line matches."

@@ -39,7 +39,8 @@ def shown(name: str | Path) -> str:
 
 
 def holds_keys(path: Path) -> bool:
-    return bool(_KEY_FILE.fullmatch(path.name)) or not _KEY_FOLDERS.isdisjoint(path.parts)
+    unpacked = re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", path.name)
+    return bool(_KEY_FILE.fullmatch(unpacked)) or not _KEY_FOLDERS.isdisjoint(path.parts)
 
 
 class Workspace:
