@@ -211,10 +211,13 @@ class Agent:
         run.context.tree.hooks += [_LogHook(self._store), *self._hooks]
         return run
 
-    def _question(self, spec: Spec, prompt: str, answer: TypedAnswer | None, *more: object) -> Question:
-        typed = spec.mask(prompt)
-        asked = digest(typed, answer and answer.schema, sorted(item.name for item in self._tools), *more)
-        return Question(asked, typed, self._named)
+    def _question(self, spec: Spec, prompt: str, answer: TypedAnswer | None, *, is_map: bool = False) -> Question:
+        def asked(mask: Callable[[str], str]) -> str:
+            effort = [spec.effort] if spec.effort else []  # without one, a question keeps the digest that it had
+            more = ["each", mask(spec.system), *effort] if is_map else []
+            return digest(mask(prompt), answer and answer.schema, sorted(item.name for item in self._tools), *more)
+
+        return Question(asked(spec.mask), spec.mask(prompt), self._named, former_digest=asked(spec.wide_mask))
 
     def _prepare(
         self, prompt: str, cancel: CancelToken | None, deadline: float | None, output_type: Any, fresh: bool
@@ -226,7 +229,7 @@ class Agent:
             question, store, conversation = self._question(spec, prompt, answer), self._store, self._conversation
             found = look_up(store, conversation, question, self._model, by_order=not _private.someone_can_type())
             inputs = TurnInputs(
-                spec.mask(spec.system), effort=spec.effort, extra_body=self._extra_body, address=self._address
+                spec.wide_mask(spec.system), effort=spec.effort, extra_body=self._extra_body, address=self._address
             )
             strict = self._replay == "strict"
             journal = TurnJournal(store, conversation, question, inputs, self._model, found, strict=strict, fresh=fresh)
@@ -271,8 +274,7 @@ class Agent:
             self._items_run if any(item.concurrency != "safe" for item in self._tools) else set(),
         )
         store = RecordStore([]) if self._replay == "off" else self._store
-        effort = [spec.effort] if spec.effort else []  # without one, a question keeps the digest that it had
-        journal = MapJournal(store, self._question(spec, text, answer, "each", inputs.instructions, *effort))
+        journal = MapJournal(store, self._question(spec, text, answer, is_map=True))
         return self._with_limits(new_map(spec, self._conversation, text, plan, journal), cancel, deadline)
 
 

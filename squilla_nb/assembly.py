@@ -18,7 +18,7 @@ from .features.compaction import Compactor
 from .features.conversation import Conversation
 from .features.guessed_answers import asked_again_if_guessed
 from .features.image_limits import images_within_limits
-from .features.masking import Masker, refuse_masks
+from .features.masking import Masker, announce_masks, refuse_masks
 from .features.number_sources import NumberSources
 from .features.simplifying import simplified_for_small_window
 from .features.subagents import Subagents, system_for_child
@@ -79,6 +79,10 @@ class Spec:
     def mask(self) -> Callable[[str], str]:
         return self.masker if self.config.mask_secrets else str
 
+    @property
+    def wide_mask(self) -> Callable[[str], str]:
+        return self.masker.widely if self.config.mask_secrets else str
+
 
 def new_turn(
     spec: Spec,
@@ -103,6 +107,7 @@ def new_turn(
     model = replayer or (journal and journal.refusing_model) or spec.model
     is_live, masks = model is spec.model, spec.config.mask_secrets
     context = TurnContext(conversation, spec.config, spec.mask, origin)
+    context.mask_reply = spec.masker.in_reply if masks else str
     turn = TurnMessages(context, answer.asked_for(prompt) if answer else prompt, model.label)
 
     def fit_prompt(turn: TurnMessages) -> None:
@@ -166,7 +171,7 @@ def new_turn(
             None if origin else numbers.conclude,
             journal and functools.partial(journal.conclude, numbers),
         ),
-        cleanups=[subagents.clean_up],
+        cleanups=_given(subagents.clean_up, functools.partial(announce_masks, turn) if masks else None),
         amendments=_given(subagents.amend, numbers.amend, journal and journal.amend),
     )
     return TurnRun(turn, setup)
@@ -189,9 +194,8 @@ def new_map(spec: Spec, conversation: Conversation, prompt: str, plan: "Plan", j
         )
 
     preamble = "\n".join([spec.system, *map(tool_text, spec.tools)])
-    run = MapRun(
-        TurnContext(conversation, spec.config, spec.mask), prompt, plan, journal, spec.model, preamble, new_item
-    )
+    context = TurnContext(conversation, spec.config, spec.mask)
+    run = MapRun(context, prompt, plan, journal, spec.model, preamble, new_item, spec.wide_mask)
     run.needs_kernel_thread = any(item.policy.run_in == "kernel" for item in spec.tools)
     return run
 

@@ -51,6 +51,7 @@ class TurnContext:
         self.activity = Activity()
         self.usage = Usage()
         self.window: int | None = None  # tokens, once the model is connected
+        self.mask_reply = mask  # for the model's own words
         self.watchers: list[Hook] = []  # unlike hooks, they get no event of a child
         self.attached: dict[type, Any] = {}  # where a feature's tools find its state for this turn
 

@@ -101,7 +101,7 @@ class Recorder:
         for message in turn.messages[1:]:
             if message.role == "assistant":
                 made = [self._call(turn, calls[request.id], private) for request in message.calls]
-                replies.append((turn.context.mask(message.text), made))
+                replies.append((turn.context.mask_reply(message.text), made))
                 said.append([])
             elif message.role == "user":
                 said[-1].append(Said(message.text, message.text in self._steered))

@@ -149,7 +149,7 @@ class Replayer(Model):
             return now.status in ("ok", "error") and compare.result_digest(now.status, now.text, rules) != then.digest
 
         if result.former and differs(result) and not differs(former := await off_loop(result.former, Scope())):
-            result = dataclasses.replace(result, status=former.status)
+            result = dataclasses.replace(result, status=former.status, displays=former.displays)
         elif differs(result):
             same = call.request.id in self._unchanged_reads or (
                 call.tool

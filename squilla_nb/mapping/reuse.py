@@ -1,8 +1,9 @@
 """Decides which of a map's items keep an earlier result, and which are asked."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from ..features.masking import Mask
 from ..journal.map_journal import MapJournal
 from ..journal.record import Item, digest
 from ..types.messages import Message
@@ -15,7 +16,16 @@ def is_spent(budget: float | None, spent: float) -> bool:
     return budget is not None and spent >= budget - _ROUNDING
 
 
-def keys_of(messages: Sequence[Message], mask: Callable[[str], str], plan: Plan, journal: MapJournal) -> list[str]:
+def keys_of(messages: Sequence[Message], mask: Mask, wide_mask: Mask, plan: Plan, journal: MapJournal) -> list[str]:
+    """Return each message's key. One that an earlier release masked more widely keeps the key that it had then."""
+    keys, known = _keys(messages, mask, plan, journal), journal.known
+    if plan.fresh or not known or known.keys() >= set(keys):
+        return keys
+    pairs, taken = zip(keys, _keys(messages, wide_mask, plan, journal), strict=True), set(keys)
+    return [former if key not in known and former in known and former not in taken else key for key, former in pairs]
+
+
+def _keys(messages: Sequence[Message], mask: Mask, plan: Plan, journal: MapJournal) -> list[str]:
     """Return a key for each message: a digest of it, numbered for duplicates so that each gets its own turn."""
     contents = [digest(mask(item.text), [image.base64 for image in item.images])[:20] for item in messages]
     asks_again = journal.known if plan.fresh or plan.retry else {}

@@ -46,6 +46,7 @@ class MapRun(Run):
         model: Model,
         preamble: str,
         new_item: Callable[["MapRun", Message, Origin, Recorder | Replayer, Connection | None], Run],
+        wide_mask: Callable[[str], str],
     ) -> None:
         super().__init__(context, context.mask(prompt))
         self._plan, self._journal, self._model, self._new_item = plan, journal, model, new_item
@@ -56,7 +57,7 @@ class MapRun(Run):
         self._fixed_size = len(preamble) + len(plan.answer.instruction if plan.answer else "")
         self.limiter = RateLimiter(plan.concurrency)
         self.shared_start = SharedStart(preamble, self._messages, context.mask)
-        self.keys = reuse.keys_of(self._messages, context.mask, plan, journal)
+        self.keys = reuse.keys_of(self._messages, context.mask, wide_mask, plan, journal)
         fields = plan.answer.fields if plan.answer else ["value"]
         self.results = Results(len(self.keys), fields, plan.items.library, plan.items.index)
         self._wanted = len(self.keys) if plan.sample is None else min(plan.sample, len(self.keys))
@@ -258,7 +259,7 @@ class MapRun(Run):
         failure = reworded(turn.reason or summary(error)) if error else None if self._plan.answer else turn.reason
         has_record = turn.calls and recorder.has_watched  # without tools, a stray call is only refused
         record = signed(recorder.record(private=self._plan.inputs.private)) if has_record else None
-        key, text = self.keys[position], "" if failure else self.context.mask(turn.text)
+        key, text = self.keys[position], "" if failure else turn.text
         return Item(key, self._journal.time_for(key), text, failure, turn.model, turn.usage, spent_before, record)
 
     def _to_keep(self, item: Item, error: BaseException | None) -> list[Item]:

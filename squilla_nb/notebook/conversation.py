@@ -81,8 +81,8 @@ class Records:
 class TurnBook:
     """The turns and resets of each cell's latest run, and the recorded turns of cells that have not run."""
 
-    def __init__(self, mask: Callable[[str], str]) -> None:
-        self._mask = mask
+    def __init__(self, mask: Callable[[str], str], wide_mask: Callable[[str], str]) -> None:
+        self._mask, self._wide_mask = mask, wide_mask
         self._of_run: weakref.WeakKeyDictionary[Run, list[Asked | Reset]] = weakref.WeakKeyDictionary()
         self._resets: dict[str, Reset] = {}  # by cell; a reset lasts when its cell is deleted or typed over
         self._restored: dict[tuple[str, bool], Asked] = {}
@@ -157,5 +157,6 @@ class TurnBook:
                 turn = restored(record, self._mask, private=private)
                 self.set_turn(asked, dataclasses.replace(turn, stale=("see its output",) if id in stale else ()))
                 self._restored[id, private] = asked
-            if asked and (cell.records or normalised(asked.prompt) in self._mask(cell.source)):
+            sources = (mask(cell.source) for mask in (self._mask, self._wide_mask))
+            if asked and (cell.records or any(normalised(asked.prompt) in source for source in sources)):
                 yield asked

@@ -102,7 +102,7 @@ class KernelInputs(TurnInputs):
         return CellMark(cell.place, source, output, last_error(self._document))
 
     def _structure(self, cell: Cell) -> str:
-        return code.structure_digest(self.session.mask(cell.source))
+        return code.structure_digest(self.session.wide_mask(cell.source))
 
     def _key_of(self, source: Source) -> str:
         """Return the name under which a record knows where a number came from, or "" for the turn's own results."""
@@ -115,7 +115,7 @@ class KernelInputs(TurnInputs):
         return source.key if kind == "variable" else ""
 
     def _prompt_digest(self, asked: Asked) -> str:
-        return digest(self.session.mask(asked.prompt))[:8]
+        return digest(self.session.wide_mask(asked.prompt))[:8]
 
     def _shown(self, key: str) -> str | None:
         """Return a short digest of a cell or a variable as the model would be shown it, or None if unknown."""
@@ -141,7 +141,7 @@ class KernelInputs(TurnInputs):
             return []
         if record.rules < 3:
             excused = {*self._excused(record), self.out or ""}
-            found = legacy.differences(record, self.session.shell, self._document, self.session.mask, excused)
+            found = legacy.differences(record, self.session.shell, self._document, self.session.wide_mask, excused)
             settings = dataclasses.replace(self._as_sent(record), effort=self.configured_effort)
             return [*map(Difference.plain, found), *TurnInputs.differences(settings, record, earlier, turn, scope)]
         after = {name: then for name, then in record.depends.variables.items() if name not in self._excused(record)}

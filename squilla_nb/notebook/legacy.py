@@ -12,7 +12,7 @@ from collections.abc import Callable, Set
 from typing import Any
 
 from .. import _private
-from ..features.masking import looks_secret
+from ..features.secrets import looks_secret
 from ..journal.record import CellMark, Record
 from .document.cells import Cell, Document
 from .values import attributes_of, kind_of, variables

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Any
 
 from ..engine.interfaces import ActiveCall, Proceed
-from ..features.masking import looks_secret
+from ..features.secrets import looks_secret
 from ..journal.record import Record
 from ..journal.staleness import Difference
 from ..runtime.executors.thread import off_loop

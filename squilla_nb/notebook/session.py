@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from .. import _private, _registry, providers, tools
 from ..engine.interfaces import active_call
 from ..features.conversation import Conversation
-from ..features.masking import Masker, looks_secret
+from ..features.masking import Masker, Suspect
+from ..features.secrets import is_secret, looks_secret
 from ..journal.matching import RecordStore
 from ..journal.store import Journal
 from ..mapping.items import EXPRESSION
@@ -75,11 +76,11 @@ class Session:
         self.shell = shell
         self.settings = Squilla(parent=shell)
         self.masker = Masker(functools.partial(secrets_in, shell))
-        self.cell_log = CellLog(shell, self._learn_secrets, self.mask)
+        self.cell_log = CellLog(shell, self._learn_secrets, self.wide_mask)
         self.documents = DocumentReader(shell, self.cell_log, self._notebook_folders)
         self._first_folder = Path.cwd()
 
-        self.book = TurnBook(self.mask)
+        self.book = TurnBook(self.mask, self.wide_mask)
         self.conversation = Conversation()  # look() gives it the turns above the running cell
         self.notes: list[str] = []  # for the model, such as what was undone
 
@@ -216,15 +217,19 @@ class Session:
         namespace = self.shell.user_ns
         for name in namespace.keys() & set(re.findall(r"\w+", code)):
             if type(value := namespace.get(name)) is str and looks_secret(name, value):
-                self.masker.add(name, value)
+                self.masker.consider(Suspect(name, value, is_secret(name, value)))
         self._learn_literal_secrets(code)
 
     def _learn_literal_secrets(self, code: str) -> None:
-        for name, value in literal_secrets(code):
-            self.masker.add(name, value)
+        for suspect in literal_secrets(code):
+            self.masker.consider(suspect)
 
     def mask(self, text: str) -> str:
         return self.masker(text) if self.settings.mask_secrets else text
+
+    def wide_mask(self, text: str) -> str:
+        """Mask all that may be a secret. This is for digests, with which earlier records must agree."""
+        return self.masker.widely(text) if self.settings.mask_secrets else text
 
     def _summariser(self) -> Summariser:
         """Return the summariser for the running call. A replay sets the level that its record was made under."""
@@ -242,7 +247,7 @@ class Session:
 
     def filled_in(self, text: str, namespace: Mapping[str, Any]) -> Filled:
         self.masker.refresh()
-        return filled_in(text, namespace, self.mask)
+        return filled_in(text, namespace, self.mask, self.wide_mask)
 
     def briefer(self, situation: Situation, prompt: Filled) -> Briefer:
         whole = functools.partial(self.documents.whole, situation.document)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..features.masking import looks_secret
+from ..features.secrets import looks_secret
 from ..types.errors import UsageError
 from ..types.model import Notifier
 from . import http, routes, sign_in

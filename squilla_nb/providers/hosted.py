@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx
 
-from ..features.masking import looks_secret
+from ..features.secrets import looks_secret
 from ..types.errors import ModelError, UsageError
 from ..types.messages import Usage
 from ..types.model import Ask, Connection, Notifier, OnText, Reply, Request

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from ...features.masking import Mask
 from ...journal.legacy import steady
 from ...mapping.items import EXPRESSION_OR_CODE, Row, as_text, mentions_item, with_item
 from ...runtime.results import summary
@@ -35,20 +36,28 @@ class Filled(NamedTuple):
     message: Message
     wholes: list[str]  # a digest of each value that went in whole, and so is a part of the question
     others: dict[str, Any]  # by expression, those that went in as a summary or a picture
+    former_wholes: list[str]  # as earlier releases, which masked more, made them
 
 
-def filled_in(text: str, namespace: Mapping[str, Any], mask: Callable[[str], str]) -> Filled:
+def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Mask) -> Filled:
     others: dict[str, Any] = {}
     images: list[Image] = []
     wholes: list[str] = []
+    former_wholes: list[str] = []
+
+    def note_whole(digest: Callable[[Mask], str]) -> None:
+        wholes.append(digest(mask))
+        former_wholes.append(digest(wide_mask))
 
     def replace(found: re.Match[str]) -> str:
         if found[1] is None:
             return found[0]
         expression, value = found[1].strip(), evaluate(found[1], namespace, found[0])
         if isinstance(value, str):
-            wholes.extend([content_digest(mask(value))] if len(value) <= details.MAX_TEXT else [])
-            others.update({expression: value} if len(value) > details.MAX_TEXT else {})
+            if len(value) <= details.MAX_TEXT:
+                note_whole(lambda mask: content_digest(mask(value)))
+            else:
+                others[expression] = value
             return clip(mask(value), details.MAX_TEXT)
         try:
             if image := details.picture_of(value, f"`{expression}`"):
@@ -63,29 +72,30 @@ def filled_in(text: str, namespace: Mapping[str, Any], mask: Callable[[str], str
         if whole is None:
             others[expression] = value
             return _block(expression, "a summary, as it is too large", details.at_length(value, Summariser(mask)))
-        wholes.append(content_digest(steady(mask(whole)) if kind_of(value) == "other" else value, mask))
+        note_whole(lambda mask: content_digest(steady(mask(whole)) if kind_of(value) == "other" else value, mask))
         extent = "its repr()" if kind_of(value) == "other" else "whole"
         return _block(expression, f"a {type_name(value)}, {extent}", whole) if "\n" in whole else whole
 
-    return Filled(
-        Message("user", encodable(EXPRESSION_OR_CODE.sub(replace, text)), images=tuple(images)), wholes, others
-    )
+    filled = encodable(EXPRESSION_OR_CODE.sub(replace, text))
+    return Filled(Message("user", filled, images=tuple(images)), wholes, others, former_wholes)
 
 
 def item_renderer(
-    text: str, namespace: Mapping[str, Any], mask: Callable[[str], str]
-) -> tuple[Callable[[Any], Message], list[str]]:
-    """Return a function that makes an item's message, and digests of the other values, which are evaluated once."""
+    text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Mask
+) -> tuple[Callable[[Any], Message], list[str], list[str]]:
+    """Return a function that makes an item's message, and both digests of the other values, each evaluated once."""
     text, scope = with_item(text), dict(namespace)
     fixed: dict[str, Message] = {}
     varying: dict[str, Any] = {}
     wholes: list[str] = []
+    former_wholes: list[str] = []
     for found in EXPRESSION_OR_CODE.finditer(text):
         if found[1] and mentions_item(found[1]):
             varying[found[0]] = _evaluated("compile(code, '<prompt>', 'eval')", {"code": found[1].strip()}, found[0])
         elif found[0] not in fixed:
-            fixed[found[0]], digests, _ = filled_in(found[0], namespace, mask)
+            fixed[found[0]], digests, _, former_digests = filled_in(found[0], namespace, mask, wide_mask)
             wholes += digests
+            former_wholes += former_digests
 
     def render(item: Any) -> Message:
         images = [image for message in fixed.values() for image in message.images]
@@ -103,7 +113,7 @@ def item_renderer(
         filled = EXPRESSION_OR_CODE.sub(replace, text)
         return Message("user", encodable(filled), images=tuple(images))
 
-    return render, wholes
+    return render, wholes, former_wholes
 
 
 def _block(expression: str, extent: str, body: str) -> str:

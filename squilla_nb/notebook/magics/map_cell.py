@@ -35,10 +35,11 @@ class MapCell(AgentCell):
         written = arguments.given[flags.EACH]
         items = Items.of(evaluate(written, namespace, f"--each {written}"))
         self._index = items.index
-        render, wholes = item_renderer(arguments.text, namespace, session.mask)
+        render, wholes, former_wholes = item_renderer(arguments.text, namespace, session.mask, session.wide_mask)
         typed = session.mask(arguments.text)
         effort = [spec.effort] if spec.effort else []  # without one, a question keeps the digest that it had
-        asked = digest(typed, wholes, answer and answer.schema, sorted(arguments.tools), "each", *effort)
+        rest = answer and answer.schema, sorted(arguments.tools), "each", *effort
+        asked, former = digest(typed, wholes, *rest), digest(session.wide_mask(arguments.text), former_wholes, *rest)
         self._earlier = session.runs.of_maps[asked] = self._runs_that_stand(asked, spec.tools)
         self._done_before = set[tuple[str, int]]().union(*(run.items for run in self._earlier))
         self._items_run = set(self._done_before)
@@ -58,7 +59,7 @@ class MapCell(AgentCell):
         )
         store = RecordStore([]) if replay == "off" else session.store
         model, default = model_name(self._model_spec), session.default_model_name()
-        question = Question(asked, typed, model, notebook=self._notebook(), default_model=default)
+        question = Question(asked, typed, model, notebook=self._notebook(), former_digest=former, default_model=default)
         self._journal = MapJournal(store, question)
         self._map = new_map(spec, self._conversation, arguments.text, plan, self._journal)
         self._map.context.attached[Summariser] = self._situation.privacy

@@ -42,7 +42,7 @@ class TurnCell(AgentCell):
         session, arguments, past = self._session, self._arguments, self._past
         self._is_fresh, self._renews = flags.FRESH in arguments.given, False
         self._journal: TurnJournal | None = None
-        past.typed, past.can_start_over = self._digest([]), not self._name
+        past.typed, past.can_start_over = self._digest([], session.mask), not self._name
         last = session.runs.last_at(self._place, arguments.text, self._situation.document)
         approves_all = self._approval == "all"
         self._rerun = Rerun(session, past, last, asks=self._attended and not approves_all, runs=approves_all)
@@ -83,16 +83,17 @@ class TurnCell(AgentCell):
             session.store, self._main, question, self._model, by_order=not self._attended, taken=taken
         )
 
-    def _digest(self, wholes: Sequence[str]) -> str:
+    def _digest(self, wholes: Sequence[str], mask: Callable[[str], str]) -> str:
         arguments, schema = self._arguments, self._answer and self._answer.schema
         plan = ["plan"] if arguments.plans else []  # without it, a question keeps the digest that it had
-        return digest(self._session.mask(arguments.text), wholes, schema, sorted(arguments.tools), *plan)
+        return digest(mask(arguments.text), wholes, schema, sorted(arguments.tools), *plan)
 
     def _question(self, prompt: Filled) -> Question:
         typed, error = self._session.mask(self._arguments.text), last_error(self._situation.document)
         model, default = model_name(self._model_spec), self._session.default_model_name()
-        asked = self._digest(prompt.wholes)
-        return Question(asked, typed, model, self._place, error, self._notebook(), default_model=default)
+        asked = self._digest(prompt.wholes, self._session.mask)
+        former = self._digest(prompt.former_wholes, self._session.wide_mask)
+        return Question(asked, typed, model, self._place, error, self._notebook(), former, default)
 
     def _new_run(self, prompt: Filled, found: Found | None) -> TurnRun:
         session, situation = self._session, self._situation
@@ -152,7 +153,8 @@ class TurnCell(AgentCell):
 
     def _new_inputs(self, prompt: Filled, briefer: Briefer, record: Record | None) -> KernelInputs:
         session, given, document = self._session, self._arguments.given, self._situation.document
-        values = {session.mask(written): fingerprint(value, session.mask) for written, value in prompt.others.items()}
+        mask = session.wide_mask
+        values = {mask(written): fingerprint(value, mask) for written, value in prompt.others.items()}
         return KernelInputs(
             *(Instructions(session.folder).for_record(record), "AGENTS.md", _HOW_TO_ASK, self._is_private),
             effort=self._effort if flags.EFFORT in given else session.set_here("effort", document),
@@ -161,7 +163,7 @@ class TurnCell(AgentCell):
             session=session,
             cells=self._cells,
             changes=self._changes,
-            measured=Measured(self._changes, session.mask, self._arguments.out),
+            measured=Measured(self._changes, mask, self._arguments.out),
             briefer=briefer,
             prompt=self._arguments.text,
             values={written: found for written, found in values.items() if found},

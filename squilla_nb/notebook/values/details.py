@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ...features.masking import looks_secret
+from ...features.secrets import looks_secret
 from ...runtime.results import summary
 from ...text import clip
 from ...types.errors import ToolError, suggest

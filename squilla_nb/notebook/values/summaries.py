@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import _private, _registry
-from ...features.masking import looks_secret
+from ...features.secrets import looks_secret
 from ...text import one_line, plural
 from . import attributes_of, kind_of, library_of
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ... import _private, _system
-from ...features.masking import looks_secret, within
+from ...features.masking import within
+from ...features.secrets import looks_secret
 from ...providers import http, keys
 from ...text import one_line, textfile
 from ...types.errors import UsageError
