@@ -7,8 +7,10 @@ if sys.platform == "win32":
 else:
     from . import posix as _this_system
 
-HARMLESS_SIGNAL = _this_system.HARMLESS_SIGNAL
+LOOPS_HANDLE_SIGNALS = _this_system.LOOPS_HANDLE_SIGNALS
 interrupt_main_thread = _this_system.interrupt_main_thread
+allow_waking = _this_system.allow_waking
+wake_main_thread = _this_system.wake_main_thread
 after_fork = _this_system.after_fork
 
 ProcessTree = _this_system.ProcessTree

@@ -18,7 +18,7 @@ from typing import IO
 
 assert sys.platform != "win32"
 
-HARMLESS_SIGNAL: signal.Signals | None = signal.SIGCONT  # it wakes a thread, and doesn't affect a running process
+LOOPS_HANDLE_SIGNALS = True  # an event loop may read signals from Python's wakeup socket, so that can't be borrowed
 SHELL = "bash"  # as the model is told
 SHELL_LANGUAGE = "bash"  # as Pygments calls it
 SHELL_ENV = {"PAGER": "cat", "GIT_PAGER": "cat"}
@@ -42,6 +42,18 @@ _lifelines: set[int] = set()
 
 def interrupt_main_thread() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+
+def allow_waking(on_wake: Callable[..., object]) -> None:
+    """Prepare for wake_main_thread(), unless the program has its own use for SIGCONT. Call it on the main thread."""
+    if signal.getsignal(signal.SIGCONT) is signal.SIG_DFL:
+        signal.signal(signal.SIGCONT, on_wake)
+
+
+def wake_main_thread(on_wake: Callable[..., object]) -> None:
+    """Make the main thread leave a blocking call to run the handlers of the signals that it has missed."""
+    if signal.getsignal(signal.SIGCONT) == on_wake:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGCONT)  # it doesn't affect a running process
 
 
 def after_fork(action: Callable[[], object]) -> None:

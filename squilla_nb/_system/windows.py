@@ -9,7 +9,6 @@ import msvcrt
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -21,7 +20,7 @@ from typing import IO, Any
 
 assert sys.platform == "win32"
 
-HARMLESS_SIGNAL: signal.Signals | None = None  # none is needed, as any interrupt wakes a sleep
+LOOPS_HANDLE_SIGNALS = False
 SHELL = "one-line Windows cmd.exe"
 SHELL_LANGUAGE = "batch"
 SHELL_ENV = {"PYTHONIOENCODING": "utf-8"}  # or Python fails on a character that the code page lacks
@@ -90,8 +89,22 @@ def _checked(result: Any) -> Any:
 
 
 def interrupt_main_thread() -> None:
-    """Simulate SIGINT, which wakes time.sleep() but no other wait."""
     _thread.interrupt_main()
+    wake_main_thread(lambda: None)
+
+
+def allow_waking(on_wake: Callable[..., object]) -> None:
+    """Do nothing, as no signal is needed."""
+
+
+def wake_main_thread(on_wake: Callable[..., object]) -> None:
+    """Set the event that time.sleep() and multiprocessing watch. Ctrl-C sets it, but Jupyter's interrupt doesn't.
+
+    No other wait can be cut short. The function that gives the event is private to CPython, which may drop it.
+    """
+    with contextlib.suppress(AttributeError):
+        _set_event(ctypes.PYFUNCTYPE(_POINTER)(("_PyOS_SigintEvent", ctypes.pythonapi))())
+    on_wake()
 
 
 def after_fork(action: Callable[[], object]) -> None:

@@ -7,7 +7,6 @@ handler when the call ends. But it writes each signal to the wakeup socket at on
 import contextlib
 import signal
 import socket
-import threading
 from collections.abc import Iterator
 
 from ... import _system
@@ -21,25 +20,24 @@ class SignalWaker:
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[None]:
-        """Install our wakeup socket for the block, unless the program has its own. Call it on the kernel thread."""
-        if _system.HARMLESS_SIGNAL is None:
-            yield
-            return
+        """Install our wakeup socket for the block, unless the program needs its own. Call it on the kernel thread."""
         if self._sockets is None:
             self._sockets = socket.socketpair()
             for end in self._sockets:
                 end.setblocking(False)
-            if signal.getsignal(_system.HARMLESS_SIGNAL) is signal.SIG_DFL:
-                signal.signal(_system.HARMLESS_SIGNAL, self.answered)
+            _system.allow_waking(self.answered)
         self.answered()
         ours = self._sockets[1].fileno()
-        if (theirs := signal.set_wakeup_fd(ours, warn_on_full_buffer=False)) not in (-1, ours):
+        theirs = signal.set_wakeup_fd(ours, warn_on_full_buffer=False)
+        borrowed = -1 if _system.LOOPS_HANDLE_SIGNALS else theirs
+        if theirs not in (borrowed, ours):
             signal.set_wakeup_fd(theirs)
         try:
             yield
         finally:
-            if (latest := signal.set_wakeup_fd(-1)) not in (-1, ours):
-                signal.set_wakeup_fd(latest)
+            latest = signal.set_wakeup_fd(-1)
+            with contextlib.suppress(OSError, ValueError):  # the block may have closed the socket's loop
+                signal.set_wakeup_fd(borrowed if latest in (-1, ours) else latest)
 
     def answered(self, *_: object) -> None:
         """Discard the signals noted so far, because the kernel thread is awake and runs their handlers."""
@@ -47,13 +45,8 @@ class SignalWaker:
 
     def wake_if_asleep(self) -> None:
         """Wake the kernel thread if it has not yet handled a SIGINT. Call it from another thread."""
-        harmless = _system.HARMLESS_SIGNAL
-        if (
-            harmless
-            and signal.SIGINT in self._read_signals(socket.MSG_PEEK)
-            and signal.getsignal(harmless) == self.answered
-        ):
-            signal.pthread_kill(threading.main_thread().ident or 0, harmless)
+        if signal.SIGINT in self._read_signals(socket.MSG_PEEK):
+            _system.wake_main_thread(self.answered)
 
     def _read_signals(self, flags: int) -> bytes:
         try:
