@@ -38,6 +38,7 @@ WINE_ENV = {
     "WINEPATH": r"C:\python;C:\python\Library\bin",
     "LC_ALL": "C.UTF-8",  # Wine encodes file names by it
     "PYTHONPATH": "Z:" + str(ROOT).replace("/", "\\"),
+    "PYTEST_PLUGINS": "squilla_nb.notebook.nbval_plugin",  # we are not installed there, so we have no entry point
     "PYTHONPYCACHEPREFIX": r"C:\pycache",
     "PYTHONDONTWRITEBYTECODE": "",
 }

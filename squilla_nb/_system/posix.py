@@ -1,9 +1,8 @@
-"""Signals, process trees, the shell and files on Linux and macOS."""
+"""Signals, process trees and the shell on Linux and macOS."""
 
+import asyncio
 import codecs
 import contextlib
-import errno
-import fcntl
 import os
 import selectors
 import shlex
@@ -12,7 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -54,6 +53,11 @@ def wake_main_thread(on_wake: Callable[..., object]) -> None:
     """Make the main thread leave a blocking call to run the handlers of the signals that it has missed."""
     if signal.getsignal(signal.SIGCONT) == on_wake:
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGCONT)  # it doesn't affect a running process
+
+
+def new_background_loop() -> asyncio.AbstractEventLoop:
+    """Return an event loop for a thread other than the main one."""
+    return asyncio.new_event_loop()
 
 
 def after_fork(action: Callable[[], object]) -> None:
@@ -193,28 +197,3 @@ def shell_command(script: str) -> list[str]:
     if b"\0" in encoded or len(encoded) > _MAX_COMMAND:
         raise ValueError(f"A command can't hold a null character or pass {_MAX_COMMAND:,} bytes. Use write_file.")
     return [shutil.which("bash") or "/bin/sh", "-c", os.fsdecode(encoded)]
-
-
-def keep_owner(path: Path, status: os.stat_result) -> None:
-    """Give the file the owner and group in `status`, ignoring errors such as a lack of permission."""
-    with contextlib.suppress(OSError):
-        os.chown(path, status.st_uid, status.st_gid)
-
-
-@contextlib.contextmanager
-def locked(file: IO[bytes]) -> Iterator[None]:
-    """Lock the file against other writers, if the file system can. The lock may last until the file is closed."""
-    with contextlib.suppress(OSError):
-        fcntl.flock(file, fcntl.LOCK_EX)
-    yield
-
-
-def replace(source: Path, target: Path) -> None:
-    """Rename a file over another."""
-    source.replace(target)
-
-
-def check_path(path: str) -> None:
-    """Raise OSError for a path that can't name an ordinary file."""
-    if "\0" in path:
-        raise OSError(errno.EINVAL, "A path can't hold a null character")

@@ -1,6 +1,7 @@
-"""Signals, process trees, the shell and files on Windows. `posix.py` says what each name is for."""
+"""Signals, process trees and the shell on Windows. `posix.py` says what each name is for."""
 
 import _thread
+import asyncio
 import codecs
 import contextlib
 import ctypes
@@ -8,14 +9,13 @@ import errno
 import msvcrt
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import wintypes
-from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
 assert sys.platform == "win32"
@@ -26,16 +26,14 @@ SHELL_LANGUAGE = "batch"
 SHELL_ENV = {"PYTHONIOENCODING": "utf-8"}  # or Python fails on a character that the code page lacks
 _MAX_COMMAND = 8_000  # characters; cmd.exe refuses a line that is a little longer
 _CMD_OPTIONS = ["/d", "/s", "/c"]  # no start-up script, and only the outer quotes are removed
-_LOCK_OFFSET = 2**31 - 2
-_REPLACE_PATIENCE = 0.5  # seconds
-_DEVICE = re.compile(r"(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE)
 
 _CREATE_SUSPENDED = 0x4
 _KILL_ON_JOB_CLOSE = 0x2000
 _PROCESS_ID_LIST, _EXTENDED_LIMITS = 3, 9
 _SET_QUOTA_AND_TERMINATE = 0x101
+_QUERY_AND_WAIT = 0x101000
 _EVENT_MODIFY_STATE = 0x2
-_FOREVER = 0xFFFFFFFF
+_FOREVER, _TIMED_OUT = 0xFFFFFFFF, 0x102
 
 _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 _POINTER, _NUMBER = ctypes.c_void_p, wintypes.DWORD
@@ -53,6 +51,7 @@ _query_job = _function("QueryInformationJobObject", wintypes.BOOL, _POINTER, _NU
 _assign_to_job = _function("AssignProcessToJobObject", wintypes.BOOL, _POINTER, _POINTER)
 _terminate_job = _function("TerminateJobObject", wintypes.BOOL, _POINTER, _NUMBER)
 _open_process = _function("OpenProcess", _POINTER, _NUMBER, wintypes.BOOL, _NUMBER)
+_program_of = _function("QueryFullProcessImageNameW", wintypes.BOOL, _POINTER, _NUMBER, _POINTER, _POINTER)
 _create_event = _function("CreateEventW", _POINTER, _POINTER, wintypes.BOOL, wintypes.BOOL, wintypes.LPCWSTR)
 _open_event = _function("OpenEventW", _POINTER, _NUMBER, wintypes.BOOL, wintypes.LPCWSTR)
 _set_event = _function("SetEvent", wintypes.BOOL, _POINTER)
@@ -105,6 +104,15 @@ def wake_main_thread(on_wake: Callable[..., object]) -> None:
     with contextlib.suppress(AttributeError):
         _set_event(ctypes.PYFUNCTYPE(_POINTER)(("_PyOS_SigintEvent", ctypes.pythonapi))())
     on_wake()
+
+
+def new_background_loop() -> asyncio.AbstractEventLoop:
+    """Return the kind of loop that can start processes and hold over 512 sockets, which an older kernel's can't.
+
+    Made on the main thread, it would take the wakeup socket from that thread's loop.
+    """
+    with ThreadPoolExecutor(1) as elsewhere:
+        return elsewhere.submit(asyncio.ProactorEventLoop).result()
 
 
 def after_fork(action: Callable[[], object]) -> None:
@@ -184,12 +192,13 @@ class ProcessTree:
 
 def _is_a_command(pid: int) -> bool:
     """Whether the process runs, and is not the hidden console, which Windows ends a moment after its last user."""
-    import psutil
-
-    try:
-        return psutil.Process(pid).name().lower() != "conhost.exe"
-    except psutil.Error:
-        return psutil.pid_exists(pid)
+    if not (handle := _open_process(_QUERY_AND_WAIT, False, pid)):
+        return False
+    name = ctypes.create_unicode_buffer(1024)
+    _program_of(handle, 0, name, ctypes.byref(_NUMBER(len(name))))
+    is_running = _wait_for(handle, 0) == _TIMED_OUT
+    _close_handle(handle)
+    return is_running and os.path.basename(name.value).lower() != "conhost.exe"
 
 
 def _command_line(argv: Sequence[str], cwd: str | None, env: Mapping[str, str]) -> str:
@@ -288,61 +297,3 @@ def shell_command(script: str) -> list[str]:
             "Join commands with &&, or save a script with write_file."
         )
     return [_cmd(), *_CMD_OPTIONS, line]
-
-
-def keep_owner(path: Path, status: os.stat_result) -> None:
-    """Do nothing, as a new file takes its folder's permissions."""
-
-
-@contextlib.contextmanager
-def locked(file: IO[bytes]) -> Iterator[None]:
-    """Lock a byte that nobody reads, because a Windows lock also blocks readers."""
-
-    def lock(how: int) -> None:
-        file.seek(_LOCK_OFFSET)
-        msvcrt.locking(file.fileno(), how, 1)
-
-    while True:  # LK_LOCK would wait a second between tries, and give up after ten
-        try:
-            lock(msvcrt.LK_NBLCK)
-        except PermissionError:
-            time.sleep(0.005)
-            continue
-        except OSError:  # the file system has no locks
-            pass
-        break
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):
-            lock(msvcrt.LK_UNLCK)
-
-
-def replace(source: Path, target: Path) -> None:
-    """Rename a file over another, which Windows refuses while any program has that open.
-
-    A virus scanner or an indexer soon lets go. A program that keeps it open for reading may still let us write into it.
-    """
-    give_up = time.monotonic() + _REPLACE_PATIENCE
-    while time.monotonic() < give_up:
-        with contextlib.suppress(PermissionError):
-            source.replace(target)
-            return
-        time.sleep(0.02)
-    try:
-        with source.open("rb") as new, target.open("r+b") as old:
-            shutil.copyfileobj(new, old)
-            old.truncate()
-    except (PermissionError, FileNotFoundError):
-        raise PermissionError(errno.EACCES, "Another program has the file open. Close it there") from None
-    source.unlink()
-
-
-def check_path(path: str) -> None:
-    """Refuse the spellings that name a device or a hidden stream, or that hide which file is meant."""
-    spelled = PureWindowsPath(path.removeprefix("\\\\?\\") if re.match(r"\\\\\?\\[A-Za-z]:\\", path) else path)
-    names = [name for name in spelled.parts[bool(spelled.anchor) :] if name != ".."]
-    if spelled.drive.startswith(("\\\\.", "\\\\?")) or any(map(_DEVICE.fullmatch, names)):
-        raise OSError(errno.EINVAL, "Windows keeps that name for a device. Use another")
-    if any(re.search(r'[\0-\x1f<>:"|?*]|[. ]$', name) for name in names):
-        raise OSError(errno.EINVAL, "A name on Windows can't hold < > : \" | ? * or end in a dot or a space")

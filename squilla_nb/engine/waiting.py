@@ -44,7 +44,7 @@ def refuse_to_block_own_loop(what: str) -> None:
 
 @functools.cache
 def _own_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+    loop = _system.new_background_loop()
     _private.pin_native_tasks(loop)
     threading.Thread(target=_run_forever, args=[loop], name=_THREAD_NAME, daemon=True).start()
     return loop

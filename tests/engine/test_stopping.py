@@ -10,6 +10,7 @@ import time
 import pytest
 from support import is_running, until, wait_until
 from support.server import delta, hang
+from support.system import SLEEP_WITH_PID, WINDOWS, kill
 from support.turns import Gates, calls_of, of, scripted, served, statuses
 
 from squilla_nb import CancelToken, errors, events, is_interrupted, tool, tools
@@ -337,7 +338,7 @@ def test_a_tool_has_no_time_limit_by_default(monkeypatch):
 
 def test_a_process_reports_its_value_its_error_and_its_death():
     def crash():
-        os.kill(os.getpid(), signal.SIGKILL)
+        kill(os.getpid())
 
     lock = threading.Lock()
     functions = {"pid": lambda: os.getpid(), "fail": lambda: 1 / 0, "crash": crash, "locked": lambda: lock.locked()}
@@ -345,15 +346,22 @@ def test_a_process_reports_its_value_its_error_and_its_death():
     pid, failed, crashed, locked = calls_of(map(call, functions), declared)
     assert int(pid.result) != os.getpid()
     assert failed.result.startswith("ZeroDivisionError")
-    assert "killed by SIGKILL" in crashed.result
+    assert ("exit code 15" if WINDOWS else "killed by SIGKILL") in crashed.result
     assert "can't be sent to another process" in locked.result
 
 
 SCRIPT = """
-import time
+import os, signal, sys, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if sys.platform == "win32":  # only a console can send Ctrl-C there, and Windows then raises it on a new thread
+    def press():
+        while not os.path.exists("ctrl-c"):
+            time.sleep(0.01)
+        signal.raise_signal(signal.SIGINT)
+    threading.Thread(target=press, daemon=True).start()
 from squilla_nb import Agent, tools
 from squilla_nb.testing import ScriptedModel, call
-model = ScriptedModel([[call("exec_command", command="echo $$ > p; mv p pid; sleep 60")]])
+model = ScriptedModel([[call("exec_command", command=sys.argv[1])]])
 agent = Agent(model, tools=tools.builtin(), approve="all")
 try:
     {}
@@ -364,9 +372,9 @@ except KeyboardInterrupt:
 
 @pytest.mark.parametrize("run", ["agent.run_sync('go')", "import asyncio; asyncio.run(agent.run('go'))"])
 def test_ctrl_c_in_a_script_stops_the_tools_and_stays_a_keyboard_interrupt(folder, run):
-    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + SCRIPT.format(run)
-    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as script:
+    argv = [sys.executable, "-c", SCRIPT.format(run), SLEEP_WITH_PID]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as script:
         wait_until((folder / "pid").exists)
-        script.send_signal(signal.SIGINT)
+        (folder / "ctrl-c").touch() if WINDOWS else script.send_signal(signal.SIGINT)
         assert "The call was stopped" in script.communicate(timeout=30)[0]
     assert not is_running((folder / "pid").read_text())

@@ -10,6 +10,7 @@ import sys
 import pytest
 from support import ROOT, wait_until
 from support.server import status
+from support.system import not_on_windows
 from support.turns import statuses
 
 from squilla_nb import Agent, AgentConfig, errors, is_interrupted, tool, tools
@@ -311,6 +312,7 @@ for number, name in enumerate(sys.stdin):
 """
 
 
+@not_on_windows("Windows has no fork")
 def test_two_hundred_kills_of_two_writers_at_random_moments_lose_no_finished_turn(folder):
     draw = random.Random(0)
     rounds = "".join(f"{n // 10} {0.005 + draw.random() * 0.04:.6f}\n" for n in range(100))

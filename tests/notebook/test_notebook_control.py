@@ -2,13 +2,13 @@
 
 import json
 import os
-import signal
 import time
 
 import pytest
 from support import is_running, wait_until
 from support.kernel import TAKES_CLICKS, needs_clicks
 from support.server import delta, hang
+from support.system import SLEEP, SLEEP_WITH_PID, WINDOWS, kill, not_on_windows
 
 TOUCH = ("run_python", {"code": "mark('ran')"})
 AWAITED, BLOCKING = "%%agent -y {}\ngo", "pass\n%agent -y {} go"
@@ -88,8 +88,8 @@ RUNNING = {
     "code": ("run_python", {"code": "mark('began'); time.sleep(600)"}),
     "awaiting code": ("run_python", {"code": "mark('began'); await asyncio.sleep(600)"}),
     "stubborn code": ("run_python", {"code": "while True:\n  try: mark('began'); time.sleep(600)\n  except: pass"}),
-    "a ! line": ("run_python", {"code": "!touch began; sleep 600\ntime.sleep(600)"}),
-    "shell": ("exec_command", {"command": "touch began; sleep 600"}),
+    "a ! line": ("run_python", {"code": f"!echo > began&& {SLEEP}\ntime.sleep(600)"}),
+    "shell": ("exec_command", {"command": f"echo > began&& {SLEEP}"}),
     **{name: (name, {}) for name in ("coroutine", "blocks_the_loop", "thread")},
 }
 FLAGS = "-t coroutine,blocks_the_loop,thread"
@@ -136,9 +136,10 @@ def test_an_interrupt_that_python_has_noted_without_waking_still_stops_kernel_co
     kernel.run("import signal\nelsewhere = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])")
     server.script([("run_python", {"code": "elsewhere.start(); time.sleep(600)"})])
     assert "cancelled run_python" in kernel.finish(kernel.start("%agent -y go"), timeout=20).text
-    assert kernel.value("signal.set_wakeup_fd(-1)") == -1
+    assert WINDOWS or kernel.value("signal.set_wakeup_fd(-1)") == -1  # there the kernel's loop has one
 
 
+@not_on_windows("a loop has no signal handlers there")
 def test_kernel_code_leaves_a_loops_own_signal_handlers_working(new_kernel, server):
     kernel = new_kernel()
     kernel.run("import signal\nheard, loop = asyncio.Event(), asyncio.get_running_loop()")
@@ -249,12 +250,14 @@ def test_no_child_outlives_the_kernel(new_kernel, server, folder, end):
         "    open('pids', 'a').write(f' {os.getpid()}')\n    mark('began')\n    time.sleep(600)"
     )
     left = "nohup sleep 600 & echo $! > pids; set -m; sleep 600 & echo $! >> pids"
+    left = f"start /b {SLEEP_WITH_PID}" if WINDOWS else left
     server.script([("exec_command", {"command": left}), ("far", {})])
     kernel.start("%agent -y -t far go")
     kernel.until_file("began")
-    pids = (folder / "pids").read_text().split()
-    assert [is_running(pid) for pid in pids] == [True] * 3
-    os.kill(kernel.pid, signal.SIGKILL) if end == "kill -9" else kernel.manager.shutdown_kernel()
+    kernel.until_file("pid" if WINDOWS else "pids")
+    pids = [pid for path in folder.glob("pid*") for pid in path.read_text().split()]
+    assert [is_running(pid) for pid in pids] == [True] * (2 if WINDOWS else 3)
+    kill(kernel.pid) if end == "kill -9" else kernel.manager.shutdown_kernel()
     wait_until(lambda: not any(map(is_running, pids)))
 
 

@@ -1,6 +1,7 @@
 """What a turn changed, and the way back, in a real kernel."""
 
 import pytest
+from support.system import not_on_windows
 
 
 def turn(kernel, server, *steps, flags=""):
@@ -175,6 +176,7 @@ def test_a_fitted_pipeline_and_an_overwritten_file_are_listed_and_restored(kerne
     assert kernel.value("state()") == before and (folder / "data.csv").read_bytes().endswith(b"\r\n4,1\r\n")
 
 
+@not_on_windows("Windows has no limit on a process's file sizes")
 def test_an_undo_that_fails_can_be_tried_again(kernel, server, folder):
     (folder / "notes.txt").write_text("old " * 1000)
     turn(kernel, server, "n = 1", ("write_file", {"path": "notes.txt", "content": "new"}))

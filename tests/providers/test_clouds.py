@@ -232,7 +232,8 @@ def test_azures_library_signs_in_but_not_to_a_gateway(monkeypatch, tmp_path):
     token = json.dumps({"accessToken": KEY, "expires_on": int(time.time()) + 3_600})
     (tmp_path / "az").write_text(f"#!/bin/sh\necho \"$@\" >> {tmp_path}/asked\necho '{token}'\n")
     (tmp_path / "az").chmod(0o700)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    (tmp_path / "az.cmd").write_text(f'@echo %* >> "{tmp_path / "asked"}"\n@echo {token}\n')
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "AzureCliCredential")
     with Responses() as server:
         monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.address)

@@ -10,6 +10,7 @@ from support import until
 from support.protocols import Anthropic, Gemini
 from support.server import ModelServer, chunks_of, delta, hang, status
 from support.server import events as stream
+from support.system import WINDOWS
 from support.turns import of, served
 
 from squilla_nb import Agent, AgentConfig, errors, events, tool
@@ -53,7 +54,7 @@ def test_a_key_is_asked_for_hidden_saved_privately_and_never_shown(new_kernel, c
     asked = [message["content"] for message in cells[0].messages if message["msg_type"] == "input_request"]
     assert [question["password"] for question in asked] == [True, False]
     assert "key-0123" not in json.dumps([message["content"] for cell in cells for message in cell.messages])
-    assert (tmp_path / "squilla_nb" / "keys.env").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "squilla_nb" / "keys.env").stat().st_mode & 0o777 == (0o666 if WINDOWS else 0o600)
     assert not new_kernel(**env).run("%squilla model anthropic\n%agent go", stdin=True).prompts
     assert claude.received[-1][1]["x-api-key"] == KEY
 

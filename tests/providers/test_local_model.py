@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import hashlib
+import shutil
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler
@@ -12,6 +13,7 @@ import httpx
 import pytest
 from support import until, wait_until
 from support.server import Loopback
+from support.system import WINDOWS
 from support.turns import of
 
 from squilla_nb import Agent, errors, events, tools
@@ -60,7 +62,7 @@ def hub(monkeypatch, tmp_path):
 def cached_tiny(hub):
     path = hub.cache / "models" / models.TINY.repo / TINY.name
     path.parent.mkdir(parents=True)
-    path.symlink_to(TINY)
+    shutil.copy(TINY, path) if WINDOWS else path.symlink_to(TINY)
 
 
 async def test_a_download_says_its_size_shows_progress_stops_and_resumes(hub):
@@ -140,7 +142,7 @@ def test_a_gguf_file_is_served_and_a_dead_server_is_replaced(hub):
         with pytest.raises(errors.Cancelled, match="it spoke"):
             agent.run_sync("Say hello.")
         (running,) = llama._servers.values()
-        running.child.send(9)
+        running.child.kill()
         wait_until(lambda running=running: running.child.exited.is_set)
 
 

@@ -4,11 +4,13 @@ import asyncio
 import json
 import os
 import shutil
+import sys
 from http.server import BaseHTTPRequestHandler
 
 import pytest
 from support import until
 from support.server import Loopback
+from support.system import needs_pipes
 from support.turns import of
 
 from squilla_nb import Agent, errors, events
@@ -126,7 +128,7 @@ def test_too_little_memory_is_refused_before_any_download(hub, monkeypatch, tmp_
     assert not hub.fetched
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a device that is always full")
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a device that is always full")
 @pytest.mark.parametrize("name", ["model-00002-of-00002.safetensors..part", "q8_0.part"])
 def test_a_disk_that_fills_up_leaves_no_model_and_the_next_try_fetches_only_what_is_missing(hub, room, name):
     partial = models.SMALL.path.with_name(name)
@@ -141,6 +143,7 @@ def test_a_disk_that_fills_up_leaves_no_model_and_the_next_try_fetches_only_what
     assert kept() == ["q8_0.gguf"] and len(hub.fetched) <= len(hub.files) + 1
 
 
+@needs_pipes
 async def test_an_interrupted_conversion_leaves_no_model_and_needs_no_second_download(hub, room):
     partial = models.SMALL.path.with_suffix(".part")
     partial.parent.mkdir(parents=True)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import pathlib
-import signal
+import socket
 import threading
 import time
 
@@ -11,6 +11,7 @@ import dask
 import pytest
 from distributed import Client, LocalCluster
 from support import until
+from support.system import kill
 from support.turns import calls_of, of, scripted, statuses
 
 from squilla_nb import errors, events, is_interrupted, tool
@@ -80,11 +81,13 @@ async def test_a_stop_reaches_running_calls_and_cancels_queued_ones(client, fold
 
 
 async def test_a_call_that_cant_be_ended_is_abandoned_with_what_it_printed(client, folder):
-    os.mkfifo(pipe := folder / "pipe")
+    listener = socket.create_server(("127.0.0.1", 0))
+    address = listener.getsockname()
 
     def stuck():
         print("reading")
-        return pipe.read_text()
+        with socket.create_connection(address) as connection:
+            return connection.recv(1)
 
     seen = []
     agent = scripted([[call("stuck")]], [tool(stuck, run_in=client)], hooks=[seen.append], heartbeat_interval=0.05)
@@ -93,7 +96,8 @@ async def test_a_call_that_cant_be_ended_is_abandoned_with_what_it_printed(clien
     agent.interrupt()
     with pytest.raises(errors.Cancelled) as stopped:
         await task
-    pipe.write_text("")
+    with listener:
+        listener.accept()[0].close()
     assert statuses(stopped.value.turn) == ["abandoned"] and "reading" in stopped.value.turn.calls[0].result
 
 
@@ -114,7 +118,7 @@ async def test_a_lost_worker_never_makes_a_mutex_call_run_twice(client, folder, 
     agent = scripted([[call("charge")], "ok"], [tool(charge, run_in=client, **policy)])
     task = asyncio.create_task(agent.run("go"))
     await until(lambda: log.exists() and log.read_text())
-    os.kill(int(log.read_text()), signal.SIGKILL)
+    kill(log.read_text())
     (made,) = (await task).calls
     assert (len(log.read_text().split()), made.status) == (runs, status)
     assert status == "ok" or "worker was lost" in made.result

@@ -5,6 +5,7 @@ import os
 
 import nbformat
 import pytest
+from support.system import WINDOWS, needs_links, needs_pipes, not_on_windows
 from support.turns import calls_of, scripted
 
 from squilla_nb import errors, tool, tools
@@ -19,7 +20,7 @@ def tree(folder, **files):
     for name, text in files.items():
         path = folder / name.replace("__", "/").replace("_dot_", ".")
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        path.write_bytes(text.encode())
 
 
 GUESS = "which is a guess; if the text looks wrong, read it again with encoding]"
@@ -52,7 +53,7 @@ def test_a_file_reads_the_same_however_it_was_saved_and_keeps_that_form_when_cha
     assert use("edit_file", path="a.csv", old=f"{second}\nend", new=f"{second}\nmore\nend").status == "ok"
     assert path.read_bytes() == saved(text.replace("end", "more\nend"))
     use("write_file", path="a.csv", content=text)
-    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (saved(text), 0o640)
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (saved(text), 0o666 if WINDOWS else 0o640)
 
 
 def test_an_edit_leaves_mixed_line_ends_and_stray_bytes_alone(folder):
@@ -79,6 +80,7 @@ def test_ranges_of_lines_and_columns_say_how_to_read_on(folder):
     assert use("read_file", path="empty").result == "(empty file)"
 
 
+@not_on_windows("a file is not sparse there unless it is marked so")
 def test_only_the_start_of_a_huge_file_is_read(folder):
     with (folder / "huge.csv").open("wb") as file:
         file.write(b"a,b\n" * 50_000)
@@ -99,12 +101,19 @@ def test_a_notebook_reads_as_cells(folder):
 def test_what_is_not_a_text_file_gets_a_clear_word(folder):
     (folder / "t.npy").write_bytes(b"\x93NUMPY\x01")
     (folder / "bad.png").write_bytes(b"not a picture")
-    os.mkfifo(folder / "pipe")
-    said = {"t.npy": "NumPy", "bad.png": "damaged", "pipe": "pipe", ".": "list_dir", "t.nppy": '"t.npy"?'}
+    said = {"t.npy": "NumPy", "bad.png": "damaged", ".": "list_dir", "t.nppy": '"t.npy"?'}
     for path, words in said.items():
         made = use("read_file", path=path)
         assert (made.status, words in made.result) == ("error", True), made
     assert use("grep_search", pattern="NUM").result == "No line matches.\n[Not searched: t.npy is not text.]"
+
+
+@needs_pipes
+def test_a_pipe_is_never_opened(folder):
+    os.mkfifo(folder / "pipe")
+    made = use("read_file", path="pipe")
+    assert (made.status, made.result) == ("error", "pipe is a device, pipe or socket, not a file.")
+    assert use("grep_search", pattern="PAR").result == "No line matches."
 
 
 def test_an_edit_must_match_once(folder):
@@ -116,6 +125,7 @@ def test_an_edit_must_match_once(folder):
     assert (folder / "a").read_text() == "y y"
 
 
+@needs_links
 def test_editing_through_a_link_changes_its_target_and_approval_shows_the_real_path(folder):
     tree(folder, data__real="old")
     (folder / "link").symlink_to("data/real")
@@ -156,9 +166,10 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_litter(folder, monkeypatc
 
 def test_reads_outside_the_root_and_of_key_files_need_approval(folder):
     tree(folder, _dot_env="K=secret", a="plain", _dot_ssh__config="secret", **{"..__out": "secret"})
-    (folder / "to_env").symlink_to(".env")
-    (folder / "to_out").symlink_to("../out")
-    for path in (".env", "../out", "to_env", "to_out", ".ssh/config", str(folder.parent / "out")):
+    links = {} if WINDOWS else {"to_env": ".env", "to_out": "../out"}
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    for path in (".env", "../out", *links, ".ssh/config", ".SSH/config", str(folder.parent / "out")):
         assert use("read_file", "none", path=path).status == "denied", path
     assert use("list_dir", "none", path="..").status == use("glob_search", "none", pattern="../*").status == "denied"
     assert use("grep_search", "none", pattern="K", path=".env").status == "denied"
@@ -170,7 +181,7 @@ def test_reads_outside_the_root_and_of_key_files_need_approval(folder):
 def test_searches_skip_git_environments_and_checkpoints(folder):
     skipped = ["_dot_git__a_dot_py", "_dot_ipynb_checkpoints__a_dot_py", "myenv__pyvenv_dot_cfg", "myenv__a_dot_py"]
     tree(folder, **dict.fromkeys(["a_dot_py", "src__deep__b_dot_py", "src__c_dot_txt", *skipped], "hit"))
-    (folder / "src" / "loop").symlink_to("..")
+    (folder / "src" / "loop").mkdir() if WINDOWS else (folder / "src" / "loop").symlink_to("..")
     assert use("glob_search", pattern="**/*.py").result == "a.py\nsrc/deep/b.py"
     assert use("glob_search", pattern="src/*.{txt,py}").result == "src/c.txt"
     assert (
@@ -189,7 +200,8 @@ def test_a_runaway_regular_expression_can_be_stopped(folder):
 
 def test_a_root_that_is_named_holds_for_files_and_the_shell(folder):
     tree(folder, a="outer", sub__a="inner")
-    made = calls_of([call("read_file", path="a"), call("exec_command", command="cat a")], tools.builtin("sub"))
+    command = "type a" if WINDOWS else "cat a"
+    made = calls_of([call("read_file", path="a"), call("exec_command", command=command)], tools.builtin("sub"))
     assert [item.result for item in made] == ["inner", "inner"]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import re
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import PIL.Image
 import pytest
 from support import ROOT, is_running, until, wait_until
 from support.server import Exchange, Loopback
-from support.system import command_line, kill
+from support.system import command_line, kill, on_windows
 from support.turns import calls_of, scripted
 
 from squilla_nb import errors, tools
@@ -85,6 +86,20 @@ def test_a_server_that_dies_gives_a_clear_error_and_is_started_again(folder):
     assert "went away" in died.result and "out of memory" in died.result
     assert after.status == "ok" and after.result != before.result and not is_running(after.result)
     assert "was closed" in calls_of([call("lab__about")], lab)[0].result
+
+
+@on_windows
+def test_a_cmd_file_is_found_as_npx_is_and_its_arguments_stay_text(folder, monkeypatch):
+    (scripts := folder / "Program Files (x86)" / "nœud").mkdir(parents=True)
+    (scripts / "serve").write_text("#!/bin/sh")
+    (scripts / "serve.cmd").write_text(f'@set "GIVEN=%~1"\n@{command_line(COMMAND)}\n')
+    monkeypatch.setenv("PATH", f"{scripts};{os.environ['PATH']}")
+    for command in (r'serve "D:\my data\a&b"', command_line([scripts / "serve.cmd", r"D:\my data\a&b"])):
+        with tools.mcp("lab", command) as lab:
+            pid, _, given = calls_of([call("lab__about", variable="GIVEN")], lab)[0].result.partition(" ")
+        assert given == r"D:\my data\a&b" and not is_running(pid)
+    with pytest.raises(errors.UsageError, match="can't be given a quote"):
+        tools.mcp("lab", ["serve", 'a" & echo "b'])
 
 
 def test_an_http_server_that_dies_gives_a_clear_error(folder):

@@ -1,29 +1,46 @@
 import asyncio
 import os
-import signal
 import subprocess
 import sys
 import sysconfig
 
 import pip
 import pytest
-from support import is_running, until
-from support.system import WINDOWS
+from support import is_running, until, wait_until
+from support.system import SLEEP, SLEEP_WITH_PID, WINDOWS, kill, not_on_windows, on_windows
 from support.turns import calls_of, scripted
 
 from squilla_nb import errors, tools
 from squilla_nb.testing import call
+
+in_bash = not_on_windows("its command is for bash")
 
 
 def run(command, **arguments):
     return calls_of([call("exec_command", command=command, **arguments)], tools.builtin())[0]
 
 
+@in_bash
 def test_a_command_gives_both_streams_as_a_terminal_would_show_them(folder):
     made = run(r"printf '\033[31mred\033[0m é\n1%%\r100%%\n'; echo oops >&2; printf '\377'; cat")
     assert (made.status, made.result) == ("ok", "red é\n100%\noops\n\ufffd")
 
 
+@on_windows
+def test_cmd_gives_both_streams_in_its_own_code_page_or_in_utf_8(folder):
+    (folder / "données 1.txt").touch()
+    made = run('echo café& dir /b "données 1.txt"& echo oops>&2& python -c "print(chr(26481))"& exit 3')
+    assert made.result == "Failed: exit code 3.\ncafé\ndonnées 1.txt\noops\n東"
+
+
+@on_windows
+def test_the_model_is_told_of_cmd_and_of_what_it_cannot_run(folder):
+    (shell,) = [item for item in tools.builtin() if item.name == "exec_command"]
+    assert "Windows cmd.exe" in shell.description
+    assert "cmd.exe runs one line" in run("echo a\necho b").result
+
+
+@in_bash
 def test_a_failure_gives_its_exit_code_first(folder):
     assert (run("echo why; exit 3").result, run("kill -9 $$").result) == (
         "Failed: exit code 3.\nwhy",
@@ -32,21 +49,28 @@ def test_a_failure_gives_its_exit_code_first(folder):
 
 
 def test_a_command_that_leaves_a_child_returns_at_once_and_says_so(folder):
-    made = run("sleep 600 & echo $! > pid; echo started")
+    made = run(f"start /b {SLEEP_WITH_PID}& echo started" if WINDOWS else "sleep 600 & echo $! > pid; echo started")
+    wait_until((folder / "pid").exists)
     pid = int((folder / "pid").read_text())
     assert is_running(pid)
-    os.kill(pid, signal.SIGKILL)
+    kill(pid)
     assert made.result.startswith(f"started\n[Still running in the background: pid {pid}.")
 
 
 def test_a_timeout_keeps_the_output(folder):
-    made = run("echo so far; sleep 600", timeout=0.5)
+    made = run(f"echo so far&& {SLEEP}", timeout=5 if WINDOWS else 0.5)
     assert (made.status, made.result.split("\n")[1]) == ("timed_out", "so far")
 
 
-@pytest.mark.parametrize("child", ["sleep 600", "trap '' TERM; sleep 600", "timeout 600 sleep 600", "yes"])
-async def test_a_stop_ends_all_that_a_command_started(folder, child):
-    command = f"echo began; set -m; ({child}) & echo $! > p; sleep 0.1; mv p pid; wait"
+IN_BASH = [
+    f"echo began; set -m; ({child}) & echo $! > p; sleep 0.1; mv p pid; wait"
+    for child in ["sleep 600", "trap '' TERM; sleep 600", "timeout 600 sleep 600", "yes"]
+]
+IN_CMD = [f"echo began& {SLEEP_WITH_PID}", f"echo began& start /b {SLEEP_WITH_PID}& {SLEEP}"]
+
+
+@pytest.mark.parametrize("command", IN_CMD if WINDOWS else IN_BASH)
+async def test_a_stop_ends_all_that_a_command_started(folder, command):
     agent = scripted([[call("exec_command", command=command)]], tools.builtin())
     task = asyncio.create_task(agent.run("go"))
     await until((folder / "pid").exists)
@@ -66,10 +90,12 @@ def test_a_failure_that_prints_nothing_still_gives_its_exit_code(folder):
 @pytest.fixture
 def another_python(folder, monkeypatch):
     """Leaves only another environment's python and pip on the PATH."""
+    (folder / "other").mkdir()
     for name in ("python", "pip"):
-        (folder / name).write_text("#!/bin/sh\necho another\n")
-        (folder / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.defpath}")
+        script = folder / "other" / (f"{name}.cmd" if WINDOWS else name)
+        script.write_text("@echo another\n" if WINDOWS else "#!/bin/sh\necho another\n")
+        script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder / 'other'}{os.pathsep}{os.defpath}")
 
 
 def test_python_and_pip_are_the_kernels_own(another_python):

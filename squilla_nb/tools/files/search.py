@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ... import _system
 from ...runtime.results import Reworded
 from ...text import plural, textfile
 from ...types.errors import ToolError
@@ -47,6 +48,7 @@ def _walk(base: Path, depth: int | None = None) -> Iterator[Path]:
         yield from (here / name for name in sorted([*folders, *files]) if not holds_keys(here / name))
         if depth is not None and len(here.parts) - len(base.parts) + 1 >= depth:
             folders.clear()
+        folders[:] = [name for name in folders if not _system.is_link(here / name)]
 
 
 def _split(pattern: str) -> tuple[str, list[str]]:

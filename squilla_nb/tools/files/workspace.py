@@ -9,7 +9,9 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
+from ... import _system
 from ...engine.interfaces import active_call
+from ...text import one_line
 from ...types.errors import ToolError, UsageError, suggest
 
 _KEY_FILE = re.compile(
@@ -31,16 +33,17 @@ def os_name(text: str) -> str:
 
 
 def shown(name: str | Path) -> str:
-    """Return a file name as readable text: the reverse of os_name()."""
+    """Return a file name as readable text: the reverse of os_name(). A path has forward slashes on any system."""
+    text = name if isinstance(name, str) else name.as_posix()
     try:
-        return os.fsencode(name).decode("utf-8")
+        return os.fsencode(text).decode("utf-8")
     except UnicodeError:
-        return str(name)
+        return text
 
 
 def holds_keys(path: Path) -> bool:
     unpacked = re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", path.name)
-    return bool(_KEY_FILE.fullmatch(unpacked)) or not _KEY_FOLDERS.isdisjoint(path.parts)
+    return bool(_KEY_FILE.fullmatch(unpacked)) or not _KEY_FOLDERS.isdisjoint(map(str.lower, path.parts))
 
 
 class Workspace:
@@ -55,13 +58,15 @@ class Workspace:
 
     @property
     def root(self) -> Path:
-        return self._root or Path.cwd()
+        return self._root or Path.cwd().resolve()  # Windows keeps it as it was spelt
 
     def resolve(self, path: str) -> Path:
         """The real path, with links followed."""
-        if "\0" in path:
-            raise ToolError("A path can't hold a null character.")
-        return Path(os.path.realpath(self.root / os.path.expanduser(os_name(path))))
+        try:
+            _system.check_path(path)
+        except OSError as error:
+            raise ToolError(f"{error.strerror}: {one_line(path, 200)}") from None
+        return _system.real_path(os.path.expanduser(os_name(path)), self.root)
 
     def name(self, path: Path) -> str:
         return shown(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
