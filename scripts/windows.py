@@ -12,7 +12,8 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-HOME = Path(os.environ.get("SQUILLA_WINE_DIR") or Path.home() / ".cache/squilla_nb/wine").absolute()
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+HOME = Path(os.environ.get("SQUILLA_WINE_DIR") or CACHE / "squilla_nb/wine").absolute()
 PREFIX = HOME / "prefix"
 PYTHON = PREFIX / "drive_c/python"
 PACKAGES = PYTHON / "Lib/site-packages"
@@ -21,7 +22,7 @@ COMPILER = "x86_64-w64-mingw32-gcc"
 
 # pip judges a requirement's markers by the machine that it runs on, so it misses these.
 ONLY_ON_WINDOWS = ["colorama", "pywin32", "tzdata"]
-NOT_NEEDED = ("deno", "import-linter", "mypy", "notebook", "ruff", "types-")
+NOT_NEEDED = ("deno", "import-linter", "mkdocs", "mypy", "notebook", "ruff", "types-")
 
 # Rust's standard library, and so pydantic, gets random bytes from a function that Wine 8 lacks.
 RANDOM_BYTES = """
@@ -38,6 +39,7 @@ WINE_ENV = {
     "WINEPATH": r"C:\python;C:\python\Library\bin",
     "LC_ALL": "C.UTF-8",  # Wine encodes file names by it
     "PYTHONPATH": "Z:" + str(ROOT).replace("/", "\\"),
+    "XDG_CACHE_HOME": f"Z:{CACHE}",  # where `make demo` has put the embedded model
     "PYTEST_PLUGINS": "squilla_nb.notebook.nbval_plugin",  # we are not installed there, so we have no entry point
     "PYTHONPYCACHEPREFIX": r"C:\pycache",
     "PYTHONDONTWRITEBYTECODE": "",
@@ -69,16 +71,16 @@ def install_python():
 
 
 def install_packages():
+    """Install what the project has come to need since the last run. Nothing is upgraded."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = [item for name, items in project["optional-dependencies"].items() if name != "lab" for item in items]
-    wanted = [item for item in [*project["dependencies"], *extras] if not item.startswith(NOT_NEEDED)]
-    installed = PYTHON / "requirements.txt"
-    if installed.exists() and installed.read_text().splitlines() == wanted:
-        return
-    shutil.rmtree(PACKAGES, ignore_errors=True)
-    platform = ["--platform", "win_amd64", "--python-version", VERSION, "--only-binary=:all:", "--no-compile"]
-    run(sys.executable, "-m", "pip", "install", "-q", "--target", PACKAGES, *platform, "pip", *wanted, *ONLY_ON_WINDOWS)
-    installed.write_text("\n".join(wanted))
+    wanted = [item for item in [*project["dependencies"], *extras, *ONLY_ON_WINDOWS] if not item.startswith(NOT_NEEDED)]
+    listing = PYTHON / "requirements.txt"
+    installed = listing.read_text().splitlines() if listing.exists() else []
+    if missing := [item for item in wanted if item not in installed]:
+        platform = ["--platform", "win_amd64", "--python-version", VERSION, "--only-binary=:all:", "--no-compile"]
+        run(sys.executable, "-m", "pip", "install", "-qq", "--target", PACKAGES, *platform, *missing)
+        listing.write_text("\n".join([*installed, *missing]))
 
 
 def main():
@@ -87,7 +89,8 @@ def main():
     install_wine()
     install_python()
     install_packages()
-    command = ["wine", r"C:\python\python.exe", "-m", "pytest", "-q", *(sys.argv[1:] or ["-n", "2"])]
+    arguments = ["--ignore", "tests/notebook/browser", *(sys.argv[1:] or ["-n", "2", "--dist", "worksteal"])]
+    command = ["wine", r"C:\python\python.exe", "-m", "pytest", "-q", *arguments]
     # Through a pipe, as a Windows Python under Wine can't use every kind of Linux file for its standard streams.
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=ROOT, env=os.environ | WINE_ENV, **streams) as tests:
