@@ -38,7 +38,12 @@ def check_path(path: str) -> None:
 
 
 def real_path(path: str, root: Path) -> Path:
-    """Return where a path leads from this folder, with links followed."""
+    """Return where a path leads from this folder, with links followed.
+
+    Unless a file has that very name, a backslash is a separator, as in a turn that was recorded on Windows.
+    """
+    if "\\" in path and not os.path.lexists(root / path):
+        path = path.replace("\\", "/")
     return Path(os.path.realpath(root / path))
 
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection
 
+from .. import _system
 from ..text import one_line
 from ..types.messages import FROM_WORKERS, NO_OUTPUT
 from . import legacy
@@ -33,7 +34,7 @@ _IGNORED_LINES = re.compile(
 
 
 def steady(text: str) -> str:
-    folder = os.getcwd()
+    folder, text = os.getcwd(), _system.as_on_posix(text)
     text = legacy.WARNINGS.sub("", text.replace(folder, ".") if len(folder) > 3 else text).replace("\r", "")
     if "np." in text:
         text = _NUMPY_SCALAR.sub(lambda found: found[1] or found[2] or "", text)
@@ -47,7 +48,7 @@ def result_digest(status: str, text: str, rules: int) -> str:
     """Hash a call's result. Only an error's first line counts, as libraries' line numbers differ between machines."""
     text = text.partition(FROM_WORKERS)[0]
     if rules < 3:
-        return legacy.result_digest(status, text)
+        return legacy.result_digest(status, _system.as_on_posix(text))
     return digest(status, steady(text if status == "ok" else text.partition("\n")[0]) or NO_OUTPUT)
 
 

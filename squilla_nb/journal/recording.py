@@ -16,6 +16,7 @@ from ..types import events
 from ..types.messages import Call, Result
 from .compare import result_digest
 from .order import tick
+from .portability import names_folder
 from .record import VERSION, Record, RecordedCall, RecordedRound, Said
 
 
@@ -110,9 +111,7 @@ class Recorder:
             for (text, made), then, (start, end) in zip(replies, said[1:], spans, strict=False)
         )
         folder = os.getcwd()
-        mentions_folder = len(folder) > 3 and any(
-            json.dumps(folder)[1:-1] in c.arguments for r in rounds for c in r.calls
-        )
+        mentions_folder = any(names_folder(call.arguments, folder) for round in rounds for call in round.calls)
         return Record(
             id=turn.context.id,
             time=time.time_ns() // 10**6,

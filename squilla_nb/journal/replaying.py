@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
-import os
 from collections.abc import AsyncIterator, Sequence
 from typing import final
 
@@ -20,6 +20,7 @@ from ..types.model import Connection, Model, Notifier, OnText, Reply, Request
 from . import compare
 from .matching import RecordStore
 from .order import Order
+from .portability import relocated, states_with_other_line_ends
 from .record import Record, RecordedCall, Said
 from .recording import file_of, state_of
 from .restoring import WITHHELD
@@ -65,7 +66,7 @@ class Replayer(Model):
         self._trusted = is_trusted(record) if trusted is None else trusted
         self._rounds = enumerate(record.rounds)
         self._round = 0
-        self._unchanged_reads: set[str] = set()  # never stale, though another release may word their results otherwise
+        self._on_same_file: set[str] = set()  # never stale, though another release or system may word them otherwise
 
     def child(self, call_id: str) -> "Replayer":
         """Return the replayer for the sub-agent's turn that this call starts."""
@@ -84,12 +85,9 @@ class Replayer(Model):
             raise ModelError(self.record.failure or "")
 
     async def _reply(self, request: Request, on_text: OnText) -> Reply:
-        (self._round, round), folder = next(self._rounds), self.record.folder
+        self._round, round = next(self._rounds)
         on_text(round.text)
-
-        def here(text: str) -> str:
-            return text.replace(folder, os.getcwd()) if folder else text
-
+        here = functools.partial(relocated, folder=self.record.folder)
         calls = (CallRequest(call.id, call.name, within(json.loads(call.arguments), here)) for call in round.calls)
         return Reply(round.text, tuple(calls))
 
@@ -122,13 +120,15 @@ class Replayer(Model):
         await self._replay.order.wait(then, call.scope)
         if call.tool is None or (path := file_of(call)) is None:
             return
-        now = await off_loop(lambda: state_of(path), call.scope)
-        if now == then.before and (then.status == "ok" or call.tool.policy.only_reads):
+        now = {await off_loop(lambda: state_of(path), call.scope)}
+        if then.before not in now:
+            now |= await off_loop(lambda: states_with_other_line_ends(path), call.scope)
+        if then.before in now and (then.status == "ok" or call.tool.policy.only_reads):
             call.tool.policy.workspace.note_seen(path)
-            if call.tool.policy.only_reads and then.status == "ok":
-                self._unchanged_reads.add(call.request.id)
+            if then.status == "ok":
+                self._on_same_file.add(call.request.id)
             return
-        ours = now in self._replay.store.states_after(path.name, then.before)
+        ours = not now.isdisjoint(self._replay.store.states_after(path.name, then.before))
         if call.tool.policy.only_reads and not ours:
             return
         if not ours and then.status == "ok":
@@ -151,7 +151,7 @@ class Replayer(Model):
         if result.former and differs(result) and not differs(former := await off_loop(result.former, Scope())):
             result = dataclasses.replace(result, status=former.status, displays=former.displays)
         elif differs(result):
-            same = call.request.id in self._unchanged_reads or (
+            same = call.request.id in self._on_same_file or (
                 call.tool
                 and call.tool.policy.lists_files
                 and await off_loop(lambda: self._same_listing(then, result), Scope())

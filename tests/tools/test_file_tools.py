@@ -116,6 +116,13 @@ def test_a_pipe_is_never_opened(folder):
     assert use("grep_search", pattern="PAR").result == "No line matches."
 
 
+def test_a_backslash_is_a_separator_on_every_system_and_leads_past_no_guard(folder):
+    tree(folder, data__a="here", data___dot_env="K=secret", **{"..__out": "secret"})
+    assert use("read_file", "none", path="data\\a").result == "here"
+    assert use("glob_search", "none", pattern="data\\*").result == "data/a"
+    assert [use("read_file", "none", path=path).status for path in ("..\\out", "data\\.env")] == ["denied"] * 2
+
+
 def test_an_edit_must_match_once(folder):
     tree(folder, a="x x")
     assert "2 times" in use("edit_file", path="a", old="x", new="y").result

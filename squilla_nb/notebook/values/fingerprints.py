@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ... import _private
+from ... import _private, _system
 from ...journal.record import digest
 from ...text import one_line
 from .. import code
@@ -114,7 +114,9 @@ class _Hasher:
         """Return a short text that stands for the value's content."""
         kind = type(value)
         if kind is str:
-            return self._mask(value).replace("\r", "") if len(value) < 1_000 else self._of_long_text(value)
+            if len(value) >= 1_000:
+                return self._of_long_text(value)
+            return self._mask(_system.as_on_posix(value) if "\\" in value else value).replace("\r", "")
         if kind is float:
             return "nan" if value != value else f"{value + 0.0:.10g}"
         if kind is int or kind is bool:
@@ -124,7 +126,8 @@ class _Hasher:
         if nature == "scalar":
             if library_of(kind) == "numpy" and value.dtype.kind in "iufbU":
                 return self.token(value.item(), depth)
-            return "nan" if kind.__name__ in _MISSING else str(value).replace(f"{Path.cwd()}", ".")
+            text = value.as_posix() if isinstance(value, Path) else str(value)
+            return "nan" if kind.__name__ in _MISSING else text.replace(Path.cwd().as_posix(), ".")
         if id(value) not in self._seen and depth < _DEEPEST:
             self._seen[id(value)] = value, "itself"
             total = _total(self._blocks(value, nature, depth + 1), self._check)

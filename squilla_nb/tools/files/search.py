@@ -53,7 +53,7 @@ def _walk(base: Path, depth: int | None = None) -> Iterator[Path]:
 
 def _split(pattern: str) -> tuple[str, list[str]]:
     """Split a glob pattern into its leading folder, which has no wildcards, and the remaining parts."""
-    parts = Path(pattern).parts
+    parts = Path(pattern.replace("\\", "/")).parts
     fixed = list(itertools.takewhile(lambda part: not re.search(r"[*?\[{]", part), parts[:-1]))
     return str(Path(*fixed)), [os_name(part) for part in parts[len(fixed) :]]
 

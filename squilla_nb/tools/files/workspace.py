@@ -7,7 +7,7 @@ import re
 import stat
 import weakref
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 
 from ... import _system
 from ...engine.interfaces import active_call
@@ -41,7 +41,7 @@ def shown(name: str | Path) -> str:
         return text
 
 
-def holds_keys(path: Path) -> bool:
+def holds_keys(path: PurePath) -> bool:
     unpacked = re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", path.name)
     return bool(_KEY_FILE.fullmatch(unpacked)) or not _KEY_FOLDERS.isdisjoint(map(str.lower, path.parts))
 
@@ -74,7 +74,7 @@ class Workspace:
     def is_guarded(self, path: str) -> bool:
         """Whether even reading here needs approval."""
         real = self.resolve(path)
-        return not real.is_relative_to(self.root) or holds_keys(real) or holds_keys(Path(path))
+        return not real.is_relative_to(self.root) or holds_keys(real) or holds_keys(PureWindowsPath(path))
 
     @contextlib.contextmanager
     def plain_errors(self, path: Path) -> Iterator[None]:
