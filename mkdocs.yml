@@ -29,6 +29,7 @@ nav:
   - Start:
       - Overview: README.md
       - docs/notebook.md
+      - docs/windows.md
       - docs/troubleshooting.md
       - CHANGELOG.md
   - In a notebook:
