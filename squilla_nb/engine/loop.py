@@ -1,9 +1,11 @@
 """The loop: request, run the calls, commit, repeat."""
 
 import asyncio
+import dataclasses
 
 from ..types.model import Connection, Reply, Request
 from .interfaces import Round
+from .open_batch import OpenBatch
 from .request import RequestRun
 from .scheduler import Batch
 from .setup import Setup
@@ -20,7 +22,12 @@ async def run_rounds(turn: TurnMessages, setup: Setup, connection: Connection) -
         reply = await RequestRun(context, setup.model, connection).send(request, setup.request_wrappers)
         reply = context.tree.with_unique_ids(reply)
         await asyncio.sleep(0)  # whoever iterates the events may stop or steer on seeing the reply
-        calls = await Batch(context, setup, reply.calls, request.tools).run(_refusal(request, reply))
+        if connection.calls and reply.calls:
+            batch = OpenBatch(context, setup, request.tools, connection.calls)
+            calls = await batch.run(_refusal(request, reply))
+            reply = dataclasses.replace(reply, calls=batch.requests)
+        else:
+            calls = await Batch(context, setup, reply.calls, request.tools).run(_refusal(request, reply))
         turn.commit(reply, calls)
         await asyncio.sleep(0)
         context.scope.check()

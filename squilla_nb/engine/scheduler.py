@@ -30,9 +30,11 @@ class _Stage:
 
 
 class Batch:
+    """The calls of one reply."""
+
     def __init__(self, turn: TurnContext, setup: Setup, requests: Sequence[CallRequest], tools: Sequence[Tool]) -> None:
         self._turn, self._gates = turn, setup.call_gates
-        by_name = {tool.name: tool for tool in (*setup.unlisted, *tools)}
+        self._tools = by_name = {tool.name: tool for tool in (*setup.unlisted, *tools)}
         self._calls = [CallRun(turn, setup, request, position, by_name) for position, request in enumerate(requests)]
         self._reported = 0
         self._global_slots = Slots(turn.config.max_safe_tool_concurrency)
@@ -67,14 +69,10 @@ class Batch:
         stages: list[_Stage] = []
         for call in self._calls:
             try:
-                self._turn.scope.check()
-                if refusal:
-                    raise Refused("skipped", refusal)
-                tool = call.validate()
+                alone = self._runs_alone(call, refusal)
             except (Exception, Stopped) as error:
                 call.fail(error)
                 continue
-            alone = tool.concurrency == "mutex" or (tool.concurrency == "keyed" and call.key is None)
             if alone or not stages or stages[-1].alone:
                 stages.append(_Stage(alone))
             stages[-1].calls.append(call)
@@ -82,12 +80,20 @@ class Batch:
                 call.announce_wait("waits to run alone" if alone else "waits for an earlier call")
         return stages
 
+    def _runs_alone(self, call: CallRun, refusal: str | None) -> bool:
+        """Validate a call, and return whether it must run alone. Raises if it may not run at all."""
+        self._turn.scope.check()
+        if refusal:
+            raise Refused("skipped", refusal)
+        tool = call.validate()
+        return tool.concurrency == "mutex" or (tool.concurrency == "keyed" and call.key is None)
+
     async def _run_stage(self, stage: _Stage) -> None:
         tasks: set[asyncio.Task[None]] = set()
         with contextlib.suppress(Stopped), stopping_if_cancelled(self._turn.scope):
             for number, call in enumerate(stage.calls, 1):
                 self._turn.scope.check()
-                tasks.add(task := asyncio.create_task(self._run_call(call, stage)))
+                tasks.add(task := asyncio.create_task(self._run_call(call, stage.alone)))
                 task.add_done_callback(tasks.discard)
                 if number >= _AHEAD and number % self._global_slots.count == 0:
                     await asyncio.sleep(0)
@@ -95,10 +101,10 @@ class Batch:
                     self._global_slots.release()
         await all_ended(tasks, self._turn.scope)
 
-    async def _run_call(self, call: CallRun, stage: _Stage) -> None:
+    async def _run_call(self, call: CallRun, alone: bool) -> None:
         held: list[Slots] = []
         try:
-            await self._admit(call, stage, held)
+            await self._admit(call, alone, held)
             await call.run()
         except asyncio.CancelledError:
             self._turn.scope.stop(interruption())
@@ -112,14 +118,14 @@ class Batch:
                 slots.release()
         self._report()
 
-    async def _admit(self, call: CallRun, stage: _Stage, held: list[Slots]) -> None:
+    async def _admit(self, call: CallRun, alone: bool, held: list[Slots]) -> None:
         """Wait for the call's locks, approval and slots. The global slot comes last, so no waiting call holds one."""
         assert call.tool is not None
         call.scope.check()
         if call.key is not None:
             held.append(await self._take(call, self._keys[call.key], "waits for its key"))
         for other in self._abandoned:
-            if stage.alone or (call.key is not None and call.key == other.key):
+            if alone or (call.key is not None and call.key == other.key):
                 name = other.request.name
                 raise Refused("skipped", f"Not run: the earlier call of {name} was abandoned and may still be running.")
         for gate in self._gates:
@@ -127,7 +133,7 @@ class Batch:
         await call.approvals.ask_if_needed()
         if call.tool.policy.delegates:
             return
-        if stage.alone:
+        if alone:
             held.append(await self._take_shared(call, self._shared.mutex, "waits for another turn's call"))
         elif call.key is not None:
             held.append(await self._take_shared(call, self._shared.key(call.key), "waits for its key"))

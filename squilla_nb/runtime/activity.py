@@ -23,6 +23,15 @@ class Activity:
         """Return a context manager whose whole block counts as activity, for a wait whose cause we know."""
         return self
 
+    @contextlib.contextmanager
+    def not_held(self) -> Iterator[None]:
+        """Suspend the caller's own hold, for a part of its wait that may stall."""
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
     def __enter__(self) -> None:
         self._holds += 1
 

@@ -1,6 +1,7 @@
 """The model protocol, which is private: what the loop asks of a provider."""
 
 import abc
+import asyncio
 import contextlib
 import enum
 from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from .messages import CallRequest, Message, Opaque, Usage
+from .messages import Call, CallRequest, Message, Opaque, Usage
 from .tool import Tool
 
 OnArguments = Callable[[int, str, str], object]  # takes a call's position and name, and the next piece of its JSON
@@ -54,6 +55,24 @@ Ask = Callable[[Request, OnText], Awaitable[Reply]]
 
 
 @dataclass(frozen=True)
+class IncomingCall:
+    """A call that an outside agent has made. One that it runs itself has a `stand_in`, a tool that waits for it."""
+
+    request: CallRequest
+    on_ended: Callable[[Call], object]
+    stand_in: Tool | None = None
+
+
+class CallSource(Protocol):
+    """Gives an outside agent's calls as they come. `changed` is set when there may be more."""
+
+    changed: asyncio.Event
+
+    def take(self) -> Sequence[IncomingCall]:
+        """Return the calls that have come since the last time, including those that its latest reply listed."""
+
+
+@dataclass(frozen=True)
 class Connection:
     """A model that is ready, for the length of one turn. `reply` makes one attempt, and raises ModelError."""
 
@@ -61,6 +80,7 @@ class Connection:
     reply: Ask
     caveat: str | None = None
     window: int | None = None  # the context window in tokens, as its vendor lists it
+    calls: CallSource | None = None  # set if a reply's calls are only the first, and more may come while they run
 
 
 class Notifier(Protocol):
