@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -13,7 +13,7 @@ from .engine.tree import Hook
 from .engine.turn import TurnRun
 from .engine.turn_context import Origin, TurnContext
 from .engine.turn_messages import TurnMessages
-from .features import abandoned_calls, guardrails, retries, steps
+from .features import abandoned_calls, guardrails, outside_agents, retries, steps
 from .features.compaction import Compactor
 from .features.conversation import Conversation
 from .features.guessed_answers import asked_again_if_guessed
@@ -58,6 +58,7 @@ class Spec:
     light_request: RequestWrapper | None = None
     output_approval: CallWrapper | None = None
     unlisted: Sequence[Tool] = ()
+    optional: Collection[Tool] = ()  # the tools that the user has not asked for by name
     cell_work: CallWrapper | None = None
     place_cells: Callable[[TurnMessages], Awaitable[None]] | None = None
     measure_inputs: CallWrapper | None = None
@@ -106,6 +107,8 @@ def new_turn(
     replayer = observer if isinstance(observer, Replayer) else None
     model = replayer or (journal and journal.refusing_model) or spec.model
     is_live, masks = model is spec.model, spec.config.mask_secrets
+    if model.is_outside_agent:
+        spec = _for_outside_agent(spec)
     context = TurnContext(conversation, spec.config, spec.mask, origin)
     context.mask_reply = spec.masker.in_reply if masks else str
     turn = TurnMessages(context, answer.asked_for(prompt) if answer else prompt, model.label)
@@ -196,8 +199,16 @@ def new_map(spec: Spec, conversation: Conversation, prompt: str, plan: "Plan", j
     preamble = "\n".join([spec.system, *map(tool_text, spec.tools)])
     context = TurnContext(conversation, spec.config, spec.mask)
     run = MapRun(context, prompt, plan, journal, spec.model, preamble, new_item, spec.wide_mask)
+    if spec.model.is_outside_agent and run.asks_the_model:
+        outside_agents.refuse_map(spec.model)
     run.needs_kernel_thread = any(item.policy.run_in == "kernel" for item in spec.tools)
     return run
+
+
+def _for_outside_agent(spec: Spec) -> Spec:
+    if spec.output_approval:
+        outside_agents.refuse_privacy(spec.model)
+    return dataclasses.replace(spec, tools=outside_agents.without_subagents(spec.model, spec.tools, spec.optional))
 
 
 def _given(*parts: _T | None) -> list[_T]:

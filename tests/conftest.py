@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 import re
 import threading
@@ -6,6 +7,7 @@ import threading
 import psutil
 import pytest
 from support import is_running, wait_until
+from support.acp_agent import ScriptedAgent
 from support.kernel import FORGET, Kernel
 from support.page import Page
 from support.server import ModelServer
@@ -78,6 +80,16 @@ def folder(tmp_path, monkeypatch):
     path.mkdir()
     monkeypatch.chdir(path)
     return path.resolve()
+
+
+@pytest.fixture
+def outside(tmp_path, folder):
+    """A scripted outside agent. Its programs would last as long as the models that started them."""
+    pytest.importorskip("acp")
+    yield (outside := ScriptedAgent(tmp_path))
+    for pid in outside.got("started"):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(pid).kill()
 
 
 @pytest.fixture

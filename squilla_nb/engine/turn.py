@@ -40,7 +40,8 @@ class TurnRun(Run):
         turn, setup, context = self._turn, self._setup, self.context
         async with context.connected(setup.model, setup.connection) as connection:
             turn.label = connection.label
-            context.window = smallest(context.config.context_window or connection.window, setup.model.window)
+            if not setup.model.is_outside_agent:  # which looks after its own window
+                context.window = smallest(context.config.context_window or connection.window, setup.model.window)
             for opener in setup.openers:
                 opener(turn)
             await run_rounds(turn, setup, connection)

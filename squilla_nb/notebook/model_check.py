@@ -6,6 +6,7 @@ import time
 
 from ..assembly import Spec, new_turn
 from ..engine.waiting import Waiter
+from ..features.approvers import deny_all
 from ..features.conversation import Conversation
 from ..types import events
 from ..types.cost import dollars
@@ -33,7 +34,8 @@ def check(session: Session) -> list[str]:
             notices.append(event.text)
 
     config = dataclasses.replace(settings.agent_config(), max_iterations=2, max_retries=0, inactivity_timeout=_SILENCE)
-    spec = Spec(session.model(), "", [tool(get_reading)], config, None, session.masker, settings.effort)
+    approver = deny_all("This is only a check.")  # an outside agent may ask about tools of its own
+    spec = Spec(session.model(), "", [tool(get_reading)], config, approver, session.masker, settings.effort)
     spec.learn_secrets()
     run, began = new_turn(spec, Conversation(), Message("user", _PROMPT)), time.monotonic()
     run.context.tree.hooks.append(on_event)

@@ -272,7 +272,7 @@ class Session:
         return _provider(spec) not in (None, "", "local") and (not chosen or _provider(spec) == _provider(chosen))
 
     def base_url_for(self, spec: object) -> str:
-        return self.settings.base_url if self._shares_settings(spec) else ""
+        return self.settings.base_url if self._shares_settings(spec) and _provider(spec) != "acp" else ""
 
     def model(self, spec: Any = None, base_url: str | None = None) -> Model:
         """Return this model, or else the one that the kernel names, the default one, or the embedded one."""

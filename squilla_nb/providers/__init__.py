@@ -64,6 +64,15 @@ def _local(name: str, **options: Any) -> Model:
     return LocalModel(name)
 
 
+def _outside_agent(name: str, *, extra_body: Mapping[str, Any] | None, **options: Any) -> Model:
+    from .acp.model import OutsideAgent
+
+    if any(options.values()):
+        raise UsageError("An outside agent takes no base URL, key or headers. Set those up in the agent itself.")
+    return OutsideAgent(name, extra_body or {})
+
+
 for _name in PRESETS:
     register_provider(_name, functools.partial(_hosted, _name))
 register_provider("local", _local)
+register_provider("acp", _outside_agent)

@@ -143,6 +143,7 @@ class TurnCell(AgentCell):
         return dataclasses.replace(
             self._spec(system_prompt(), tools, Lightener(system_prompt, optional, session.light_notes)),
             unlisted=[item for item in [session.builtin["propose_cell"]] if item not in tools and not arguments.plans],
+            optional=optional,
             cell_work=self._cells.around,
             place_cells=self._cells.settle,
             on_kernel=self._on_kernel,
