@@ -1,0 +1,1 @@
+"""Runs real outside agents against a scripted model."""

@@ -1,0 +1,125 @@
+"""For each real agent: its package, a scripted model that speaks its protocol, and the settings that point it there."""
+
+import json
+import secrets
+from pathlib import Path
+
+from tests.support.protocols import Gemini
+from tests.support.server import ModelServer, delta, fragment
+
+
+class Scripted(ModelServer):
+    """A reply is text, or a list of (name, arguments) pairs. The name "shell" means the agent's own shell tool."""
+
+    programs = ".bin"  # the folder of its command, within node_modules
+    arguments = ""
+    sign_in = ""  # the command that a user without a sign-in is to be told
+
+    def check(self, body):
+        if not body.get("tools"):  # an errand of the agent's own, such as a title for the session
+            self.requests.pop()
+            self.replies.appendleft("A title")
+        calls, results = self.count_calls_and_results(body)
+        return None if calls == results else f"{calls} calls have {results} results"  # as a real server refuses that
+
+    def sent(self):
+        """Return the latest request as text."""
+        return json.dumps(self.requests[-1])
+
+
+class OpenCode(Scripted):
+    package = "opencode-ai@1.19.5"
+    programs = "opencode-linux-x64/bin"
+
+    def configure(self):
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": self.url}, "models": {"m": {}}}
+        config = {"provider": {"scripted": provider}, "enabled_providers": ["scripted"]}
+        config |= dict.fromkeys(["model", "small_model"], "scripted/m")
+        off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE")
+        return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)} | {f"OPENCODE_DISABLE_{name}": "1" for name in off}
+
+    def count_calls_and_results(self, body):
+        messages = body["messages"]
+        return sum(len(item.get("tool_calls", ())) for item in messages), sum("tool_call_id" in m for m in messages)
+
+    def chunks_of(self, reply):
+        if isinstance(reply, str):
+            return ModelServer.chunks_of(reply)
+        calls = [
+            ("bash", {"command": given, "description": "A command"}) if name == "shell" else (f"squilla_{name}", given)
+            for name, given in reply
+        ]
+        chunks = [fragment(n, secrets.token_hex(8), name, json.dumps(given)) for n, (name, given) in enumerate(calls)]
+        return [*chunks, delta("tool_calls"), "[DONE]"]
+
+
+class Codex(Scripted):
+    package = "@agentclientprotocol/codex-acp@2.13.0"
+    sign_in = "codex login"
+
+    def configure(self):
+        (folder := Path.home() / ".codex").mkdir()
+        (folder / "config.toml").write_text(
+            f"""model = "m"
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics = {{ enabled = false }}
+features = {{ plugins = false, apps = false }}
+model_providers.scripted = {{ name = "scripted", base_url = "{self.url}", wire_api = "responses" }}
+"""
+        )
+        return {}
+
+    def count_calls_and_results(self, body):
+        kinds = [item.get("type") for item in body["input"]]
+        return kinds.count("function_call"), kinds.count("function_call_output")
+
+    def chunks_of(self, reply):
+        if isinstance(reply, str):
+            item = {"type": "message", "id": f"msg_{secrets.token_hex(8)}", "role": "assistant", "content": []}
+            chunks = [{"type": "response.output_item.added", "item": item}]
+            chunks += [{"type": "response.output_text.delta", "delta": reply}]
+            items = [item | {"content": [{"type": "output_text", "text": reply}]}]
+        else:
+            chunks, items = [], [self._call(name, given) for name, given in reply]
+        usage = {"input_tokens": 10, "output_tokens": 2, "total_tokens": 12}
+        end = {"type": "response.completed", "response": {"id": secrets.token_hex(8), "usage": usage}}
+        return [*chunks, *({"type": "response.output_item.done", "item": item} for item in items), end]
+
+    def _call(self, name, given):
+        call = {"type": "function_call", "call_id": f"call_{secrets.token_hex(8)}"}
+        if name != "shell":
+            return call | {"namespace": "mcp__squilla", "name": name, "arguments": json.dumps(given)}
+        arguments = {"cmd": given, "sandbox_permissions": "require_escalated", "justification": "It writes a file."}
+        return call | {"name": "exec_command", "arguments": json.dumps(arguments)}
+
+
+class GeminiCli(Scripted):
+    package = "@google/gemini-cli@0.72.0"
+    sign_in = "gemini"
+    arguments = " --acp -m gemini-2.5-pro"
+
+    def configure(self):
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        }
+        (folder := Path.home() / ".gemini").mkdir()
+        (folder / "settings.json").write_text(json.dumps(settings))
+        return {"GEMINI_API_KEY": "scripted", "GOOGLE_GEMINI_BASE_URL": self.address}
+
+    def count_calls_and_results(self, body):
+        fields = [field for content in body["contents"] for part in content["parts"] for field in part]
+        return fields.count("functionCall"), fields.count("functionResponse")
+
+    def chunks_of(self, reply):
+        if not isinstance(reply, str):
+            reply = [
+                ("run_shell_command", {"command": given}) if name == "shell" else (f"mcp_squilla_{name}", given)
+                for name, given in reply
+            ]
+        return Gemini.chunks_of(self, reply)
+
+
+AGENTS = {"opencode": OpenCode, "codex": Codex, "gemini": GeminiCli}
