@@ -3,9 +3,12 @@
 import re
 from typing import Any
 
-from . import as_on_screen, clip
+from . import outputs, paragraphs
+from .screen import fitted_output
 
 MAX_SIZE = 100_000_000  # bytes
+_ONE_OUTPUT = 6_000  # characters of a cell's outputs
+_EMBEDDED = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,[\w+/=]{100,}")
 
 
 def parse(text: str) -> Any:
@@ -21,12 +24,14 @@ def parse(text: str) -> Any:
 
 
 def as_text(notebook: Any) -> str:
-    """Return the notebook's cells, and the text of their outputs."""
+    """Return the notebook's cells, and the text of their outputs. A pasted picture becomes a placeholder."""
     parts = []
     for number, cell in enumerate(notebook.cells, 1):
-        parts.append(f"# Cell {number} ({cell.cell_type})\n" + cell.source + "\n")
-        if outputs := "\n".join(_output_text(output) for output in _sendable_outputs(cell)):
-            parts.append(f"# Output\n{clip(outputs, 2_000)}\n")
+        source = _EMBEDDED.sub(lambda found: f"[{found[1]}, embedded and left out]", cell.source)
+        parts.append(f"# Cell {number} ({cell.cell_type})\n{source}\n")
+        if text := _text_of(_sendable_outputs(cell)):
+            advice = f"; Python's nbformat gives all, in cells[{number - 1}].outputs"
+            parts.append(f"# Output\n{fitted_output(text, _ONE_OUTPUT, advice)}\n")
     return "\n".join(parts)
 
 
@@ -43,14 +48,12 @@ def replace_in_cells(notebook: Any, pattern: re.Pattern[str], new: str) -> tuple
 
 def _sendable_outputs(cell: Any) -> Any:
     """Return the cell's outputs, or none if they may show a result that the user refused to send."""
-    outputs = cell.get("outputs", ())
-    records = (output.get("metadata", {}).get("squilla_record", {}) for output in outputs)
+    shown = cell.get("outputs", ())
+    records = (output.get("metadata", {}).get("squilla_record", {}) for output in shown)
     is_private = cell.get("metadata", {}).get("squilla", {}).get("withheld") or any(r.get("private") for r in records)
-    return () if is_private else outputs
+    return () if is_private else shown
 
 
-def _output_text(output: dict[str, Any]) -> str:
-    if output["output_type"] == "error":
-        return f"{output['ename']}: {output['evalue']}"
-    data = output.get("data", {})
-    return as_on_screen(output.get("text") or data.get("text/plain") or f"[{', '.join(data)}]").rstrip("\n")
+def _text_of(shown: Any) -> str:
+    errors = [f"{output['ename']}: {output['evalue']}" for output in shown if output["output_type"] == "error"]
+    return paragraphs(outputs.of_cell(shown), *errors)

@@ -1,0 +1,110 @@
+"""Charts in words, from each library's real objects and outputs."""
+
+import json
+
+import altair as alt
+import numpy as np
+import pandas as pd
+import plotly.express as px
+import pytest
+from bokeh.embed import json_item
+from bokeh.layouts import row
+from bokeh.plotting import figure
+from matplotlib.figure import Figure
+
+from squilla_nb.text import charts
+from squilla_nb.text.outputs import readable
+
+FRAME = pd.DataFrame({"site": ["Oslo", "Lima", "Pune"], "depth": [12.5, 40.25, 31.0], "year": [2001, 2002, 2003]})
+
+
+def plotly_bars():
+    return px.bar(FRAME, x="site", y="depth", title="Depths", log_y=True)
+
+
+def altair_bars():
+    y = alt.Y("mean(depth)", scale=alt.Scale(zero=False))
+    return alt.Chart(FRAME).mark_bar().encode(x="site", y=y).properties(title="Depths")
+
+
+def bokeh_bars():
+    plot = figure(title="Depths", x_range=list(FRAME.site), y_axis_label="depth", y_axis_type="log")
+    plot.vbar(x="site", top="depth", source=FRAME, legend_label="2003")
+    return plot
+
+
+def matplotlib_bars():
+    axes = Figure().subplots()
+    axes.bar(FRAME.site, FRAME.depth, label="2003")
+    axes.set(title="Depths", ylabel="depth", ylim=(10, 50))
+    axes.legend()
+    return axes
+
+
+@pytest.mark.parametrize(
+    ("make", "facts"),
+    [
+        (plotly_bars, ["Plotly", 'x axis "site"', 'y axis "depth", log scale']),
+        (altair_bars, ["Altair", "x = site nominal", 'y = mean(depth) quantitative {"scale": {"zero": false}}']),
+        (bokeh_bars, ["Bokeh", "x axis unlabelled", 'y axis "depth", log scale', 'legend "2003"']),
+        (matplotlib_bars, ["matplotlib", "x axis unlabelled", 'y axis "depth", 10 to 50', 'legend "2003"']),
+    ],
+)
+def test_a_chart_gives_its_marks_axes_labels_and_data(make, facts):
+    text = charts.described(make())
+    wanted = [*facts, 'titled "Depths"', "Oslo, Lima, Pune", "12.5, 40.25, 31"]
+    assert [words for words in wanted if words not in text] == [] and "bar" in text.lower()
+
+
+def test_an_output_reads_as_its_object_does_whichever_renderer_made_it():
+    plotly, altair, bokeh = plotly_bars(), altair_bars(), bokeh_bars()
+    script = f"Bokeh; const docs_json = {json.dumps({'a': json_item(bokeh)['doc']})};"
+    outputs = [
+        (plotly, {"application/vnd.plotly.v1+json": json.loads(plotly.to_json())}),
+        (plotly, {"text/html": plotly.to_html(include_plotlyjs="cdn", full_html=False)}),
+        (altair, altair._repr_mimebundle_()),
+        (altair, {"application/vnd.vegalite.v5+json": altair.to_dict()}),
+        (bokeh, {"application/javascript": script, "application/vnd.bokehjs_exec.v0+json": ""}),
+    ]
+    for chart, bundle in outputs:
+        assert charts.is_in(bundle) and sorted(readable(bundle)) == sorted(charts.described(chart))
+
+
+def test_layers_and_panels_are_told_apart():
+    points = alt.Chart(FRAME).mark_point().encode(x="year", y="depth")
+    altair = charts.described((points + points.mark_line()) | altair_bars())
+    bokeh = charts.described(row(bokeh_bars(), bokeh_bars()))
+    plotly = charts.described(px.scatter(FRAME, x="year", y="depth", facet_col="site"))
+    assert [line.split()[0] for line in altair.split("\n")[1:]] == ["Panel", "point", "line", "Panel", "bar"]
+    assert (bokeh.count("Panel"), plotly.count("Panel")) == (2, 3) and '"site=Pune"' in plotly
+
+
+def test_many_points_and_marks_give_a_short_description_that_counts_them():
+    values = np.arange(200_000.0)
+    values[5] = np.nan
+    axes = Figure().subplots()
+    axes.plot(values)
+    for n in range(40):
+        axes.plot([n, n])
+    many = alt.Chart(pd.DataFrame({"v": values})).mark_tick().encode(x="v")  # more rows than Altair itself will show
+    for chart in (axes, px.line(y=values), many):
+        assert "200,000 values from 0 to 199999, 1 missing" in (text := charts.described(chart)) and len(text) < 800
+    assert "… 31 more marks" in charts.described(axes)
+
+
+def test_seaborns_boxes_and_histograms_give_their_numbers():
+    import seaborn as sns
+
+    boxes, bins = Figure().subplots(1, 2)
+    sns.boxplot(pd.DataFrame({"site": ["Oslo"] * 6, "v": [1, 2, 3, 4, 5, 40]}), x="site", y="v", ax=boxes)
+    sns.histplot([1, 1, 2, 4], bins=3, ax=bins)
+    text = charts.described(boxes.figure)
+    assert "boxes: at: 0; median: 3.5; from: 2.25; to: 4.75; outliers: 1" in text and "line" not in text
+    assert "length: 2, 1, 1" in text
+
+
+def test_describing_changes_nothing_and_other_values_are_no_charts():
+    plotly, altair = plotly_bars(), altair_bars()
+    before = plotly.to_json(), altair.to_json()
+    assert charts.described(plotly) and charts.described(altair) and (plotly.to_json(), altair.to_json()) == before
+    assert [charts.described(value) for value in (FRAME, Figure, None, "chart")] == [""] * 4
