@@ -5,9 +5,11 @@ import contextlib
 import functools
 import ipaddress
 import json
+import logging
 import os
 import re
 import ssl
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -89,13 +91,30 @@ def _settings_checked() -> Iterator[None]:
         ) from None
 
 
+_our_tasks: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+async def unlogged(_: object) -> None:
+    """A client's request hook, which keeps this task's requests out of the user's log. Their own are still logged."""
+    _our_tasks.add(asyncio.current_task())
+    for name in ("httpx", "httpx2", "mcp.client.streamable_http"):
+        logging.getLogger(name).addFilter(_is_not_ours)
+
+
+def _is_not_ours(_: logging.LogRecord) -> bool:
+    try:
+        return asyncio.current_task() not in _our_tasks
+    except RuntimeError:  # no loop is running
+        return True
+
+
 def client_for(url: str, *, direct: bool = False, **options: Any) -> httpx.AsyncClient:
     """Return a client that honours the proxy and CA variables. It uses no proxy for loopback, or with `direct`."""
     direct = direct or is_loopback(url)
     with _settings_checked():
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if direct and url.startswith("http:") else _certificates()
         options.setdefault("timeout", httpx.Timeout(None, connect=CONNECT_TIMEOUT))
-        return httpx.AsyncClient(verify=tls, trust_env=not direct, **options)
+        return httpx.AsyncClient(verify=tls, trust_env=not direct, event_hooks={"request": [unlogged]}, **options)
 
 
 def cause_of(error: BaseException) -> str:

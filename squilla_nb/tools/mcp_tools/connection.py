@@ -110,7 +110,8 @@ class Connection:
 
         def client(*_: Any, **__: Any) -> Any:
             timeout = httpx2.Timeout(None, connect=http.CONNECT_TIMEOUT)
-            hooks, direct = {"response": [self._on_response]}, http.is_loopback(url)
+            hooks: dict[str, list[Any]] = {"request": [http.unlogged], "response": [self._on_response]}
+            direct = http.is_loopback(url)
             return httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=not direct, event_hooks=hooks)
 
         if self._address.old_sse:
