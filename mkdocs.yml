@@ -34,6 +34,7 @@ nav:
       - CHANGELOG.md
   - In a notebook:
       - docs/ways-of-working.md
+      - docs/what-it-sees.md
       - docs/cells.md
       - docs/running-again.md
       - docs/replay.md

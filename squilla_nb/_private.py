@@ -180,6 +180,12 @@ def cells_so_far(shell: Any) -> list[tuple[int, str, str, str | None, BaseExcept
     return cells
 
 
+def descriptor_watcher(stream: Any) -> tuple[threading.Thread, int] | None:
+    """Return the thread that passes on what other processes write to a kernel's stream, and the pipe that it reads."""
+    thread, pipe = getattr(stream, "watch_fd_thread", None), getattr(stream, "_fid", None)
+    return (thread, pipe) if thread and isinstance(pipe, int) else None
+
+
 def running_source(shell: Any, *, without_history: bool) -> str:
     """Return the running cell's code, or "" if IPython is still starting."""
     result = getattr(shell.displayhook, "exec_result", None)
@@ -189,6 +195,15 @@ def running_source(shell: Any, *, without_history: bool) -> str:
 def without_traceback(error: BaseException, text: str) -> None:
     """Have IPython show this text for the error. Rendering a real traceback can take seconds."""
     error._render_traceback_ = text.splitlines  # type: ignore[attr-defined]
+
+
+# matplotlib
+
+
+def chosen_backend(matplotlib: Any) -> str | None:
+    """Return the backend's name, or None while there is none. Before 3.10, asking in public would choose one."""
+    name = dict.get(matplotlib.rcParams, "backend")
+    return name if isinstance(name, str) else None
 
 
 # xarray

@@ -11,16 +11,15 @@ from collections.abc import Hashable, Mapping
 from ..runtime.activity import repeating
 from ..runtime.context import CallContext, enter_call
 from ..runtime.executors.job import Job, NeverBegan
-from ..runtime.executors.thread import off_loop
 from ..runtime.output import Output
 from ..runtime.results import describe, invoke, invoke_async
-from ..runtime.scopes import Scope, Stop, Stopped, call_in
+from ..runtime.scopes import Stop, Stopped, call_in
 from ..text import encodable, one_line, paragraphs
 from ..types import events
 from ..types.errors import ToolError, suggest
-from ..types.images import caption, pictures_in
-from ..types.messages import NO_OUTPUT, Call, CallRequest, Result
+from ..types.messages import Call, CallRequest, Result
 from ..types.tool import Tool
+from . import call_output
 from .approval import CallApprovals
 from .interfaces import ActiveCall, Proceed, Refused
 from .setup import Setup
@@ -112,7 +111,7 @@ class CallRun(ActiveCall):
         context.run(enter_call, CallContext(self.request.id, self.scope, output, self.approvals.ask_for_step, self))
         runner, awaits = turn.tree.executors.choose(tool)
         bound = tool.signature.bind(tool.function, self.values)
-        work = functools.partial(invoke_async, bound) if awaits else functools.partial(invoke, bound)
+        work = functools.partial(invoke_async if awaits else invoke, bound, self.is_legacy)
         on_kernel = self._setup.on_kernel if turn.tree.executors.is_kernel(runner) else None
         job = Job(on_kernel(self, work) if on_kernel else work, self.scope, context)
         if self.started is None:
@@ -141,10 +140,12 @@ class CallRun(ActiveCall):
             self.scope.check()
         self._begin()
         ended = job.done.is_set
-        output.closed = ended  # an abandoned call's later prints must not land in another cell
-        if not ended:
+        if ended:  # an abandoned call's later prints must not land in another cell
+            output.close()
+        else:
             turn.history.abandoned[job] = f"{tool.name} (call {self.request.id})"
-        return await _with_displays(self._result(job, ended, output.text()), output)
+        finish = call_output.finished_as_before if self.is_legacy else call_output.finished
+        return await finish(functools.partial(self._result, job, ended), output)
 
     def _result(self, job: Job, ended: bool, printed: str) -> Result:
         value: Result | None = job.value if ended else None
@@ -166,16 +167,3 @@ class CallRun(ActiveCall):
             return dataclasses.replace(value, printed=printed) if printed else value
         parts = (printed, value.text) if value.status == "ok" else (value.text, printed)  # a failure comes first
         return dataclasses.replace(value, text=paragraphs(*parts))
-
-
-async def _with_displays(result: Result, output: Output) -> Result:
-    displays = output.displays()
-    if not displays:
-        return result if result.text else dataclasses.replace(result, text=NO_OUTPUT)
-    images = await off_loop(lambda: pictures_in(displays), Scope())  # a stopped call keeps its plots
-    notes = [f"[Shown to the user: {caption(display)}]" for display in displays]
-    if output.displays_dropped:
-        notes.insert(0, f"[{output.displays_dropped:,} earlier displays were not kept.]")
-    return dataclasses.replace(
-        result, text=paragraphs(result.text, *notes), images=result.images + images, displays=displays
-    )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..engine.interfaces import ActiveCall, Proceed
 from ..text import clip
+from ..text.screen import ends_of
 from ..types.errors import ToolError
 from ..types.messages import Result
 from ..types.schema import FunctionSignature
@@ -62,7 +63,10 @@ class Archive:
         self._texts[self._count] = clip(text, MAX_ARCHIVE - 100)
         while sum(map(len, self._texts.values())) > MAX_ARCHIVE:
             del self._texts[next(iter(self._texts))]
-        return clip(text, self._page, f"; read on with read_output(id={self._count}, offset={self._page // 2})")
+        head, tail = ends_of(text, self._page)
+        advice = f"read on with read_output(id={self._count}, offset={len(head)})"
+        note = f"[… {len(text) - len(head) - len(tail):,} characters left out; {advice} …]"
+        return f"{head}\n{note}\n{tail}"
 
     async def read_output(self, id: int, offset: int = 0, find: str = "") -> str:
         """Read more of a result that was cut.

@@ -13,6 +13,7 @@ from ..types.images import MEDIA_TYPES
 from ..types.messages import CallStatus, Image, Usage
 
 VERSION = 3  # the newest format; a record is written in the oldest that can hold it
+RENDERING = 2  # of results for the model. In 1, a display was one line of its plain text, and a tool's frame its str()
 MARKER = "squilla_record"  # the key that holds the version, and the key in an output's metadata
 STALE_MARKER = "squilla_stale"  # in the metadata of an output that shows a stale answer
 MAX_IN_OUTPUT = 1_000_000  # bytes
@@ -150,6 +151,7 @@ class Record:
     failure: str | None = None  # why a sub-agent's or an item's turn did not finish
     notebook: InNotebook | None = None
     home: Home | None = None
+    rendering: int = 1  # how its calls' results were rendered, and so are again in a replay
     rules: int = 1  # the version whose rules made its digests
 
     @property
@@ -205,6 +207,7 @@ _OPTIONAL: dict[str, object] = {
     **{name: {} for name in ("used", "files", "values", "numbers", "shown")},
     "read_above": (),
     "rules": 1,
+    "rendering": 1,
 }
 
 

@@ -17,7 +17,7 @@ from ..types.messages import Call, Result
 from .compare import result_digest
 from .order import tick
 from .portability import names_folder
-from .record import VERSION, Record, RecordedCall, RecordedRound, Said
+from .record import RENDERING, VERSION, Record, RecordedCall, RecordedRound, Said
 
 
 def file_of(call: ActiveCall) -> Path | None:
@@ -129,6 +129,7 @@ class Recorder:
             folder=folder if mentions_folder else None,
             failure=self._failure,
             rules=VERSION,
+            rendering=RENDERING,
         )
 
     def _ms(self, moment: float) -> int:

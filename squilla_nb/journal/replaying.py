@@ -107,7 +107,7 @@ class Replayer(Model):
         never = then.replay == "never" or then.id in self._replay.skipped
         if not ran_to_its_end or never or (tool.policy.replay if tool else then.replay) != "run":
             raise self._as_recorded(call)
-        call.approved = self._trusted and then.approved
+        call.approved, call.is_legacy = self._trusted and then.approved, self.record.rendering == 1
         if then.key:
             self.child_keys[call.request.id] = then.key
 

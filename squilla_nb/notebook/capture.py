@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import sys
+import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,9 +12,11 @@ from .. import _private
 from ..runtime.context import diverted
 from ..runtime.output import Output
 from ..runtime.results import describe
-from ..text import encodable, visible
+from ..text import charts, encodable, visible
 from ..types.errors import Cancelled, SquillaError, ToolError
 from ..types.messages import Display
+
+_formatted = threading.local()
 
 
 def without_traceback(error: SquillaError) -> None:
@@ -27,7 +31,21 @@ def as_display(data: dict[str, Any], metadata: dict[str, Any] | None) -> Display
             return base64.b64encode(value).decode("ascii")
         return encodable(value) if isinstance(value, str) else value
 
-    return Display({kind: storable(value) for kind, value in data.items()}, dict(metadata or {}))
+    return Display({kind: storable(value) for kind, value in data.items()}, dict(metadata or {}), _words_for(data))
+
+
+def note_formatted(_: Output, value: object = None, *__: Any, **___: Any) -> bool:
+    """Remember the value that IPython is about to format, if it is a figure: its picture is published without it."""
+    if "matplotlib" in sys.modules and (figure := charts.matplotlib.figure_of(value)) is not None:
+        _formatted.figure = weakref.ref(figure), type(value).__name__
+    return False
+
+
+def _words_for(data: dict[str, Any]) -> str:
+    """Describe the figure that this bundle is a picture of, or return ""."""
+    reference, name = getattr(_formatted, "figure", (None, ""))
+    is_its_picture = name in str(data.get("text/plain")) and any(kind.startswith("image/") for kind in data)
+    return charts.described(reference()) if reference and is_its_picture else ""
 
 
 def _take_display(output: Output, data: dict[str, Any], metadata: dict[str, Any] | None = None, **options: Any) -> bool:
@@ -67,6 +85,7 @@ def _refuse_exit(_: Output) -> bool:
 def displays_captured(shell: Any) -> Iterator[None]:
     with (
         diverted(shell.display_pub, "publish", _take_display),
+        diverted(shell.display_formatter, "format", note_formatted),
         diverted(shell.display_pub, "clear_output", _take_clear),
         diverted(shell.payload_manager, "write_payload", _take_help),
         diverted(shell, "showtraceback", _take_traceback),

@@ -203,7 +203,8 @@ class KernelInputs(TurnInputs):
         """Yield the numbers of the answer that have lost their source, or whose source is a stale answer."""
         if not (numbers := record.depends.numbers):
             return
-        outputs = [Source("", cell.outputs.text) for cell in self._document.above if cell.is_users_code and cell.run]
+        ran = [cell.outputs for cell in self._document.above if cell.is_users_code and cell.run]
+        outputs = [Source("", text) for shown in ran for text in (shown.text, shown.plain)]
         for number, key in numbers.items():
             kind, place, check = [*key.split(" "), "", ""][:3]
             if kind == "turn":
@@ -237,7 +238,7 @@ class KernelInputs(TurnInputs):
         is_excused = (cell.kind == "code" and cell.run is None) or place in (
             record.notebook.cells if record.notebook else ()
         )
-        return None if is_excused else [cell.source, cell.outputs.text, cell.outputs.error]
+        return None if is_excused else [cell.source, cell.outputs.text, cell.outputs.plain, cell.outputs.error]
 
     def quiet_changes(self, record: Record, earlier: Sequence[Turn]) -> list[str]:
         changed = []

@@ -1,6 +1,7 @@
 """A call's context: how code inside a tool finds its scope and output."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -61,6 +62,15 @@ def diverted(owner: object, method: str, take: Callable[..., bool]) -> contextli
 def _open_output() -> Output | None:
     call = current_call()
     return None if call is None or call.output.closed else call.output
+
+
+def _share_output_with_fork() -> None:
+    if output := _open_output():
+        output.workers.share()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_share_output_with_fork)
 
 
 def take_text(output: Output, text: object) -> bool:

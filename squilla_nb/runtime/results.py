@@ -14,28 +14,22 @@ from ..text import clip
 from ..types.errors import ToolError
 from ..types.messages import Result
 from .context import own_call
+from .returned import ObjectReader, as_str
 from .scopes import call_in
 
-_ONLY_AN_ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+>")
 _LIBRARY_FRAME = re.compile(r"\n  (?:(?!<cell>)\S.*, line \d+, in .*(?:\n    .*)?|\[\d+ more\])")
 _HIDDEN_FOLDERS = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(asyncio.__file__))
 )
 
 
-def _readable(value: object) -> str:
-    text = str(value)
-    if _ONLY_AN_ADDRESS.fullmatch(text):
-        raise TypeError(f"{type(value).__name__} has no text form")
-    return text
-
-
-def plain(value: Any) -> Any:
+def plain(value: Any, fallback: Callable[[Any], str] = as_str) -> Any:
+    """Return a value as JSON data. `fallback` gives the text of each part that JSON has no form for."""
     import pydantic_core
 
     if type(value).__module__ == "numpy" and value.size <= 10_000:
         return value.tolist()
-    return pydantic_core.to_jsonable_python(value, fallback=_readable)
+    return pydantic_core.to_jsonable_python(value, fallback=fallback)
 
 
 class Reworded(str):
@@ -44,36 +38,39 @@ class Reworded(str):
     former: str
 
 
-def to_result(value: object) -> Result:
+def to_result(value: object, is_legacy: bool) -> Result:
     if isinstance(value, Reworded):
         return Result(str(value), former=functools.partial(Result, value.former))
     if isinstance(value, Result):
         return value
     if value is None or isinstance(value, str):
         return Result(value or "")
+    reader = ObjectReader()
+    as_data = functools.partial(plain, fallback=as_str if is_legacy else reader.text_of)
     try:
         if isinstance(value, dict | list | tuple | int | float):
             try:
-                return Result(json.dumps(value, ensure_ascii=False, default=plain))
+                return Result(json.dumps(value, ensure_ascii=False, default=as_data), images=tuple(reader.images))
             except TypeError:  # keys that JSON lacks, such as dates and tuples
-                pass
-        data = plain(value)
-        return Result(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False))
+                reader.images.clear()
+        data = as_data(value)
+        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        return Result(text, images=tuple(reader.images))
     except Exception as error:
         raise ToolError(
             f"The tool ran, but its {type(value).__name__} can't be sent to the model ({summary(error)}). "
-            "It must return text or data that fits JSON."
+            "It must return text, data that fits JSON, a table, a chart or a picture."
         ) from None
 
 
-def invoke(function: Callable[[], Any]) -> Result:
+def invoke(function: Callable[[], Any], is_legacy: bool) -> Result:
     """Call a function and convert its value to a Result. Both happen on the executor, as converting can be slow."""
     value = function()
-    return to_result(asyncio.run(_until_stopped(value)) if inspect.isawaitable(value) else value)
+    return to_result(asyncio.run(_until_stopped(value)) if inspect.isawaitable(value) else value, is_legacy)
 
 
-async def invoke_async(function: Callable[[], Awaitable[Any]]) -> Result:
-    return to_result(await function())
+async def invoke_async(function: Callable[[], Awaitable[Any]], is_legacy: bool) -> Result:
+    return to_result(await function(), is_legacy)
 
 
 async def _until_stopped(awaitable: Awaitable[Any]) -> Any:

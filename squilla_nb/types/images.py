@@ -3,7 +3,9 @@
 import base64
 import dataclasses
 import io
+import sys
 from collections.abc import Iterable
+from typing import Any
 
 from ..text import one_line, paragraphs
 from .messages import Display, Image, Message
@@ -46,8 +48,29 @@ def pictures_in(displays: Iterable[Display]) -> tuple[Image, ...]:
             raw = data if isinstance(data, bytes) else base64.b64decode(data)
         except (TypeError, ValueError):
             continue
-        images.append(for_model(raw, kind, caption(display)))
+        images.append(for_model(raw, kind, display.words or caption(display)))
     return tuple(filter(None, images))
+
+
+def picture_of(value: Any, description: str) -> Image | None:
+    """Return an image of a matplotlib figure or axes, or of anything with a PNG or JPEG repr. Otherwise None.
+
+    A figure is described by what it draws.
+    """
+    from ..text import charts
+
+    if "matplotlib" in sys.modules and hasattr(figure := getattr(value, "figure", value), "savefig"):
+        figure.savefig(buffer := io.BytesIO(), format="png", bbox_inches="tight")
+        return for_model(buffer.getvalue(), "image/png", charts.described(figure) or description)
+    for kind in ("png", "jpeg"):
+        if hasattr(type(value), f"_repr_{kind}_") and (data := getattr(value, f"_repr_{kind}_")()):
+            data = data[0] if isinstance(data, tuple) else data
+            return for_model(base64.b64decode(data) if isinstance(data, str) else data, f"image/{kind}", description)
+    return None
+
+
+def has_picture(display: Display) -> bool:
+    return any(kind in display.data for kind in MEDIA_TYPES)
 
 
 def caption(display: Display) -> str:

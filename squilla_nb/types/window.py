@@ -12,6 +12,11 @@ def is_small(window: int | None) -> bool:
     return window is not None and window <= SMALL
 
 
+def within(characters: int, window: int | None, share: float) -> int:
+    """Return a budget of characters, cut down to this share of the window. A token is about three characters."""
+    return min(characters, int(3 * share * window)) if window else characters
+
+
 def scaled(characters: int, window: int | None, share: float) -> int:
-    """Return a budget of characters, cut down to this share of a small window. A token is about three characters."""
-    return min(characters, int(3 * share * window)) if window and is_small(window) else characters
+    """Return a budget of characters, cut down to this share of a small window. Other windows get all of it."""
+    return within(characters, window, share) if is_small(window) else characters

@@ -122,12 +122,12 @@ def test_agents_md_beside_the_notebook_joins_the_system_prompt_and_the_path_is_t
     assert server.said("system")[0].endswith("AGENTS.md:\nUse °C.")
 
 
-def test_only_the_last_cells_plot_is_attached(kernel, server):
-    for _ in range(2):
+def test_the_plots_of_the_last_four_cells_are_attached_once(kernel, server):
+    for _ in range(5):
         kernel.run("import matplotlib.pyplot as plt\nplt.plot([1, 2]);")
     told(kernel, server)
     told(kernel, server)
-    assert json.dumps(server.requests[-1]).count("data:image/png") == 1
+    assert json.dumps(server.requests[-1]).count("data:image/png") == 4
 
 
 def test_values_go_into_the_prompt_whole_as_summaries_or_as_images(kernel, server):

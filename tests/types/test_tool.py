@@ -112,7 +112,7 @@ def test_a_wrong_call_says_how_to_mend_it():
         (Point(1, datetime.date(2020, 1, 2)), '{"x": 1, "when": "2020-01-02"}'),
         ({"n": numpy.int64(3), "a": numpy.arange(2)}, '{"n": 3, "a": [0, 1]}'),
         ({datetime.date(2020, 1, 2): pathlib.PurePosixPath("a/b")}, '{"2020-01-02": "a/b"}'),
-        (pandas.DataFrame({"a": [1]}), "   a\n0  1"),
+        (pandas.DataFrame({"a": [1]}), "a\n1\n[1 row × 1 column as CSV; whole]"),
         (None, "(no output)"),
         (0, "0"),
         ("lone \ud800", "lone \ufffd"),

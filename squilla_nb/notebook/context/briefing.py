@@ -1,9 +1,10 @@
 """What a turn tells the model about the notebook and the kernel: only what its conversation does not hold yet."""
 
 import dataclasses
+import functools
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ from ...text import clip, one_line, plural
 from ...tools.files.workspace import shown
 from ...types.images import pictures_in
 from ...types.messages import Image, Message
-from ...types.window import is_small, scaled
+from ...types.window import is_small, scaled, within
 from ..conversation import Asked
-from ..document.cells import Cell
+from ..document.cells import KEPT_TEXT, Cell
 from ..situation import Situation
 from ..values import kind_of, variables
 from ..values.summaries import Summariser
@@ -22,9 +23,9 @@ from .cell_text import CellWriter
 from .told import Briefing, Part, as_context
 
 OUTLINE_BUDGET, VARIABLES_BUDGET = 20_000, 5_000  # characters
-_OUTLINE_SHARE, _VARIABLES_SHARE = 0.05, 0.13  # of a small window
+_OUTLINE_SHARE, _VARIABLES_SHARE = 0.05, 0.13  # of a window
 _ONE_VARIABLE = 1_800
-_MOST_PLOTS = 3
+_MOST_PLOTS, _MOST_PLOTS_IF_SMALL = 6, 3
 _TIME_BUDGET = 0.4  # seconds
 _NEW_KERNEL = (
     "The kernel is new. Earlier turns come from their records, and their code has not run here: "
@@ -75,14 +76,18 @@ class Briefer:
         self._names: list[str] = []
         if self._level == "none":
             return
-        self._writer = CellWriter(document, self._level, mask)
-        self._subjects = choosing.asked_about(document, message.prompt or message.text)
+        writer = CellWriter(document, self._level, mask)
+        self._focus = focus = choosing.focus_of(writer, message.prompt or message.text)
+        whole = functools.cache(whole)
+        brief = [cell for cell in focus.cells if cell.outputs.is_brief and writer.shows_outputs(cell)]
+        full_texts = {cell.id: clip(whole(cell).outputs.text, KEPT_TEXT) for cell in brief}
+        self._writer = dataclasses.replace(writer, full_texts=full_texts)
         self._place = self._describe_location(document.path)
         present = dict(variables(shell))
         self._names = list(present)
         ran = sorted((cell.run for cell in document.cells if cell.run and cell.run.mark), key=lambda run: -run.began)
         self._lines = self._summaries(present, [message.text, *(run.source[:20_000] for run in ran[:30])])
-        self._plots = self._plots_of(self._subjects, whole)
+        self._plots = self._plots_of(focus.cells, whole)
 
     @property
     def whole_sources(self) -> dict[str, str]:
@@ -113,8 +118,9 @@ class Briefer:
         if self._level != "none":
             told.place = self._place
             parts += [Part(told.place)] if told.place != held.place else []
-            for part in self._cells(window):
-                if part.cell and (plots := self._plots.get(part.cell.id)):
+            attachable = self._plots_for(window)
+            for part in self._cells(window, attachable.keys()):
+                if part.cell and (plots := attachable.get(part.cell.id)):
                     attached = f"{part.text}\n→ Attached: {plural(len(plots), 'plot')}."
                     part, images = dataclasses.replace(part, text=attached, images=len(plots)), [*images, *plots]
                 parts.append(part)
@@ -145,12 +151,21 @@ class Briefer:
                 room -= len(plots[cell.id])
         return plots
 
-    def _cells(self, window: int | None) -> list[Part]:
-        prompt, writer = self._message.prompt or self._message.text, self._writer
-        with_plots = {id for id, plots in self._plots.items() if plots}
-        parts, left_out = choosing.chosen(writer, self._subjects, with_plots, prompt, self._held.cells, window)
+    def _plots_for(self, window: int | None) -> dict[str, tuple[Image, ...]]:
+        """Return the pictures to attach, by cell. A small window gets only a few, of the cells that are asked about."""
+        room = _MOST_PLOTS_IF_SMALL if is_small(window) else _MOST_PLOTS
+        chosen = {}
+        for cell in self._focus.subjects if is_small(window) else self._focus.cells:
+            if room and (plots := self._plots.get(cell.id)):
+                chosen[cell.id] = plots[-room:]
+                room -= len(chosen[cell.id])
+        return chosen
+
+    def _cells(self, window: int | None, with_plots: Set[str]) -> list[Part]:
+        writer = self._writer
+        parts, left_out = choosing.chosen(writer, self._focus, with_plots, self._held.cells, window)
         if writer.document.has_ids or (parts and left_out and not is_small(window)):
-            return [writer.outline(self._held.outline, scaled(OUTLINE_BUDGET, window, _OUTLINE_SHARE)), *parts]
+            return [writer.outline(self._held.outline, within(OUTLINE_BUDGET, window, _OUTLINE_SHARE)), *parts]
         return [Part(f"[{plural(left_out, 'earlier cell')} left out]"), *parts] if parts and left_out else parts
 
     def _summaries(self, present: dict[str, Any], mentions: Sequence[str]) -> dict[str, str | None]:

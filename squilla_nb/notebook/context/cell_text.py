@@ -1,9 +1,10 @@
 """Writes cells and the outline for the model, within what the privacy level allows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ...text import clip, one_line, plural
+from ...text import one_line, plural
+from ...text.screen import fitted, fitted_output
 from ..document.cells import Cell, Document
 from .privacy import without_literal_secrets
 from .told import Line, Part
@@ -17,6 +18,7 @@ class CellWriter:
     document: Document
     level: str
     mask: Callable[[str], str]
+    full_texts: Mapping[str, str] = field(default_factory=dict)  # by id, outputs that the document has only in brief
 
     def may_show(self, cell: Cell) -> bool:
         """Whether the cell's source is sent unasked. Markdown may quote results, so it counts as output."""
@@ -31,6 +33,10 @@ class CellWriter:
     def source(self, cell: Cell) -> str:
         return without_literal_secrets(self.mask(cell.source))
 
+    def output(self, cell: Cell) -> str:
+        """Return the text of the cell's outputs, not yet masked, or "" if they are not sent."""
+        return self.full_texts.get(cell.id, cell.outputs.text) if self.shows_outputs(cell) else ""
+
     def name(self, cell: Cell) -> str:
         if not self.document.has_ids:
             return f"In [{cell.count}]"
@@ -39,11 +45,11 @@ class CellWriter:
     def part(self, cell: Cell, source_limit: int, output_limit: int, *, can_read_on: bool = True) -> Part:
         advice = f'; read_cell("{self.document.short_id(cell)}") gives all' if can_read_on else ""
         source = self.source(cell).strip()
-        text = f"{self.name(cell)}:\n{clip(source, source_limit, advice)}"
+        text = f"{self.name(cell)}:\n{fitted(source, source_limit, advice)}"
         if self.shows_outputs(cell):
-            for title, body in (("Output", cell.outputs.text), ("Error", cell.outputs.error)):
+            for title, body in (("Output", self.output(cell)), ("Error", cell.outputs.error)):
                 if body.strip():
-                    text += f"\n→ {title}:\n{clip(self.mask(body).strip(chr(10)), output_limit)}"
+                    text += f"\n→ {title}:\n{fitted_output(self.mask(body).strip(chr(10)), output_limit, advice)}"
         elif cell.outputs.error_type and not cell.is_ours:
             text += f"\n→ Raised {self.mask(cell.outputs.error_type)}"
         return Part(text, cell, len(source) <= source_limit)

@@ -60,7 +60,7 @@ def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Ma
                 others[expression] = value
             return clip(mask(value), details.MAX_TEXT)
         try:
-            if image := details.picture_of(value, f"`{expression}`"):
+            if image := details.picture_of(value, f"`{expression}`", mask):
                 images.append(image)
                 others[expression] = value
                 return f"`{expression}` (attached as an image)"
@@ -105,7 +105,7 @@ def item_renderer(
             if found[0] in fixed:
                 return fixed[found[0]].text
             value = _evaluated(varying[found[0]], scope, found[0])
-            if not isinstance(value, str | Row) and (image := details.picture_of(value, "the item")):
+            if not isinstance(value, str | Row) and (image := details.picture_of(value, "the item", mask)):
                 images.append(image)
                 return "(the attached image)"
             return as_text(value)

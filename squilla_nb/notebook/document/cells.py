@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...journal.record import MARKER, STALE_MARKER, CellMark, privacy_of
-from ...text import as_on_screen, clip, encodable, one_line, paragraphs
+from ...text import as_on_screen, charts, clip, encodable, one_line, paragraphs
+from ...text.outputs import of_cell
 from ...types.errors import ToolError
 from ...types.images import MEDIA_TYPES
 from ...types.messages import Display
 from .request import ExecuteRequest
 
-KEPT_TEXT = 20_000  # characters of a cell's outputs; far more than is sent, so a key split by this cut is never sent
+KEPT_TEXT = 40_000  # characters of a cell's outputs; far more than is sent, so a key split by this cut is never sent
 _SHORT_ID = 8
+_CUT_BY_LINK = "\n[…]\n"
 _AGENT_MAGIC = re.compile(r"^[ \t]*(?:[\w.]+ *= *)?%%?agent\b", re.MULTILINE)
 _COMMAND = re.compile(r"^[ \t]*%squilla[ \t]+(\w+)[ \t]*([^#\n]*)", re.MULTILINE)
 _AGENT_CELL = r"\s*(?:#.*\n\s*)*(?:%%(?:time|capture).*\n\s*)?%%agent\b"
@@ -49,6 +51,9 @@ class Outputs:
     error_type: str = ""
     pictures: int = 0
     displays: tuple[Display, ...] = field(default=(), compare=False)  # the pictures, where they are at hand
+    has_chart: bool = field(default=False, compare=False)  # its text describes one
+    plain: str = field(default="", compare=False)  # its plain text alone, where earlier releases found numbers
+    is_brief: bool = field(default=False, compare=False)  # the link has left out some of its content
 
 
 @dataclass(eq=False)
@@ -161,20 +166,21 @@ def _joined(text: str | list[str]) -> str:
 
 
 def _outputs_from(outputs: Sequence[Any], limit: int) -> Outputs:
-    texts, displays, error, error_type = [], [], "", ""
+    bundles = [output["data"] for output in outputs if output.get("data")]
+    displays, error, error_type = [], "", ""
     for output in outputs:
-        if output["output_type"] == "stream":
-            texts.append(_joined(output["text"]))
-        elif output["output_type"] == "error":
+        if output["output_type"] == "error":
             error_type, traceback = str(output["ename"]), as_on_screen("\n".join(output["traceback"]))
             error = encodable(paragraphs(f"{error_type}: {output['evalue']}", traceback.lstrip("-\n")))
-        elif data := output.get("data"):
-            words = _joined(data.get("text/plain", f"[{', '.join(data)}]"))
-            texts.append(f"{words}\n")
-            if kind := next((kind for kind in MEDIA_TYPES if kind in data), None):
-                displays.append(Display({kind: _joined(data[kind]), "text/plain": words}))
+    for data in bundles:
+        if kind := next((kind for kind in MEDIA_TYPES if kind in data), None):
+            displays.append(Display({kind: _joined(data[kind]), "text/plain": _joined(data.get("text/plain", kind))}))
     at_hand = tuple(display for display in displays if all(display.data.values()))
-    return Outputs(clip(as_on_screen("".join(texts)), limit), clip(error, limit), error_type, len(displays), at_hand)
+    text, has_chart = of_cell(outputs), any(map(charts.is_in, bundles))
+    is_brief = _CUT_BY_LINK in text or any("" in data.values() for data in bundles)
+    return Outputs(
+        clip(text, limit), clip(error, limit), error_type, len(displays), at_hand, has_chart, is_brief=is_brief
+    )
 
 
 def _records_in(outputs: Sequence[Any]) -> Iterator[ShownRecord]:

@@ -9,7 +9,7 @@ from typing import Any
 from ...runtime.context import current_call
 from ...runtime.interception import intercepted
 from ...runtime.output import Output
-from ..capture import as_display
+from ..capture import as_display, note_formatted
 
 _GATHERED = 128  # writes that are passed on together
 
@@ -20,7 +20,7 @@ class Listener:
     def __init__(self, shell: Any) -> None:
         self.is_paused = False
         self.output = Output()
-        self.steady = Output()  # without stderr, whose warnings differ from machine to machine
+        self.steady = Output()  # plain text only, and no stderr, whose warnings differ from machine to machine
         self._printed: list[Any] = []
         self._warned: list[Any] = []
         self._lock, self._stack = threading.RLock(), contextlib.ExitStack()
@@ -31,6 +31,7 @@ class Listener:
             self._stack.enter_context(intercepted(stream, "write", list.append, self._gatherer(own, other)))
         for owner, method in ((shell.display_pub, "publish"), (shell.displayhook, "write_format_data")):
             self._stack.enter_context(intercepted(owner, method, self._note_bundle, self._current))
+        self._stack.enter_context(intercepted(shell.display_formatter, "format", note_formatted, self._current))
 
     def close(self) -> None:
         self._stack.close()
@@ -61,9 +62,11 @@ class Listener:
 
     def _note_bundle(self, _: Output, data: dict[str, Any], metadata: Any = None, **options: Any) -> bool:
         self._pass_on()
-        if any(kind.startswith("image/") for kind in data):
-            self.output.display(as_display(data, metadata))
-        if "text/plain" in data and not options.get("update"):
-            for output in (self.output, self.steady):
-                output.write(f"{data['text/plain']}\n")
+        display_id, is_update = (options.get("transient") or {}).get("display_id"), options.get("update")
+        if data.keys() == {"text/plain"} and not display_id:
+            self.output.write(f"{data['text/plain']}\n")
+        elif not is_update or self.output.has_display(display_id):
+            self.output.display(as_display(data, metadata), display_id)
+        if "text/plain" in data and not is_update:
+            self.steady.write(f"{data['text/plain']}\n")
         return False

@@ -14,7 +14,9 @@ from ...journal.record import CellMark, digest
 from ...runtime.context import current_call
 from ...runtime.output import Output
 from ...runtime.results import describe
-from ...text import clip, encodable
+from ...text import as_on_screen, charts, clip, encodable
+from ...text.screen import as_seen
+from ...types.images import MAX_PER_RESULT, has_picture
 from .cells import KEPT_TEXT, Outputs, Run, is_only_ours, normalised
 from .listening import Listener
 from .request import NBVAL_NOTEBOOK, ExecuteRequest
@@ -28,6 +30,13 @@ _COMPARED = 100_000  # characters of an output's head and tail
 
 def code_digest(code: str) -> str:
     return digest(normalised(code))
+
+
+def _outputs_of(output: Output) -> Outputs:
+    displays = output.displays()
+    pictures = tuple(dataclasses.replace(item, words="") for item in displays if has_picture(item))  # the text has them
+    has_chart = any(display.words or charts.is_in(display.data) for display in displays)
+    return Outputs(output.with_displays(), "", "", len(pictures), pictures[-MAX_PER_RESULT:], has_chart)
 
 
 class CellLog:
@@ -46,7 +55,7 @@ class CellLog:
         self._in_nbval = NBVAL_NOTEBOOK in os.environ
         for count, code, output, compared, error in _private.cells_so_far(shell)[-KEPT_RUNS:]:
             if code.strip():
-                self._end(self._begin(code, count, ExecuteRequest()), Outputs(output), error, compared)
+                self._end(self._begin(code, count, ExecuteRequest()), Outputs(as_seen(output)), error, compared)
 
     def running(self) -> Run:
         """Return the run of the cell that is running. A magic that no cell called gets a run of its own."""
@@ -56,7 +65,7 @@ class CellLog:
     def add(self, id: str, source: str, beside: Run, output: Output | None, error: BaseException | None) -> None:
         """Log a cell that a turn has run, as if the front end of the turn's own cell had."""
         run = self._begin(source, beside.count, ExecuteRequest(beside.request.client, id, id_is_saved=True))
-        self._end(run, Outputs(output.text(), displays=output.displays()) if output else Outputs(), error, None)
+        self._end(run, _outputs_of(output) if output else Outputs(), error, None)
 
     def since(self, moment: float) -> list[Run]:
         """Return the runs of the user's code that began after this time."""
@@ -119,11 +128,11 @@ class CellLog:
             return
         output, steady = self._stop_listening()
         # Compare only what follows IPython's "already loaded" message: a cell's first run was logged from the load on.
-        steady_text = steady.text().rpartition("%reload_ext squilla_nb\n")[2]
+        steady_text = steady.text(as_on_screen).rpartition("%reload_ext squilla_nb\n")[2]
         run, self._run, self._info = self._run, None, None
         if run is not None:
             error = result and (result.error_before_exec or result.error_in_exec)
-            self._end(run, Outputs(output.text(), displays=output.displays()), error, steady_text)
+            self._end(run, _outputs_of(output), error, steady_text)
 
     def _begin(self, source: str, count: int | None, request: ExecuteRequest) -> Run:
         self._unnamed += request.cell_id is None
@@ -145,8 +154,9 @@ class CellLog:
             return
         self._on_cell(run.source[:KEPT_TEXT])
         described, error_type = (encodable(describe(error)), type(error).__name__) if error else ("", "")
-        pictures = [item for item in outputs.displays if any(kind.startswith("image/") for kind in item.data)]
-        run.outputs = Outputs(clip(outputs.text, KEPT_TEXT), described, error_type, len(pictures), tuple(pictures[-3:]))
+        kept = clip(outputs.text, KEPT_TEXT)
+        plain = "" if compared is None or compared in kept else clip(compared, KEPT_TEXT)
+        run.outputs = dataclasses.replace(outputs, text=kept, error=described, error_type=error_type, plain=plain)
         failure = legacy.result_digest("error", self._mask(described)) if error else None
         text = self._mask(clip(compared or "", _COMPARED))
         shown = "" if compared is None else digest(legacy.steady(text), failure)
@@ -163,4 +173,5 @@ class CellLog:
             older.outputs = dataclasses.replace(older.outputs, displays=())
         if len(self._recent) > _KEPT_OUTPUTS:
             oldest = self._recent.popleft()
-            oldest.outputs = dataclasses.replace(oldest.outputs, text=clip(oldest.outputs.text, 2_000))
+            text, plain = (clip(text, 2_000) for text in (oldest.outputs.text, oldest.outputs.plain))
+            oldest.outputs = dataclasses.replace(oldest.outputs, text=text, plain=plain)

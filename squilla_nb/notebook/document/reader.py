@@ -47,7 +47,9 @@ class DocumentReader:
             data = saved.whole_cell(document.path, cell.id)
         with contextlib.suppress(*DAMAGE):
             outputs = Cell.from_json(data, cell.id, _WHOLE_OUTPUT).outputs
-            return dataclasses.replace(cell, outputs=dataclasses.replace(outputs, error=cell.outputs.error))
+            is_logged = cell.run is not None and cell.outputs is cell.run.outputs  # only the log describes figures
+            text = max(cell.outputs.text, outputs.text, key=len) if is_logged else outputs.text
+            return dataclasses.replace(cell, outputs=dataclasses.replace(outputs, text=text, error=cell.outputs.error))
         return cell
 
     def change(self, running: Run, operation: str, *, wait: bool = True, **arguments: Any) -> Any:

@@ -56,7 +56,8 @@ def whole_cell(path: Path, id: str) -> Any:
     """Return a saved cell's JSON, with its pictures, or None."""
     with contextlib.suppress(OSError, *DAMAGE):
         cells = json.loads(path.read_bytes())["cells"]
-        return next((data for data, cell in zip(cells, cells_from(cells), strict=True) if cell.id == id), None)
+        bare = cells_from({**data, "outputs": ()} for data in cells)
+        return next((data for data, cell in zip(cells, bare, strict=True) if cell.id == id), None)
     return None
 
 

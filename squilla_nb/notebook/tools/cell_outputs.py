@@ -55,6 +55,8 @@ class CellOutputs:
             except BaseException as error:
                 self.error = error
                 raise
+            finally:
+                self._on_text("stdout", own, own.workers.text())
 
     def as_json(self, count: int | None, mask: Callable[[str], str]) -> list[dict[str, Any]]:
         """Return the outputs as an .ipynb file holds them."""

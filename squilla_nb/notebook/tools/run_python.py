@@ -1,20 +1,27 @@
 """run_python: the agent's code in the user's namespace, without a trace in In, Out or _."""
 
+import __future__
+
 import ast
 import asyncio
 import contextlib
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any
 
 from ... import _private
+from ...engine.interfaces import active_call
 from ...runtime.context import own_call
+from ...text.screen import as_seen
 from ...types.tool import Policy, Preview, Tool, always
 from ..capture import as_display
+from ..code import mentions
 from ..undo.restoring import taken_back
 from .cell_outputs import note_result
+from .like_a_cell import exit_status_told, like_a_cell
 
 
 def python_tool(shell: Any, undo_limit_mb: Callable[[], int]) -> Tool:
@@ -41,10 +48,15 @@ def python_tool(shell: Any, undo_limit_mb: Callable[[], int]) -> Tool:
 
 def run_as_cell(shell: Any, code: str, is_done: Callable[[ast.stmt], bool] = lambda _: False) -> str:
     """Run code, but for the statements that are done already, and return the text of its last value."""
-    return _shown(shell, _run(shell, code, is_done))
+    if (call := active_call()) and call.is_legacy:
+        return _shown(shell, _run(shell, code, is_done, contextlib.nullcontext), is_legacy=True)
+    with like_a_cell(shell, code):
+        return _shown(shell, _run(shell, code, is_done, lambda: exit_status_told(shell)), is_legacy=False)
 
 
-def _run(shell: Any, code: str, is_done: Callable[[ast.stmt], bool]) -> Any:
+def _run(
+    shell: Any, code: str, is_done: Callable[[ast.stmt], bool], around_step: Callable[[], AbstractContextManager[None]]
+) -> Any:
     source = shell.transform_cell(code)
     name = shell.compile.cache(source)  # so that tracebacks and inspect find the lines
     flags = shell.compile.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
@@ -52,13 +64,27 @@ def _run(shell: Any, code: str, is_done: Callable[[ast.stmt], bool]) -> Any:
     final = statements[-1] if statements else None
     statements = [statement for statement in statements if not is_done(statement)]
     last = statements.pop() if isinstance(final, ast.Expr) and final in statements else None
-    body = compile(ast.Module(statements, []), name, "exec", flags, dont_inherit=True)
-    if not isinstance(last, ast.Expr):
-        return _evaluate(shell, body)
-    expression = compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True)
-    _evaluate(shell, body)
-    value = _evaluate(shell, expression)
+    steps = []
+    for group in _up_to_each_magic(statements):
+        steps.append(compile(ast.Module(group, []), name, "exec", flags, dont_inherit=True))
+        flags |= steps[-1].co_flags & __future__.annotations.compiler_flag
+    if isinstance(last, ast.Expr):
+        steps.append(compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True))
+    value = None
+    for step in steps:
+        with around_step():
+            value = _evaluate(shell, step)
     return None if source.rstrip().endswith(";") else value
+
+
+def _up_to_each_magic(statements: list[ast.stmt]) -> list[list[ast.stmt]]:
+    """Split statements after each that has a magic or a shell command, since the next would replace its exit status."""
+    groups: list[list[ast.stmt]] = [[]]
+    for statement in statements:
+        groups[-1].append(statement)
+        if "get_ipython" in mentions(statement):
+            groups.append([])
+    return groups
 
 
 def _evaluate(shell: Any, code: CodeType) -> Any:
@@ -76,8 +102,8 @@ def _evaluate(shell: Any, code: CodeType) -> Any:
             task.exception()  # else asyncio logs it
 
 
-def _shown(shell: Any, value: Any) -> str:
-    """The value's text. A table or picture is also shown to the user."""
+def _shown(shell: Any, value: Any, *, is_legacy: bool) -> str:
+    """Return a plain value's text. A table or picture becomes a display, which the user sees too."""
     if value is None:
         return ""
     pyplot = sys.modules.get("matplotlib.pyplot")
@@ -86,6 +112,7 @@ def _shown(shell: Any, value: Any) -> str:
         return ""  # it is about to be shown with the other open figures
     data, metadata = shell.display_formatter.format(value)
     note_result(lambda: as_display(data, metadata))
-    if data.keys() - {"text/plain"}:
+    if is_rich := bool(data.keys() - {"text/plain"}):
         own_call().output.display(as_display(data, metadata))
-    return str(data.get("text/plain", ""))
+    text = str(data.get("text/plain", ""))
+    return text if is_legacy else "" if is_rich else as_seen(text)

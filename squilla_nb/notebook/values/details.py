@@ -1,20 +1,17 @@
 """Describes a value in detail, when the user or the model has asked for it by name."""
 
 import ast
-import base64
 import contextlib
 import dataclasses
 import inspect
-import io
-import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...features.secrets import looks_secret
 from ...runtime.results import summary
 from ...text import clip
+from ...types import images
 from ...types.errors import ToolError, suggest
-from ...types.images import for_model
 from ...types.messages import Image
 from . import attributes_of, kind_of, library_of
 from .summaries import HIDDEN, Summariser, type_name
@@ -153,15 +150,7 @@ def _is_small(value: Any, room: list[int], nested: bool = False) -> bool:
     return not nested or kind in ("scalar", "record", "other")  # a frame's repr() leaves things out
 
 
-def picture_of(value: Any, description: str) -> Image | None:
+def picture_of(value: Any, description: str, mask: Callable[[str], str]) -> Image | None:
     """Return an image of a matplotlib figure or axes, or of anything with a PNG or JPEG repr. Otherwise None."""
-    if kind_of(value) != "other":
-        return None
-    if sys.modules.get("matplotlib") and hasattr(figure := getattr(value, "figure", value), "savefig"):
-        figure.savefig(buffer := io.BytesIO(), format="png", bbox_inches="tight")
-        return for_model(buffer.getvalue(), "image/png", description)
-    for kind in ("png", "jpeg"):
-        if hasattr(type(value), f"_repr_{kind}_") and (data := getattr(value, f"_repr_{kind}_")()):
-            data = data[0] if isinstance(data, tuple) else data
-            return for_model(base64.b64decode(data) if isinstance(data, str) else data, f"image/{kind}", description)
-    return None
+    image = images.picture_of(value, description) if kind_of(value) == "other" else None
+    return image and dataclasses.replace(image, description=mask(image.description))

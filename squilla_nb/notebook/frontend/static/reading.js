@@ -2,7 +2,8 @@
 
 /** @import { Json, SharedCell } from "./types.js" */
 
-const LONGEST_TEXT = 6000; // characters of one output; more than the kernel sends unasked
+const LONGEST_TEXT = 6000; // characters of one output; the kernel asks for more where it needs it
+const WORDS = ["text/plain", "text/markdown", "text/latex"];
 
 /** @param {string | string[]} lines */
 function shortened(lines) {
@@ -31,7 +32,7 @@ function inBrief(
   }
   const kinds = Object.keys(data ?? {}).map((
     kind,
-  ) => [kind, kind === "text/plain" ? shortened(data[kind]) : ""]);
+  ) => [kind, WORDS.includes(kind) ? shortened(data[kind]) : ""]);
   const record = metadata?.squilla_record;
   const squilla_record = record &&
     {

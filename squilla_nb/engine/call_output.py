@@ -1,0 +1,61 @@
+"""Completes a call's result with what the call printed and displayed."""
+
+import dataclasses
+from collections.abc import Callable
+
+from ..runtime.executors.thread import off_loop
+from ..runtime.output import Output, text_of
+from ..runtime.scopes import Scope
+from ..text import as_on_screen, paragraphs
+from ..text.outputs import readable
+from ..types.images import caption, has_picture, pictures_in
+from ..types.messages import FROM_WORKERS, NO_OUTPUT, Display, Result
+
+# Gives the result for what was printed. It sets `printed` if that is for the user only.
+ResultFor = Callable[[str], Result]
+
+
+async def finished(result_for: ResultFor, output: Output) -> Result:
+    """Return the result with each display's content and pictures, and with what worker processes printed."""
+    if displays := output.displays():
+        result = await off_loop(lambda: _with_displays(result_for, output, displays), Scope())  # even after a stop
+    else:
+        result = result_for(output.text())
+    if workers := output.workers.text():
+        return dataclasses.replace(result, text=result.text + FROM_WORKERS + workers)
+    return result if result.text else dataclasses.replace(result, text=NO_OUTPUT)
+
+
+def _with_displays(result_for: ResultFor, output: Output, displays: tuple[Display, ...]) -> Result:
+    result = result_for(output.with_displays(_for_model))
+    if result.printed:  # the tool has returned a value, so its prints are not sent
+        text = paragraphs(result.text, *map(_for_model, displays))
+        result = dataclasses.replace(result, text=text, printed=output.text())
+    dropped = (
+        output.displays_dropped and f"[The first {output.displays_dropped:,} displays were not kept for the user.]"
+    )
+    drawn = {display.words for display in displays if has_picture(display)}  # a figure may be both shown and returned
+    images = (*(image for image in result.images if image.description not in drawn), *pictures_in(displays))
+    return dataclasses.replace(result, text=paragraphs(result.text, dropped or ""), images=images, displays=displays)
+
+
+def _for_model(display: Display) -> str:
+    """Return a display's text. A picture's words go with the picture, since records never compare what is drawn."""
+    text = readable(display.data) if has_picture(display) else text_of(display)
+    if has_picture(display) and "\n" not in text:
+        return f"[Shown to the user: {caption(display)}]"
+    return text and f"{text}\n[Shown to the user]"
+
+
+async def finished_as_before(result_for: ResultFor, output: Output) -> Result:
+    """Return the result as records of rendering 1 hold it. It must never change, or their digests would not match."""
+    result = result_for(output.text(as_on_screen))
+    if not (displays := output.displays()):
+        return result if result.text else dataclasses.replace(result, text=NO_OUTPUT)
+    images = await off_loop(lambda: pictures_in(displays), Scope())
+    notes = [f"[Shown to the user: {caption(display)}]" for display in displays]
+    if output.displays_dropped:
+        notes.insert(0, f"[{output.displays_dropped:,} earlier displays were not kept.]")
+    return dataclasses.replace(
+        result, text=paragraphs(result.text, *notes), images=result.images + images, displays=displays
+    )
