@@ -165,6 +165,12 @@ def test_a_search_gives_the_page_sheet_and_line(one_of_each, folder):
     ]
 
 
+def test_a_large_data_file_is_searched_only_when_it_is_named(folder):
+    (folder / "a.gz").write_bytes(gzip.compress(b"Quimby\n" + b"a" * 2_000_000, 0))
+    assert grep("Quimby").endswith("[Not searched: a.gz is data of over 2 MB. To search it, give it as path.]")
+    assert grep("Quimby", path="a.gz") == "a.gz:1: Quimby"
+
+
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(one_of_each, folder):
     for name in one_of_each:
         (folder / name).write_bytes((folder / name).read_bytes()[:-25])
@@ -193,7 +199,7 @@ def test_a_missing_package_is_named(one_of_each, folder, tmp_path, monkeypatch):
 
 
 def test_what_expands_past_a_limit_is_refused_and_the_search_goes_on(folder):
-    (folder / "a.gz").write_bytes(gzip.compress(b"\n" * 10**7, 1) * 60)
+    (folder / "a.gz").write_bytes(gzip.compress(b"\n" * 10**7) * 60)
     write_word(folder / "b.docx", "x")  # 60 MB of XML, whose tree is far past the limit on memory
     rewrite(folder / "b.docx", "word/document.xml", lambda xml: xml.replace(b"<w:p>", b"<a/>" * 15_000_000 + b"<w:p>"))
     write_word(folder / "c.docx", "Quimby")

@@ -23,6 +23,7 @@ from .workspace import Workspace, holds_keys, os_name
 MAX_MATCHES = 200
 _SKIPPED = {".git", ".hg", ".svn", ".ipynb_checkpoints", ".squilla", "__pycache__", "node_modules", "site-packages"}
 _SKIPPED |= {".venv", ".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_BULK = 2_000_000  # bytes
 _MOST_NAMED = 10  # of the files that were not searched
 
 
@@ -110,7 +111,9 @@ def _search(workspace: Workspace, files: Iterable[Path], regex: re.Pattern[str],
     for file in filter(os.path.isfile, files):
         name = workspace.name(file)
         try:
-            if kind := kinds.kind_of(file):
+            if (kind := kinds.kind_of(file)) and not is_one_file and _is_bulk_data(file):
+                skipped.append(f"{name} is data of over {_BULK // 10**6} MB. To search it, give it as path.")
+            elif kind:
                 documents.append(searching.Target(file, name, kind))
             elif opened := textfile.open_text(file):
                 with opened[0] as stream:
@@ -132,6 +135,11 @@ def _search(workspace: Workspace, files: Iterable[Path], regex: re.Pattern[str],
     text = Reworded("\n".join([_listed([*in_text, *found.matches]), *notes]))
     text.former = _listed(in_text)
     return text
+
+
+def _is_bulk_data(document: Path) -> bool:
+    """Whether a document would hold up the search of its folder. A large paper's size is mostly its pictures."""
+    return document.suffix.lower() not in (".pdf", ".docx") and document.stat().st_size > _BULK
 
 
 def _listed(matches: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ T = TypeVar("T")
 MAX_MEMORY = 1_000_000_000  # bytes
 MAX_SECONDS = 60
 OVER_MEMORY = f"needs over the limit of {MAX_MEMORY // 10**9} GB of memory. Read it in pieces with Python code."
-OVER_TIME = f"was not read within the limit of {MAX_SECONDS} s."
+OVER_TIME = f"was not read to its end within the limit of {MAX_SECONDS} s."
 
 
 def in_own_process(work: Callable[[], T]) -> T:

@@ -81,6 +81,7 @@ def _chosen(document: Document, request: Request) -> Sequence[Part]:
 
 def _excerpt(part: Part, request: Request, wanted: Range, *, names_part: bool = True) -> str:
     name = f"{request.name} ({part.heading})" if part.name else request.name
+    wanted = wanted._replace(room=min(wanted.room, MAX_READ - len(part.heading[: MAX_READ // 2])))
     with damage_reported():
         stream, skipped, encoding = part.open(wanted.start)
         text = excerpt(stream, name, wanted, skipped, f"part={_quoted(part.name)}, " if names_part else "")
