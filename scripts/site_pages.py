@@ -59,8 +59,8 @@ def _as_markdown(cell: dict[str, Any]) -> str:
 
 def _as_html(output: dict[str, Any]) -> str:
     data = {kind: "".join(value) for kind, value in output.get("data", {}).items()}
-    if "text/html" in data:
-        return data["text/html"]
+    if "text/html" in data:  # in a shadow tree, out of reach of the theme's styles
+        return f'<div><template shadowrootmode="open">{data["text/html"]}</template></div>'
     if "image/png" in data:
         return f'<p><img alt="A plot" src="data:image/png;base64,{data["image/png"].strip()}"></p>'
     text = data.get("text/plain") or "".join(output.get("text") or output.get("evalue", ""))
