@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from ..runtime.executors.kernel import kernel_thread
 from ..runtime.scopes import Stopped, all_ended, interruption, stopping_if_cancelled
 from ..runtime.slots import Slots
+from ..text import one_line
 from ..types import events
 from ..types.messages import Call, CallRequest
 from ..types.tool import Tool
@@ -28,6 +29,12 @@ class _Stage:
     alone: bool
     calls: list[CallRun] = field(default_factory=list)
 
+    @property
+    def name(self) -> str:
+        """The stage in a few words, for a call that waits for it."""
+        others = len(self.calls) - 1
+        return one_line(self.calls[0].request.name, 64) + (f" and {others:,} more" if others else "")
+
 
 class Batch:
     """The calls of one reply."""
@@ -39,6 +46,7 @@ class Batch:
         self._reported = 0
         self._global_slots = Slots(turn.config.max_safe_tool_concurrency)
         self._keys: defaultdict[Hashable, Slots] = defaultdict(lambda: Slots(1))
+        self._last_with_key: dict[Hashable, str] = {}  # the name of the latest call that asked for each
         self._abandoned: list[CallRun] = []
         limits: dict[str, int] = {}
         for policy in (tool.policy for tool in tools):
@@ -77,7 +85,7 @@ class Batch:
                 stages.append(_Stage(alone))
             stages[-1].calls.append(call)
             if len(stages) > 1:
-                call.announce_wait("waits to run alone" if alone else "waits for an earlier call")
+                call.announce_wait(f"waits for {stages[-2].name}")
         return stages
 
     def _runs_alone(self, call: CallRun, refusal: str | None) -> bool:
@@ -123,7 +131,8 @@ class Batch:
         assert call.tool is not None
         call.scope.check()
         if call.key is not None:
-            held.append(await self._take(call, self._keys[call.key], "waits for its key"))
+            before, self._last_with_key[call.key] = self._last_with_key.get(call.key, ""), call.request.name
+            held.append(await self._take(call, self._keys[call.key], f"waits for the {before} with its key"))
         for other in self._abandoned:
             if alone or (call.key is not None and call.key == other.key):
                 name = other.request.name
