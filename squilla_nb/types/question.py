@@ -27,6 +27,7 @@ class Question:
     box: str = ""  # the label of a box for the user's own words, if there is one
     box_choice: str = ""  # the key of the choice that Enter in that box makes
     is_list: bool = False  # the choices stand one under another, each beside its hint
+    is_secret: bool = False  # it is always typed, into a hidden box
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,8 @@ class Answer:
 
     choice: str | None
     text: str = ""
+
+    @property
+    def is_yes(self) -> bool:
+        """Whether the choice "y" was clicked, or a yes was typed."""
+        return (self.choice or self.text.lower()) in ("y", "yes")

@@ -1,13 +1,12 @@
 """The command that chooses, saves, shows and tries the model."""
 
-import dataclasses
-import getpass
 import re
 from typing import Any
 
 from .... import _private
-from ....providers import PROVIDERS, keys
+from ....providers import PROVIDERS
 from ....types.errors import UsageError
+from ...key_prompt import ask_for_key
 from ...saved_model import forget_model, save_model, saved_file, saved_model
 from ...session import Session
 from ...view import NOTE
@@ -88,15 +87,6 @@ def _skips_key_prompt(session: Session, spec: str) -> bool:
     is_again = spec in session.models_chosen
     session.models_chosen.add(spec)
     return not is_again and session.settings.replay != "off" and any(e.model == spec for e in session.store.entries())
-
-
-def ask_for_key(session: Session, variable: str) -> None:
-    """Ask for a key, and offer to save it. The input is hidden, so the key lands in no output."""
-    if key := keys.checked(getpass.getpass(f"{variable} (hidden; Enter skips): "), variable, "the prompt"):
-        keys.typed[variable] = dataclasses.replace(key, source='"%squilla model", which will ask again')
-        session.masker.add(f"${variable}", key.value)
-        if input(f"Save it in {keys.saved_file()}, which only you can read? [y/n] ").strip().lower() in ("y", "yes"):
-            keys.save(key)
 
 
 def model_line(session: Session) -> str:
