@@ -23,10 +23,24 @@ _RECIPES = {"tiny": models.TINY, "small": models.SMALL}
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
 
+class _Agreeing:
+    """A notifier that passes notices on, and answers yes by itself."""
+
+    def __init__(self, notifier: Notifier) -> None:
+        self._notifier = notifier
+
+    def notice(self, text: str, progress: float | None = None) -> None:
+        self._notifier.notice(text, progress)
+
+    async def confirm(self, question: str) -> bool:
+        return True
+
+
 class LocalModel(ServedModel):
     """The embedded model. `name` is "" (default), "small", "tiny", a GGUF path, or OWNER/REPO/FILE on Hugging Face."""
 
     sees_images = False
+    download_is_agreed = False  # the user chose this model from a list that gave its size
 
     def __init__(self, name: str) -> None:
         self.label = f"local:{name}" if name else "local"
@@ -82,6 +96,7 @@ class LocalModel(ServedModel):
         return {**self._fields, "response_format": form}
 
     async def _weights(self, notifier: Notifier) -> Path:
+        notifier = _Agreeing(notifier) if self.download_is_agreed else notifier
         if isinstance(self._source, Path):
             return self._source
         if isinstance(self._source, hub.File):
