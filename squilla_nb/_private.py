@@ -214,39 +214,16 @@ def xarray_is_loaded(variable: Any) -> bool:
     return bool(getattr(variable, "_in_memory", False))
 
 
-# Comms and ipywidgets
+# Comms
 
 
-def silent_comm(shell: Any, comm_id: str) -> Any:
-    """Return a comm for an id that the front end has named, without announcing it to every other front end."""
+def silent_comm(shell: Any, comm_id: str, target: str = "squilla_nb") -> Any:
+    """Return a comm with this id, without announcing it: a front end that doesn't know its target would close it."""
     module = sys.modules["comm"] if hasattr(shell.kernel, "comm_manager") and "comm" in sys.modules else None
     create = module.create_comm if module else sys.modules["ipykernel.comm"].Comm
-    comm = create(target_name="squilla_nb", comm_id=comm_id, primary=False)
+    comm = create(target_name=target, comm_id=comm_id, primary=False)
     shell.kernel.comm_manager.register_comm(comm)
     return comm
-
-
-def with_classes(kind: Any, classes: list[str], *args: Any, **traits: Any) -> Any:
-    """Make a widget that has these CSS classes. add_class() would cost a message for each."""
-    if "_dom_classes" in kind.class_trait_names():
-        return kind(*args, _dom_classes=classes, **traits)
-    widget = kind(*args, **traits)
-    for name in classes:
-        widget.add_class(name)
-    return widget
-
-
-def on_first_view(widget: Any, callback: Callable[[], object]) -> None:
-    """Call back once a front end has drawn the widget."""
-
-    def on_count(change: Any) -> None:
-        if change.new:
-            widget._view_count = None  # else its removal is reported too, to a comm that has closed by then
-            callback()
-
-    if widget.has_trait("_view_count"):
-        widget._view_count = 0
-        widget.observe(on_count, "_view_count")
 
 
 def on_early_message(comm: Any, callback: Callable[[dict[str, Any]], object]) -> bool:

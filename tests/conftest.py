@@ -8,7 +8,7 @@ import psutil
 import pytest
 from support import is_running, wait_until
 from support.acp_agent import ScriptedAgent
-from support.kernel import FORGET, Kernel
+from support.kernel import FORGET, PATIENCE, Kernel
 from support.page import Page
 from support.server import ModelServer
 
@@ -118,9 +118,9 @@ def kernel(module_kernel, server, folder):
     kernel = module_kernel
     kernel.folder = folder
     kernel.answers.clear()
-    kernel.on_comm = None
+    kernel.on_comm, kernel.runs_widgets = None, False
     kernel.ended.clear()
-    kernel.run(f"%cd -q {folder}\n{FORGET}")
+    kernel.run(f"%cd -q {folder}\n{PATIENCE.format(seconds=0.02)}\n{FORGET}")
     kernel.run(PRELUDE.format(url=server.url))
     yield kernel
     if kernel.cells:  # a failed test must not take the module's others with it

@@ -17,7 +17,8 @@ from ..runtime.scopes import call_in
 from ..types.errors import SquillaError, UsageError, suggest
 from ..types.messages import Turn
 from .capture import without_traceback
-from .view.views import WAIT_FOR_WIDGETS, View
+from .view import views
+from .view.views import View
 
 _POLL_INTERVAL = 0.01  # seconds, while a job waits for the kernel to be idle
 
@@ -97,7 +98,7 @@ async def wait(handles: Sequence[Background]) -> None:
     if running := [handle for handle in handles if handle.status == "running"]:
         if not _private.comms_reach_awaiting_cells():
             _fall_back_to_input(running, all_of_them=True)
-        with repeating(WAIT_FOR_WIDGETS, lambda: _fall_back_to_input(running, all_of_them=False)):
+        with repeating(views.WAIT_FOR_WIDGETS, lambda: _fall_back_to_input(running, all_of_them=False)):
             await _waiter(running).wait()
 
 

@@ -76,7 +76,8 @@ def calls_of_the_turn(asked: Asked, document: Document) -> list[Call]:
     return [call for call in calls if (call.name, call.arguments) not in left_to_cells]
 
 
-def _worked(calls: Iterable[Call]) -> str:
+def code_that_worked(calls: Iterable[Call]) -> str:
+    """Return the code of the calls of run_python that worked, but for scratch work."""
     worked = (call for call in calls if (call.name, call.status) == ("run_python", "ok"))
     return "\n\n".join(str(call.arguments["code"]).strip("\n") for call in worked if not call.arguments.get("scratch"))
 
@@ -90,7 +91,7 @@ def _went_as_recorded(turn: Turn, record: Record) -> bool:
 
 def keep_above(session: Session, situation: Situation, asked: Asked) -> str:
     """Put the code of the running cell's last run into a cell above it. Return a note for the user."""
-    source = session.mask(_worked(calls_of_the_turn(asked, situation.document))) if asked.turn else ""
+    source = session.mask(code_that_worked(calls_of_the_turn(asked, situation.document))) if asked.turn else ""
     editor = CellEditor(session.documents, situation.run, session.mask, private=False)
     editor.turn_id = asked.turn.id if asked.turn else ""
     with contextlib.suppress(NoAnswer, ToolError):
@@ -107,8 +108,8 @@ def keep(session: Session, situation: Situation, placed: Placed, *, attended: bo
     assert asked.turn is not None
     from_turn = dataclasses.replace(document, here=placed.index)
     code, source = (
-        session.mask(_worked(every_call(asked.turn))),
-        session.mask(_worked(calls_of_the_turn(asked, from_turn))),
+        session.mask(code_that_worked(every_call(asked.turn))),
+        session.mask(code_that_worked(calls_of_the_turn(asked, from_turn))),
     )
     if not source or (record is None and any(stands_in(source, cell.source) for cell in from_turn.below)):
         return code, ["It stands in a cell already."] if code else []

@@ -1,13 +1,12 @@
 """Decides what running an agent cell again does about its last run. docs/running-again.md has the rules."""
 
 import ast
-import contextlib
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Literal
 
 from ..journal.record import Record
-from ..text import visible
 from ..tools.files.workspace import fingerprint
+from ..types.question import Answer, Choice, Question
 from . import code, keeping
 from .session import Session
 from .situation import Situation
@@ -15,9 +14,9 @@ from .undo.changes import ABSENT, Changes, Mark, few
 from .undo.files import short
 from .undo.restoring import Report, is_in_doubt, restore_all, restore_and_hold
 from .undo.runs import PastRun
-from .view import NOTE
 
 State = Literal["left", "new", "further"]  # as the run left it; as it found it, or afresh; changed further since
+Ask = Callable[[Question], Answer]
 
 
 class Aftermath:
@@ -85,10 +84,10 @@ class Aftermath:
 
 
 class Rerun:
-    """One magic's dealings with its last run. With `asks`, the user decides; else `runs` does."""
+    """One magic's dealings with its last run. With `ask`, the user decides; else `runs` does."""
 
-    def __init__(self, session: Session, run: PastRun, last: PastRun | None, *, asks: bool, runs: bool) -> None:
-        self._session, self._run, self.last, self._asks, self._runs = session, run, last, asks, runs
+    def __init__(self, session: Session, run: PastRun, last: PastRun | None, *, ask: Ask | None, runs: bool) -> None:
+        self._session, self._run, self.last, self._ask, self._runs = session, run, last, ask, runs
         self.notes: list[str] = []
         self.for_model = ""
         self.runs_nothing = False
@@ -113,12 +112,9 @@ class Rerun:
         if self.last.is_complete and aftermath.is_as_left(in_cells):
             self.runs_nothing = self.is_as_left = True
             self.notes.append(f"Its code was not run again: it already {did}, and all is as it left it.")
-        elif self._asks and _typed(f"This turn already {did}. Run its code again, on top of that? [y/N] ") in (
-            "y",
-            "yes",
-        ):
+        elif self._ask and _wants_it_run_again(self._ask, did):
             self.notes.append(f"Its code ran a second time on {names}, as you chose.")
-        elif not self._asks and self._runs:
+        elif not self._ask and self._runs:
             self.notes.append(f"Its code ran a second time on {names}, since all calls are approved.")
         else:
             self.runs_nothing = True
@@ -143,14 +139,13 @@ class Rerun:
             if outside:
                 self._say(f"The last run used {few(outside)}, and any outside effects of that stay.")
             return False
-        is_asked = self._asks and may_ask
-        question = f"The last run of this cell {did[0].lower()}{did[1:]}. Start over [Enter], or keep it [k]? "
-        if is_asked and _typed(question)[:1] == "k":
+        ask = self._ask if may_ask else None
+        if ask and _wants_it_kept(ask, did[0].lower() + did[1:]):
             self.notes.append(keeping.keep_above(self._session, situation, last.asked))
             self.was_kept = True
             self.for_model = "The user has kept what this cell's last run did, and typed a new request over it."
             return True
-        self._start_over(last, not_its_own, outside, files=is_asked)
+        self._start_over(last, not_its_own, outside, files=ask is not None)
         return True
 
     def _start_over(self, last: PastRun, but: Set[str], outside: list[str], *, files: bool) -> None:
@@ -182,7 +177,17 @@ class Rerun:
         return True
 
 
-def _typed(question: str) -> str:
-    with contextlib.suppress(EOFError):
-        return input(visible(NOTE + question)).strip().lower()
-    return ""
+def _wants_it_run_again(ask: Ask, did: str) -> bool:
+    title = f"This turn already {did}. Run its code again, on top of that?"
+    choices = Choice("n", "Only show the answer", "Nothing runs"), Choice("y", "Run it again", "Repeat its changes")
+    return ask(Question(title, choices, f"{title} [y/N] ")).is_yes
+
+
+def _wants_it_kept(ask: Ask, did: str) -> bool:
+    title = f"The last run of this cell {did}."
+    choices = [
+        Choice("over", "Start over", "Take that back, and then ask"),
+        Choice("keep", "Keep it", "Its code becomes a cell above, and this is a follow-up"),
+    ]
+    answer = ask(Question(title, choices, f"{title} Start over [Enter], or keep it [k]? ", is_list=True))
+    return (answer.choice or answer.text.lower()).startswith("k")

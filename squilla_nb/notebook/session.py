@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from .approval_prompts import ApprovalPrompter
     from .background import BackgroundTurns
     from .undo.runs import PastRuns
+    from .view.screens import Screens
 
 SYSTEM = """\
 You are a colleague working in a researcher's live Jupyter notebook. A <kernel> block before a message tells you what \
@@ -123,6 +124,12 @@ class Session:
         )
 
         return ApprovalPrompter()
+
+    @functools.cached_property
+    def screens(self) -> "Screens":
+        from .view.screens import Screens
+
+        return Screens(self.shell)
 
     @functools.cached_property
     def background_turns(self) -> "BackgroundTurns":

@@ -7,6 +7,7 @@ from ..types.errors import ToolError, UsageError
 from .document.cells import CellChange
 from .document.link import NoAnswer
 from .session import Session
+from .situation import Situation
 from .tools.cell_editor import CellEditor
 from .undo.restoring import Report, restore_all, restore_file, restore_variables
 from .undo.runs import PastRun
@@ -27,18 +28,34 @@ def undo(session: Session, rest: str) -> str:
     if not (runs := [run for run in meant if not run.is_undone]):
         return f"\n{NOTE}".join([_NOTHING, *_why_nothing(stack, is_bound=bound is not None)])
 
-    editor = CellEditor(session.documents, situation.run, session.mask, private=False)
-    report, notes = Report(), list[str]()
-    for run in reversed(runs):
-        notes += _undo_run(session, run, editor, report)
+    said, notes = _undo_runs(session, situation, runs)
     marks.add("undo", [run.key for run in meant], count, [run.place for run in meant])
-    said = report.lines() + [_OUTSIDE] * any(run.changes.ran_code for run in runs)
-    session.notes.append("\n".join(["The user undid a turn of yours, which is left out here.", *said, *notes]))
     if bound is None and len(meant) < count:
         notes.append(f"Only {plural(len(meant), 'turn')} could be reached.")
     if not all(run.is_undone for run in runs):
         notes.append("Mend the cause and run this again, to restore the rest.")
-    return f"\n{NOTE}".join(["\n".join(said) or "No variable or file had changed.", *notes])
+    return f"\n{NOTE}".join([said, *notes])
+
+
+def undo_for_good(session: Session, situation: Situation, run: PastRun) -> str:
+    """Undo one turn with no cell to do it again, so that from now on it runs nothing. Return what to show."""
+    said, notes = _undo_runs(session, situation, [run])
+    session.marks(situation.document, saves=True).add("undone", [run.key], places=[run.place])
+    ending = "Run All leaves it undone." if run.is_undone else "Mend the cause and undo again, to restore the rest."
+    return " ".join([*said.splitlines(), *notes, ending])
+
+
+def _undo_runs(session: Session, situation: Situation, runs: Sequence[PastRun]) -> tuple[str, list[str]]:
+    """Take back these runs and tell the model. Return what was restored, and further notes."""
+    editor = CellEditor(session.documents, situation.run, session.mask, private=False)
+    report, notes = Report(), list[str]()
+    for run in reversed(runs):
+        notes += _undo_run(session, run, editor, report)
+    said = report.lines() + [_OUTSIDE] * any(run.changes.ran_code for run in runs)
+    if session.screens.pages:
+        session.screens.pages.tell()
+    session.notes.append("\n".join(["The user undid a turn of yours, which is left out here.", *said, *notes]))
+    return "\n".join(said) or "No variable or file had changed.", notes
 
 
 def _why_nothing(stack: Sequence[PastRun], *, is_bound: bool) -> list[str]:

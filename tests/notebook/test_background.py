@@ -147,7 +147,7 @@ def test_one_lock_covers_both_and_a_foreground_turn_never_deadlocks_on_it(kernel
     kernel.run("mark('a'); until_it_wants_the_kernel()\n%agent -y front")
     kernel.until_file("b.began")
     cell = kernel.start("%agent -y --fresh front", stdin=True)
-    kernel.until(lambda: "waits for another turn" in str(kernel.widgets))
+    kernel.until(lambda: "waits for another turn" in kernel.screen)
     (folder / "b").touch()
     kernel.finish(cell)
     assert kernel.value("log") == ["behind", "front", "front"]
@@ -226,9 +226,9 @@ def test_a_failure_shows_in_its_own_cell_and_fails_the_wait(kernel, server):
 @pytest.mark.parametrize("waiting", [False, pytest.param(True, marks=needs_clicks)], ids=["idle", "waiting"])
 def test_its_approvals_are_buttons_in_its_own_widget(kernel, server, waiting):
     server.script(python("x = 5"))
-    own = kernel.run("%agent --bg -o h go", stdin=True)
     kernel.show_widgets()
-    kernel.find_widget(description="Run")
+    own = kernel.run("%agent --bg -o h go", stdin=True)
+    kernel.control("Run")
     kernel.until(lambda: "waits for approval" in kernel.run("%squilla status h").printed)
     cell = kernel.start("%squilla wait" if waiting else "pass", stdin=True)
     kernel.click("Run")
@@ -239,10 +239,10 @@ def test_its_approvals_are_buttons_in_its_own_widget(kernel, server, waiting):
 @pytest.mark.parametrize(("wait", "drawn"), [("h.result()", True), ("await h", False)], ids=["blocking", "no widgets"])
 def test_a_wait_that_no_click_can_reach_asks_in_its_own_cell(kernel, server, wait, drawn):
     server.script(python("x = 5"))
-    kernel.run("%agent --bg -o h go", stdin=True)
     if drawn:
         kernel.show_widgets()
-    kernel.find_widget(description="Run")
+    kernel.run("%agent --bg -o h go", stdin=True)
+    kernel.until(lambda: "Approve run_python?" in kernel.screen and ("<button" in kernel.screen) == drawn)
     kernel.answers.append("y")
     assert len(kernel.run(wait, stdin=True).prompts) == 1 and kernel.value("x") == 5 and not kernel.widgets
 

@@ -67,9 +67,9 @@ def test_an_interrupt_ends_every_child(kernel, server, folder):
 @needs_clicks
 def test_a_child_asks_in_its_parents_widget_and_can_be_cancelled_alone(kernel, server):
     server.otherwise = by_prompt({"go": [spawn_and_wait("a")], "a": [python("x = 1"), hang()]})
-    cell = kernel.start("%agent go", stdin=True)
     kernel.show_widgets()
-    kernel.until(lambda: "Approve run_python for agent-1?" in str(kernel.widgets))
+    cell = kernel.start("%agent go", stdin=True)
+    kernel.until(lambda: "Approve run_python for agent-1?" in kernel.screen)
     kernel.click("Run")
     assert server.hanging.wait(30)
     kernel.click("✕")
@@ -97,9 +97,7 @@ def test_after_an_interrupt_the_finished_are_bound_and_only_the_rest_is_paid_for
     server.otherwise = by_prompt(ANSWERS | {"b": [hang()], "d": [hang()]})
     kernel.run(TABLE)
     cell = kernel.start(EACH.format("-j 2"), stdin=True, cell_id="a")
-    kernel.until(
-        lambda: all(part in str(kernel.widgets) for part in ("2 of 4 items", " left", "item 1", "item 3", "2.00"))
-    )
+    kernel.until(lambda: all(part in kernel.screen for part in ("2 of 4 items", " left", "item 1", "item 3", "2.00")))
     kernel.interrupt()
     assert kernel.finish(cell).error == "Interrupted." and cell.text.startswith("Interrupted · 2 of 4 items")
     assert kernel.value("[label and label.n for label in labels]") == [0, None, 2, None]

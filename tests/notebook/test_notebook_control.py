@@ -48,16 +48,16 @@ def test_a_blocking_cell_never_waits_on_a_button(kernel, server, folder, cell):
 
 
 @pytest.mark.parametrize(
-    ("button", "result", "later"), [("Run", "ok", "ok"), ("Deny", "denied", "ok"), ("■ Stop", "skipped", "aborted")]
+    ("button", "result", "later"), [("Run", "ok", "ok"), ("Deny", "denied", "ok"), ("Stop", "skipped", "aborted")]
 )
 @needs_clicks
 def test_buttons_answer_and_queued_cells_are_never_lost(kernel, server, button, result, later):
     kernel.run("order = []")
     server.script([TOUCH])
-    cell, *queued = [kernel.start(code, stdin=True) for code in ("%agent go", "order.append(1)", "order.append(2)")]
     kernel.show_widgets()
-    kernel.set_widget(kernel.find_widget(placeholder="Reason, if you deny"), value="not now")
-    kernel.click(button)
+    cell, *queued = [kernel.start(code, stdin=True) for code in ("%agent go", "order.append(1)", "order.append(2)")]
+    kernel.control("Run")
+    kernel.click(button, "not now")
     assert f"{result:<9} run_python" in kernel.finish(cell).text and not cell.prompts
     assert [kernel.finish(other).status for other in queued] == [later, later]
     assert kernel.value("order") == ([1, 2] if later == "ok" else [])
@@ -108,7 +108,7 @@ def test_a_stop_keeps_what_finished_skips_the_rest_and_the_next_turn_works(kerne
     cell = kernel.start((BLOCKING if "blocking" in how else AWAITED).format(FLAGS), stdin=True)
     queued = kernel.start("mark('queued')")
     kernel.until_file("began")
-    kernel.click("■ Stop") if how == "button" else kernel.interrupt()
+    kernel.click("Stop") if how == "button" else kernel.interrupt()
     assert (kernel.finish(cell).error, kernel.finish(queued).status) == ("Interrupted.", "aborted")
     assert "Interrupted · 1 finished, 1 cancelled, 1 skipped" in cell.text
     kernel.run("%agent next")
@@ -180,7 +180,7 @@ def test_a_second_interrupt_gives_the_kernel_back_while_the_turn_cannot_end(kern
     cell = kernel.start(BLOCKING.format("-t hog"), stdin=True)
     kernel.until_file("began")
     kernel.interrupt()
-    kernel.until(lambda: "Stopping" in json.dumps(kernel.widgets))
+    kernel.until(lambda: "Stopping" in kernel.screen)
     kernel.interrupt()
     assert "abandoned hog" in kernel.finish(cell).text
     kernel.run("free.set()\n%agent next")
@@ -215,7 +215,7 @@ def test_a_rows_cross_cancels_that_call_alone_and_the_box_steers(kernel, server,
     server.script([RUNNING[running], ("run_python", {"code": "'went on'"})])
     cell = kernel.start(AWAITED.format(FLAGS), stdin=True)
     kernel.until_file("began")
-    kernel.set_widget(kernel.find_widget(placeholder="Steer…"), value="Use metres.")
+    kernel.click("Steer…", "Use metres.")
     kernel.click("✕")
     assert kernel.finish(cell).status == "ok"
     assert server.said("tool")[0].startswith("The user cancelled this call.") and server.said("tool")[1] == "'went on'"
@@ -274,6 +274,7 @@ def test_a_huge_turn_sends_few_updates_and_saves_little(kernel, server, load):
         "@tool(concurrency='safe')\nasync def nap(n: int):\n    await asyncio.sleep(0.01)\n    return 'z' * 5000"
     )
     server.script([("nap", {"n": n}) for n in range(1000)] if load == "calls" else deltas)
+    kernel.show_widgets()
     cell = kernel.run("%agent -t nap go", stdin=True)
     updates = [
         message["header"]["date"] for message in cell.messages if message["msg_type"] in ("comm_msg", "comm_open")
@@ -281,3 +282,24 @@ def test_a_huge_turn_sends_few_updates_and_saves_little(kernel, server, load):
     seconds = (updates[-1] - updates[0]).total_seconds()
     assert 20 < len(updates) <= 25 + 11 * seconds  # the first ones make the widgets
     assert len(json.dumps(cell.outputs)) < 1_000_000
+
+
+@needs_clicks
+def test_an_answer_belongs_to_one_question_and_late_repeated_or_unknown_messages_do_nothing(kernel, server, folder):
+    server.script([("run_python", {"code": "1"}), TOUCH])
+    kernel.show_widgets()
+    cell = kernel.start("%agent go", stdin=True)
+    widget, run = kernel.control("Run")
+    for _ in range(2):
+        kernel.say(widget, id="the same", kind="steer", text="Once.")
+    kernel.say(widget, **run, text="")
+    kernel.until(lambda: kernel.control("Run")[1] != run)
+    second = kernel.control("Run")[1]
+    strays = [run, second | {"choice": "maybe"}, second | {"question": [1]}, {"kind": "cancel", "row": 3}, {"kind": 7}]
+    for stray in strays:
+        kernel.say(widget, **stray, text="")
+    kernel.send_comm(widget, {"method": "custom", "content": "no message at all"})
+    kernel.click("Deny")
+    assert "1 finished, 1 denied" in kernel.finish(cell).text and str(server.requests[-1]).count("Once.") == 1
+    kernel.say(widget, **second, text="")
+    assert not kernel.run("pass").outputs and not (folder / "ran").exists() and not cell.printed

@@ -52,8 +52,8 @@ def test_below_samples_each_output_is_shown_first_even_with_yes(kernel, server, 
     assert len(cell.prompts) == 4 and cell.printed.count("Quimby") >= 4
     assert "Quimby" in cell.html and not leaks(server)
     server.script(READS[2:3])
-    cell = kernel.start("%agent go", stdin=True)
     kernel.show_widgets()
+    cell = kernel.start("%agent go", stdin=True)
     kernel.click("Send")
     kernel.finish(cell)
     assert "Quimby" in server.said("tool")[-1]

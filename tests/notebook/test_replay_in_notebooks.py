@@ -174,8 +174,8 @@ def test_another_users_replay_asks_by_button(lab, kernel, server, folder):
     journal = folder / ".squilla" / "journal.jsonl"
     journal.write_text(json.dumps(json.loads(journal.read_text()) | {"signatures": ["someone else's"]}))
     lab.restart()
-    cell = kernel.start("%agent go", cell_id="a", stdin=True)
     kernel.show_widgets()
+    cell = kernel.start("%agent go", cell_id="a", stdin=True)
     kernel.click("Run")
     assert replayed(kernel.finish(cell)) and kernel.value("x") == 1 and not kernel.widgets
 

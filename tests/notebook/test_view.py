@@ -2,16 +2,21 @@
 
 import html.parser
 import json
+import random
 import re
 
 import pytest
+from support.live_view import LiveScene
 from support.server import status
 from support.turns import scripted, served
 
 from squilla_nb import events, tool
 from squilla_nb.notebook.view import drawing, markup, static
+from squilla_nb.notebook.view.parts import Patcher, joined
+from squilla_nb.notebook.view.scene import Scene
 from squilla_nb.notebook.view.state import Timeline
 from squilla_nb.testing import call
+from squilla_nb.types.messages import Usage
 
 EVIL = '"><script>alert(1)</script><img src="http://127.0.0.1:9/x"> $a$ \\(b\\) </pre>'
 echo = tool(lambda text="": text, name="echo", concurrency="safe")
@@ -32,7 +37,8 @@ def tags_in(page):
 
 def test_text_from_models_and_tools_stays_text_and_needs_nothing_that_an_untrusted_notebook_loses():
     page = static.as_html(timeline_of([[EVIL, call("echo", text=EVIL), call(EVIL, **{EVIL: EVIL})], EVIL]))
-    assert tags_in(page) <= {"div", "span", "b", "p", "pre", "details", "summary", "class", "style", "title"}
+    attributes = {"class", "style", "title", "role", "aria-hidden", "aria-label", "tabindex"}
+    assert tags_in(page) <= {"div", "span", "b", "p", "pre", "details", "summary", *attributes}
     assert "<style" not in page and "var(" not in page
 
 
@@ -54,7 +60,7 @@ def test_markdown_tells_prices_from_maths_and_runs_nothing(source, shown):
 
 def test_an_image_becomes_a_link_and_code_is_highlighted():
     assert "img" not in tags_in(markup.markdown("![a](https://example.invalid/a.png)"))
-    assert f'<span style="color:{markup.PURPLE}">def</span>' in markup.markdown("```python\ndef f(): ...\n```")
+    assert f'<span style="{markup.ink(markup.PURPLE)}">def</span>' in markup.markdown("```python\ndef f(): ...\n```")
 
 
 def test_streamed_markdown_freezes_only_whole_blocks():
@@ -99,3 +105,55 @@ def test_a_thousand_calls_save_under_a_megabyte_and_the_failure_is_drawn():
     bundle = static.bundle(timeline_of([[*calls[:5], call("nonesuch"), *calls[5:]], "word " * 20_000]))
     assert len(json.dumps(bundle)) < 1_000_000
     assert "nonesuch" in bundle["text/html"] and bundle["text/plain"].count("ok        echo") == 999
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_patches_give_a_page_the_same_html_whenever_they_are_sent_and_it_ends_as_the_saved_view(seed):
+    chance, timeline, patcher, page = random.Random(seed), Timeline(), Patcher(), LiveScene()
+    scene = Scene(timeline)
+
+    def paint(event):
+        timeline.apply(event)
+        if chance.random() < 0.3 or timeline.turn:
+            if patch := patcher.patch(parts := scene.parts(), whole=chance.random() < 0.1):
+                page.receive(json.loads(json.dumps(patch)))
+            assert page.html() == joined(parts)
+
+    def words():
+        return "".join(chance.choices(["a ", "😀", "\n\n", "```\n", "<!--slot-->", EVIL, "é"], k=chance.randrange(300)))
+
+    rounds = [[words(), *(call("echo", text=words()) for _ in range(chance.randrange(1, 15)))] for _ in range(3)]
+    scripted([*rounds, f"End {words()}"], [echo], hooks=[paint]).run_sync("go")
+    assert page.html() == static.as_html(timeline)
+
+
+def test_a_result_of_ten_megabytes_sends_a_page_little_even_when_its_row_is_open():
+    timeline = Timeline()
+    for event in [
+        events.ModelRequestStarted(1, "m"),
+        events.ToolRequested("dump", {"text": "<a> " * 2_500_000}, call_id="a"),
+        events.ToolFinished("dump", "ok", "<b> " * 2_500_000, call_id="a"),
+    ]:
+        timeline.apply(event)
+    scene = Scene(timeline)
+    scene.opened = {timeline.calls["a"].key}
+    assert 12_000 < len(json.dumps(Patcher().patch(scene.parts(), whole=True))) < 100_000
+
+
+def test_the_heading_says_what_overlap_saved_and_a_map_projects_its_cost():
+    timeline = Timeline()
+    timeline.apply(events.ModelRequestStarted(1, "m", time=0))
+    for id, start, end in [("a", 1, 4), ("b", 2, 6), ("c", 7, 8)]:
+        timeline.apply(events.ToolRequested("t", {}, time=0, call_id=id))
+        timeline.apply(events.ToolStarted("t", {}, time=start, call_id=id))
+        timeline.apply(events.ToolFinished("t", "ok", "", time=end, call_id=id))
+    timeline.close(timeline_of(["."]).turn)
+    assert "overlap saved 2.0 s" in drawing.heading(timeline)
+
+    timeline = Timeline()
+    timeline.tick(0)
+    spent = Usage(100, 10, cost=0.5)
+    timeline.apply(
+        events.MapProgress(total=50, done=20, failed=0, reused=10, usage=spent, at_once=8, model="m", time=5)
+    )
+    assert all(said in drawing.heading(timeline) for said in ("0.50", "2.00 in all", "15.0 s left"))

@@ -5,6 +5,7 @@ import queue
 import subprocess
 import sys
 import time
+import uuid
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -12,6 +13,8 @@ import ipykernel
 import pytest
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
+
+from .live_view import LiveScene
 
 TAKES_CLICKS = ipykernel.version_info >= (7, 4)
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -23,6 +26,9 @@ FORGET = """%reset -f
 %unload_ext squilla_nb
 get_ipython().magics_manager.registry.pop('AgentMagics', None); get_ipython().config.pop('Squilla', None)
 __import__('gc').collect(); __import__('gc').freeze()"""
+
+# How long the kernel waits to hear that widgets work. This front end knows at once whether it runs them.
+PATIENCE = "__import__('importlib').import_module('squilla_nb.notebook.view.views').WAIT_FOR_WIDGETS = {seconds}"
 
 needs_clicks = pytest.mark.skipif(not TAKES_CLICKS, reason="buttons need ipykernel 7.4")
 
@@ -85,7 +91,8 @@ class Kernel:
         self.pid = self.manager.provisioner.pid
         self.cells = {}
         self.ended = deque(maxlen=50)  # their displays can still be updated
-        self.widgets = {}  # the open ones' state, by id
+        self.widgets = {}  # the open ones' scenes, by id
+        self.runs_widgets, self._greeted, self._listening = False, set(), []
         self.answers = deque()  # for input()
         self.on_comm = None  # is given each comm message's id and data
 
@@ -105,8 +112,8 @@ class Kernel:
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=True)
 
-    def start(self, code, *, stdin=False, cell_id=None, client=None, **metadata):
-        content = {"code": code, "silent": False, "allow_stdin": stdin, "stop_on_error": True, "store_history": True}
+    def start(self, code, *, stdin=False, cell_id=None, client=None, history=True, **metadata):
+        content = {"code": code, "silent": False, "allow_stdin": stdin, "stop_on_error": True, "store_history": history}
         metadata |= {"cellId": cell_id} if cell_id else {}
         message = self.client.session.msg("execute_request", content, metadata=metadata)
         message["header"]["session"] = client or message["header"]["session"]
@@ -148,26 +155,44 @@ class Kernel:
     def until_file(self, name):
         self.until((self.folder / name).exists)
 
-    def find_widget(self, **state):
-        """Wait for a widget that a box shows. One that has only been opened may not be listening yet."""
-        id = self.until(lambda: next((id for id, w in self.widgets.items() if state.items() <= w.items()), None))
-        self.until(lambda: any(f"IPY_MODEL_{id}" in box.get("children", ()) for box in self.widgets.values()))
-        return id
-
     def show_widgets(self):
-        """Tell the kernel, as a browser does, that the live view has been drawn."""
-        self.set_widget(self.until(lambda: self._live_view()), _view_count=1)
+        """From now on, run each widget as a browser does."""
+        self.finish(self.start(PATIENCE.format(seconds=60), history=False))
+        self.runs_widgets = True
 
-    def _live_view(self):
-        return next(
-            (view["model_id"] for cell in [*self.cells.values(), *self.ended] for view in cell.shown(WIDGET)), None
-        )
+    @property
+    def screen(self):
+        """The HTML of the views that are live, as widgets or in place."""
+        cells = [*self.cells.values(), *self.ended]
+        in_place = [
+            o["data"].get("text/html", "") for c in cells for o in c.outputs if "squilla_live" in o.get("metadata", ())
+        ]
+        drawn = [scene.html() for id, scene in self.widgets.items() if id in self._greeted]
+        return "".join([*drawn, *in_place])
 
-    def set_widget(self, id, **state):
-        self.send_comm(id, {"method": "update", "state": state, "buffer_paths": []})
+    def control(self, label):
+        """Wait for a button or a box, and return its widget's id and its message."""
 
-    def click(self, description):
-        self.send_comm(self.find_widget(description=description), {"method": "custom", "content": {"event": "click"}})
+        def found():
+            for id in self._listening:
+                self._say_hello(id)
+            for id, scene in self.widgets.items():
+                if says := scene.says(label):
+                    return id, says
+
+        return self.until(found)
+
+    def click(self, label, text=""):
+        id, says = self.control(label)
+        self.say(id, **says, text=text)
+
+    def say(self, widget, **message):
+        self.send_comm(widget, {"method": "custom", "content": {"id": uuid.uuid4().hex, **message}})
+
+    def _say_hello(self, id):
+        if id not in self._greeted:
+            self._greeted.add(id)
+            self.say(id, kind="hello", host="anywidget")
 
     def send_comm(self, id, data):
         self.client.shell_channel.send(self.client.session.msg("comm_msg", {"comm_id": id, "data": data}))
@@ -186,9 +211,10 @@ class Kernel:
     def _take(self, message):
         kind, content = message["msg_type"], message["content"]
         if kind == "comm_open":
-            self.widgets[content["comm_id"]] = content["data"].get("state", {})
+            self.widgets[content["comm_id"]] = LiveScene()
         elif kind == "comm_msg":
-            self.widgets.get(content["comm_id"], {}).update(content["data"].get("state", {}))
+            if content["data"].get("method") == "custom":
+                self.widgets[content["comm_id"]].receive(content["data"]["content"])
             if self.on_comm:
                 self.on_comm(content["comm_id"], content["data"])
         elif kind == "comm_close":
@@ -196,6 +222,10 @@ class Kernel:
         elif kind == "update_display_data":
             for cell in [*self.cells.values(), *self.ended]:
                 cell.outputs = [content if o.get("transient") == content["transient"] else o for o in cell.outputs]
+        if kind == "display_data" and "squilla_live" in content["metadata"]:
+            self._listening = list(self.widgets)[-1:]  # one that has only been opened may not be listening yet
+            for id in self._listening if self.runs_widgets else ():
+                self._say_hello(id)
         if (cell := self.cells.get(message["parent_header"].get("msg_id"))) is None:
             return
         cell.messages.append(message)

@@ -54,6 +54,19 @@ class Lab:
         self.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'")
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
 
+    def reload(self):
+        """Reload the page. Its kernel may be busy."""
+        self.page.reload()
+        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+        self.page.wait_for_function(
+            f"{kernel}?.connectionStatus == 'connected' && jupyterapp.shell.currentWidget.context.isReady"
+        )
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {name}")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
     def command(self, name, **arguments):
         self.page.evaluate("([name, args]) => { jupyterapp.commands.execute(name, args) }", [name, arguments])
 
@@ -121,9 +134,9 @@ def jupyterlab(folder, home, **options):
 
 
 @contextlib.contextmanager
-def _served(browser, folder, home, app="jupyterlab", link=True, windowing="none", **env):
+def _served(browser, folder, home, app="jupyterlab", link=True, anywidget=True, windowing="none", **env):
     (page_config := home / "config" / "labconfig" / "page_config.json").parent.mkdir(parents=True, exist_ok=True)
-    page_config.write_text(json.dumps({"disabledExtensions": {"squilla-nb": not link}}))
+    page_config.write_text(json.dumps({"disabledExtensions": {"squilla-nb": not link, "anywidget": not anywidget}}))
     settings = {
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
         "notebook-extension/tracker": {"windowingMode": windowing},

@@ -1,7 +1,7 @@
 """A notebook that a test edits and runs on a real kernel, much faster than in a browser.
 
 It sends what JupyterLab sends. With `source="link"` it also answers as our extension does.
-test_link.py checks the real extension.
+browser/test_link.py checks the real extension.
 """
 
 import uuid

@@ -2,15 +2,12 @@
 
 import abc
 import contextlib
-import functools
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from IPython.core.displaypub import CapturingDisplayPublisher
-
 from ... import _private, _registry
 from ...assembly import Spec, checked_hooks
-from ...engine.approval import Approval, Approver
+from ...engine.approval import Approver
 from ...engine.interfaces import ActiveCall, RequestWrapper
 from ...engine.run import Run
 from ...engine.waiting import Waiter, refuse_nested_turn
@@ -23,15 +20,16 @@ from ...types.errors import Cancelled, ReplayError
 from ...types.messages import Turn, every_call
 from ...types.tool import Preview, Tool
 from ..background import Background
+from ..buttons import TurnButtons
 from ..capture import displays_captured, with_figures
 from ..context.privacy import outputs_approved_by
 from ..conversation import Asked
 from ..export.literals import as_code, handle_as_code
+from ..saved_model import saved_model
 from ..session import Session
 from ..undo.changes import Changes
 from ..undo.runs import PastRun
 from ..view.state import Ending
-from ..view.views import LateView, TerminalView, View
 from . import flags
 from .arguments import MagicArguments
 
@@ -47,10 +45,18 @@ def _place(cell_id: str | None, earlier_turns: int) -> str | None:
 class AgentCell(abc.ABC):
     """Runs one agent magic. The constructor checks all input, so that it fails before anything is shown or sent."""
 
-    def __init__(self, session: Session, arguments: MagicArguments, local_ns: Mapping[str, Any] | None = None) -> None:
+    is_map = False
+
+    def __init__(
+        self,
+        session: Session,
+        arguments: MagicArguments,
+        local_ns: Mapping[str, Any] | None = None,
+        *,
+        awaits: bool = False,
+    ) -> None:
         refuse_nested_turn()
-        self._session, self._arguments, self._view = session, arguments, View()
-        self._local_ns = local_ns or {}
+        self._session, self._arguments, self._local_ns = session, arguments, local_ns or {}
         settings, given, namespace = session.settings, arguments.given, self._namespace()
         self._model_spec = session.read_spec(given[flags.MODEL], namespace) if flags.MODEL in given else settings.model
         self._model = session.model(self._model_spec, given.get(flags.BASE_URL))
@@ -66,13 +72,31 @@ class AgentCell(abc.ABC):
         self._changes = past.changes = Changes(session.shell, settings.undo_limit_mb, lambda _: session.runs.push(past))
         self.is_superseded = False  # it proved stale after "%squilla refresh", and is to be asked again at once
         self._conversation = self._main.fork(self._name) if self._name else self._main
-        self._front_end = situation.run.request.client
         hooks, deadline = checked_hooks(settings.hooks), arguments.deadline
-        self._run = self._prepare()
+        self._notes = [situation.privacy_note] if situation.privacy_note else []
+        self._view = session.screens.new_view(situation, TurnButtons(session, past, self.is_map), awaits=awaits)
+        try:
+            self._run = self._prepare()
+        except BaseException:
+            self._view.discard()
+            raise
         self._run.context.tree.hooks += hooks
         self._run.deadline = deadline
-        self._notes = [_HINT] if self._asks_the_model and not self._model_spec and not session.hinted else []
-        self._notes += [situation.privacy_note] if situation.privacy_note else []
+
+    def _settle_on_a_model(self) -> bool:
+        """Before a question goes to the model, let the user pick one if there is none. Return whether they did."""
+        session = self._session
+        if self._model_spec or session.default_model or saved_model():
+            return False
+        if not self._attended:
+            self._notes[:0] = [] if session.hinted else [_HINT]
+            return False
+
+        from .first_run import Chooser
+
+        self._notes.insert(0, Chooser(session, self._view.ask_first, for_map=self.is_map).choose())
+        self._model = session.model()
+        return True
 
     def _namespace(self) -> dict[str, Any]:
         return {**self._session.shell.user_ns, **self._local_ns}
@@ -128,14 +152,14 @@ class AgentCell(abc.ABC):
 
     def block(self) -> None:
         if self._name is None:
-            with self._shown(awaits=False) as waiter:
+            with self._shown() as waiter:
                 waiter.block()
         elif handle := self._start_in_background(self._name):
             handle.result()
 
     async def wait(self) -> None:
         if self._name is None:
-            with self._shown(awaits=True) as waiter:
+            with self._shown() as waiter:
                 await waiter.wait()
         elif handle := self._start_in_background(self._name):
             await handle
@@ -158,10 +182,7 @@ class AgentCell(abc.ABC):
         if not self._attended:
             return deny_all(f"Nobody is here to give it. {_HOW_TO_ALLOW}")
 
-        async def ask(approval: Approval) -> str | None:
-            return await self._session.prompter.approve(self._view, self._front_end, approval)
-
-        return ask
+        return self._session.prompter.approve
 
     def _output_approver(self) -> Callable[[ActiveCall, Preview], Awaitable[str | None]]:
         """Return the function that asks whether an output may be sent. It asks even when all calls are approved."""
@@ -169,32 +190,20 @@ class AgentCell(abc.ABC):
         async def ask(call: ActiveCall, preview: Preview) -> str | None:
             if not self._attended:
                 return "nobody is here to allow it at this privacy level."
-            return await self._session.prompter.release(self._view, self._front_end, call, preview)
+            return await self._session.prompter.release(call, preview)
 
         return ask
 
-    def _new_view(self, awaits: bool) -> View:
-        shell, outlasts_its_cell = self._session.shell, bool(self._name) and self._asks_the_model
-        captured, in_kernel = isinstance(shell.display_pub, CapturingDisplayPublisher), hasattr(shell, "kernel")
-        if self._attended and in_kernel and not captured:
-            from ..view.live import LiveView
-
-            takes_clicks = bool(self._name) or (awaits and _private.comms_reach_awaiting_cells())
-            view = LiveView(self._run, takes_clicks=takes_clicks, may_be_brief=not self._asks_the_model)
-            view.drawn.subscribe(functools.partial(self._session.prompter.saw_widgets, self._front_end))
-            return view
-        if outlasts_its_cell:
-            return LateView(in_kernel)
-        return View() if in_kernel or captured else TerminalView()
-
-    def _open_view(self, awaits: bool) -> None:
+    def _open_view(self) -> None:
         self._session.background_turns.give_up(self._place)
         self._session.book.begin(self._situation.run, self._asked)
-        self._view = view = self._new_view(awaits)
+        view, tree = self._view, self._run.context.tree
         view.timeline.mask = self._session.mask
         view.timeline.replayed = not self._asks_the_model
         view.timeline.in_background = bool(self._name)
-        self._run.context.tree.hooks += [view.on_event, self._keep_turn]
+        view.watch(self._run)
+        tree.asker = view.ask
+        tree.hooks.append(self._keep_turn)
 
     def _keep_turn(self, event: events.Event) -> None:
         """Put the turn into the conversation. After a second interrupt, it ends later than its cell."""
@@ -202,11 +211,11 @@ class AgentCell(abc.ABC):
             self._session.book.set_turn(self._asked, event.turn)
 
     @contextlib.contextmanager
-    def _shown(self, *, awaits: bool) -> Iterator[Waiter]:
+    def _shown(self) -> Iterator[Waiter]:
         run, waiter = self._run, Waiter(self._run)
         # The waiter handles interrupts throughout, so that one can't leave the widgets or the saved output half-made.
         with self._unless_superseded(), waiter.listening():
-            self._open_view(awaits)
+            self._open_view()
             try:
                 with displays_captured(self._session.shell):
                     yield waiter
@@ -233,7 +242,7 @@ class AgentCell(abc.ABC):
                     self._finish(event.turn)
 
         with waiter.listening():
-            self._open_view(awaits=False)
+            self._open_view()
             captured.enter_context(displays_captured(session.shell))
             handle = Background(name, run, self._view, self._place)
             run.context.tree.hooks.append(join)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import signal
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from ...runtime.executors.kernel import on_kernel_thread
 from ...text import visible
 from ...types.errors import SquillaError, UsageError
 from ..capture import without_traceback
+from ..document.request import ExecuteRequest
 from ..session import Session
 from ..view import NOTE
 from . import commands, flags
@@ -101,9 +103,9 @@ class AgentMagics(Magics):
     async def awaited(self, line: str, cell: str) -> None:
         """What a whole agent cell is rewritten to, so that the kernel's loop runs while it waits."""
         with self._running_magic():
-            await (first := self._cell(line, cell)).wait()
+            await (first := self._cell(line, cell, awaits=True)).wait()
             if first.is_superseded:
-                await self._cell(line, cell).wait()
+                await self._cell(line, cell, awaits=True).wait()
 
     async def awaited_command(self, line: str) -> None:
         """The same for "%squilla wait", so that a background turn's buttons work meanwhile."""
@@ -113,14 +115,26 @@ class AgentMagics(Magics):
             )
             print(visible(commands.dispatch(self.session, line)))
 
-    def _cell(self, line: str, body: str, local_ns: dict[str, Any] | None = None) -> "AgentCell":
+    def _cell(
+        self, line: str, body: str, local_ns: dict[str, Any] | None = None, *, awaits: bool = False
+    ) -> "AgentCell":
         with _interruptible():
             from .arguments import MagicArguments
             from .map_cell import MapCell
             from .turn_cell import TurnCell
 
             arguments = MagicArguments.read(line, body)
-            return (MapCell if flags.EACH in arguments.given else TurnCell)(self.session, arguments, local_ns)
+            link = ExecuteRequest.running_in(self.session.shell).link
+            if isinstance(link, dict) and link.get("fresh"):  # the user has clicked "Ask again"
+                arguments = dataclasses.replace(arguments, given={**arguments.given, flags.FRESH: ""})
+            kind = MapCell if flags.EACH in arguments.given else TurnCell
+            return kind(self.session, arguments, local_ns, awaits=awaits)
+
+    def press(self, view: str, button: str) -> None:
+        """What the page runs for a button under a finished turn."""
+        with self._running_magic():
+            if pages := self.session.screens.pages:
+                print(visible(self.session.mask(pages.press(view, button))))
 
     def refuse_several_lines(self) -> None:
         with self._running_magic():

@@ -28,6 +28,8 @@ _HOW_TO_ASK = "run this cell once with --fresh"
 
 
 class MapCell(AgentCell):
+    is_map = True
+
     def _prepare(self) -> Run:
         namespace = self._namespace()
         session, arguments, answer, replay = self._session, self._arguments, self._answer, self._session.settings.replay
@@ -64,7 +66,7 @@ class MapCell(AgentCell):
         self._map = new_map(spec, self._conversation, arguments.text, plan, self._journal)
         self._map.context.attached[Summariser] = self._situation.privacy
         self._asks = self._map.asks_the_model
-        return self._map
+        return self._prepare() if self._asks and self._settle_on_a_model() else self._map
 
     def _runs_that_stand(self, question: str, tools: Sequence[Tool]) -> list[PastRun]:
         """Return this map's earlier runs whose calls must not run again, as their effects are still there."""

@@ -45,7 +45,8 @@ class TurnCell(AgentCell):
         past.typed, past.can_start_over = self._digest([], session.mask), not self._name
         last = session.runs.last_at(self._place, arguments.text, self._situation.document)
         approves_all = self._approval == "all"
-        self._rerun = Rerun(session, past, last, asks=self._attended and not approves_all, runs=approves_all)
+        ask = self._view.ask_first if self._attended and not approves_all else None
+        self._rerun = Rerun(session, past, last, ask=ask, runs=approves_all)
         self._tools()  # a bad name fails before any question
         try:
             return self._new_run(*self._after_the_last_run())
@@ -97,6 +98,9 @@ class TurnCell(AgentCell):
 
     def _new_run(self, prompt: Filled, found: Found | None) -> TurnRun:
         session, situation = self._session, self._situation
+        record = found.record if found and not self._is_fresh else None
+        if record is None and session.settings.replay != "strict":
+            self._settle_on_a_model()
         editor = CellEditor(session.documents, situation.run, session.mask, private=self._is_private)
         editor.changes, self._past.wholes = self._changes.cells, prompt.wholes
         offers = self._attended and not self._name
@@ -105,7 +109,6 @@ class TurnCell(AgentCell):
         )
         spec, briefer = self._turn_spec(), session.briefer(situation, prompt)
         briefer.remark(self._rerun.for_model)
-        record = found.record if found and not self._is_fresh else None
         if session.settings.replay != "off":
             self._inputs = inputs = self._new_inputs(prompt, briefer, record)
             self._decide_what_runs(record, spec.tools) if record else inputs.begin(None)

@@ -1,16 +1,25 @@
 """The parts of a timeline as HTML. The live widget and the saved output are both made of them."""
 
+import functools
 import json
 import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ...text import clip, one_line, plural
 from ...types.cost import cached_share, dollars
 from ...types.events import MapProgress
 from . import markup, progress
-from .markup import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, RED, text
-from .state import Row, Timeline
+from .markup import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, RED, ink, text
+from .rows import Row
+from .state import Timeline
 
-FRAME = "border:1px solid rgba(128,128,128,.3);border-radius:6px;padding:6px 12px;font-size:13px;line-height:1.4"
+FRAME = (
+    "border:1px solid rgba(128,128,128,.3);border-radius:6px;padding:6px 12px;margin-bottom:8px;"
+    "font-size:13px;line-height:1.4"
+)
+FOLDS = '<span aria-hidden="true" style="opacity:.7">▾</span>'
+WAITS_FOR_YOU = "Waiting for you"
 ROW = "display:flex;align-items:center;gap:6px;min-height:21px"
 
 TURN_LOOKS = {
@@ -33,7 +42,7 @@ _LOOKS = {
 }
 _LANGUAGES = {"code": "python", "command": "bash"}
 _CUT = "overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
-_MARK, _LABEL, _TRACK, _NOTE = "flex:0 0 16px", "flex:0 0 34%", "position:relative;flex:1 1 0%", "flex:0 0 22%"
+_MARK, _LABEL, _TRACK, _NOTE = "flex:0 0 16px", "flex:0 0 32%", "position:relative;flex:1 1 0%", "flex:0 0 22%"
 
 
 def seconds(value: float) -> str:
@@ -52,17 +61,19 @@ def dim(body: str, style: str = "") -> str:
 
 
 def span_of(timeline: Timeline) -> float:
-    """The seconds that the axis covers. A live one leaves the bars room to grow."""
-    if timeline.mapped:
-        return max([2, *(1.12 * (timeline.now - row.origin) for row in timeline.rows)])
-    return max(timeline.now * 1.02, 0.1) if timeline.turn else max(timeline.now * 1.12, 2)
+    """The seconds that the axis covers. A live one grows in steps, so that finished bars seldom move."""
+    longest = max([0, *(timeline.now - row.origin for row in timeline.rows)]) if timeline.mapped else timeline.now
+    if timeline.turn:
+        return max(longest * 1.02, 0.1)
+    return float(2 * 1.5 ** math.ceil(math.log(max(longest * 1.05 / 2, 1), 1.5)))
 
 
-def heading(timeline: Timeline, *, stopping: bool = False) -> str:
+def heading(timeline: Timeline, state: str = "") -> str:
+    """Return the status and its facts. `state` replaces the word for a turn that has not ended."""
     if timeline.turn is None:
         running = sum(row.status == "running" for row in timeline.calls.values())
         doing = "Replaying" if timeline.replayed else "In the background" if timeline.in_background else "Running"
-        mark, word, colour = ("■", "Stopping", AMBER) if stopping else ("●", doing, BLUE)
+        mark, word, colour = ("?" if state == WAITS_FOR_YOU else "■", state, AMBER) if state else ("●", doing, BLUE)
         facts = [f"{plural(running, 'tool')} in flight" if running else "", timeline.model]
         if timeline.mapped:
             facts = _map_facts(timeline, timeline.mapped)
@@ -76,15 +87,17 @@ def heading(timeline: Timeline, *, stopping: bool = False) -> str:
             mark, colour = "!", AMBER
         most = timeline.most_at_once() if timeline.went_well else 0
         facts = [timeline.tally() + (f", {most} at once" if most > 1 else "")]
+        facts += [f"overlap saved {seconds(saved)}"] if (saved := timeline.time_saved()) >= 0.1 else []
     rest = " · ".join(filter(None, [seconds(timeline.now), *facts]))
-    return f'<span style="{_CUT}"><b style="color:{colour}">{mark} {word}</b> {dim(text("· " + rest))}</span>'
+    status = f'<b class="squilla-state" style="{ink(colour)}"><span aria-hidden="true">{mark} </span>{word}</b>'
+    return f"<span>{status} {dim(text('· ' + rest))}</span>"
 
 
 def _map_facts(timeline: Timeline, mapped: MapProgress) -> list[str]:
     rate = progress.rate(mapped, timeline.now)
     moving = [progress.speed(rate), f"{seconds((mapped.total - mapped.done) / rate)} left"] if rate else []
     slowed = f"slowed to {mapped.at_once} at once by the server" if mapped.at_once < timeline.most_items else ""
-    return [timeline.tally(), *moving, progress.spending(mapped), slowed, timeline.model]
+    return [timeline.tally(), *moving, progress.spending(mapped), progress.projected(mapped), slowed, timeline.model]
 
 
 def _track(*parts: tuple[float, str]) -> str:
@@ -111,13 +124,15 @@ def cost(timeline: Timeline) -> str:
     counted += [] if usage.cost is None else [dollars(usage.cost)]
     kind = (timeline.caveat or "").partition(":")[0]  # shown even when the timeline is folded
     facts = [*counted, *([] if timeline.model in kind.lower() else [timeline.model])]
-    warning = f'<span style="flex:none;font-size:12px;color:{AMBER}">{text(kind)}</span>' if kind else ""
-    return dim(text(" · ".join(facts)), f"margin-left:auto;font-size:12px;{_CUT}") + warning
+    warning = f' <span style="{ink(AMBER)}">{text(kind)}</span>' if kind else ""
+    return (
+        f'<span style="margin-left:auto;font-size:12px;text-align:right">{dim(text(" · ".join(facts)))}{warning}</span>'
+    )
 
 
-def axis(span: float) -> str:
+def axis(span: float, room: int = 0) -> str:
     unit, symbol = (3600, "h") if span > 18_000 else (60, "min") if span > 300 else (1, "s")
-    rough = span / unit / 7
+    rough = span / unit / 5
     step = next(
         n * 10 ** math.floor(math.log10(rough))
         for n in (1, 2, 5, 10)
@@ -129,9 +144,10 @@ def axis(span: float) -> str:
         for index in range(int(0.92 * span / unit / step) + 1)
     )
     return (
-        f'<div style="display:flex;gap:6px;font-size:10px;opacity:.7;margin-top:4px"><span style="{_MARK}"></span>'
+        f'<div aria-hidden="true" style="display:flex;gap:6px;font-size:10px;opacity:.7;margin-top:4px">'
+        f'<span style="{_MARK}"></span>'
         f'<span style="{_LABEL}"></span><span style="{_TRACK};height:15px">{ticks}</span>'
-        f'<span style="{_NOTE}"></span></div>'
+        f'<span style="{_NOTE};padding-right:{room}px"></span></div>'
     )
 
 
@@ -143,6 +159,7 @@ def _placed(start: float, end: float, span: float, style: str, kind: str = "") -
 
 def _bars(row: Row, now: float, span: float) -> str:
     requested, end = row.requested - row.origin, (now if row.ended is None else row.ended) - row.origin
+    end -= end % (span / 20) if row.status == "waiting" else 0  # so that a queue of rows is seldom sent again
     waited_until = end if row.started is None else row.started - row.origin
     bars = ""
     if waited_until - requested > span / 100:
@@ -170,9 +187,9 @@ def _note(row: Row, now: float) -> tuple[str, str]:
         case "running" if row.quiet_since is not None and now - row.quiet_since >= 3:
             return f"quiet for {seconds(now - row.quiet_since)}", ""
         case "running":
-            return one_line(row.output.rstrip().rpartition("\n")[2], 60), took
+            return one_line(row.output[-2_000:].rstrip().rpartition("\n")[2], 60), took
         case "error":
-            return one_line(row.output.partition("\n")[0], 60) or "failed", took
+            return one_line(row.output[:500].partition("\n")[0], 60) or "failed", took
         case "ok" | "said":
             return row.remark if row.call_id else "", took
         case "abandoned":
@@ -180,45 +197,70 @@ def _note(row: Row, now: float) -> tuple[str, str]:
     return row.status.replace("_", " "), took
 
 
-def cells(row: Row, now: float, span: float, *, room: int = 0) -> str:
+def cells(row: Row, now: float, span: float, room: int = 0) -> str:
     """The inside of a row. `room` is pixels to leave free at its end."""
     mark, colour = _LOOKS[row.status]
     if row.name == "model" and not row.call_id:
         mark, label = mark if row.status == "error" else "", dim(f"model {text(row.remark if row.started else '')}")
     else:
-        faded = "opacity:.6" if row.status in ("waiting", "skipped") else ""
-        label = f'<span style="{faded}"><b>{text(one_line(row.name, 64))}</b> {dim(text(row.subject))}</span>'
+        name = f"<b>{text(one_line(row.child or row.name, 64))}</b>"
+        subject = dim(text(row.subject.removeprefix(row.child).lstrip()))
+        label = f"{dim(name) if row.status in ('waiting', 'skipped') else name} {subject}"
     words, took = _note(row, now)
     words = " · ".join(filter(None, [row.worker, words]))
     label = (dim("↳ ", f"margin-left:{14 * row.depth - 10}px") if row.depth else "") + label
-    note = f'<span style="{_CUT}">{text(words)}</span>' if words else ""
+    waits = row.status == "waiting" or (row.status == "running" and row.remark)  # what for is never cut
+    fit = "text-align:right;line-height:1.1" if waits else _CUT
+    note = f'<span style="{fit}">{text(words)}</span>' if words else ""
     note += f'<span style="flex:none;white-space:pre">{" · " if words else ""}{took}</span>' if took else ""
     faint = ";opacity:.7" if not row.call_id or row.started is None else ""
     return (
-        f'<span style="{_MARK};color:{colour}" title="{row.status}">{mark}</span>'
-        f'<span style="{_LABEL};{MONO};{_CUT}">{label}</span>'
+        f'<span style="{_MARK};color:{colour}" role="img" aria-label="{row.status}" title="{row.status}">{mark}</span>'
+        f'<span style="{_LABEL};{MONO};{_CUT}">{FOLDS + " " if row.child else ""}{label}</span>'
         f'<span style="{_TRACK};height:14px;background:rgba(128,128,128,.09);border-radius:3px">'
         f"{_bars(row, now, span)}</span>"
-        f'<span style="{_NOTE};display:flex;justify-content:flex-end;overflow:hidden;box-sizing:border-box;'
+        f'<span style="{_NOTE};display:flex;justify-content:flex-end;overflow:hidden;'
         f'font-size:12px;padding-right:{room}px{faint}">{note}</span>'
     )
 
 
-def details(row: Row, limit: int) -> str:
-    """What opens under a row: its arguments and output, with about `limit` characters of each."""
+def arguments(values: Mapping[str, Any], limit: int) -> str:
+    """Return a call's arguments, with about `limit` characters of code and as many of the others together."""
     parts = []
-    for name, value in list(row.arguments.items())[:30]:
+    for name, value in list(values.items())[:30]:
         shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr)
         if name in _LANGUAGES and isinstance(value, str):
             parts.append(markup.code(clip(shown, limit), _LANGUAGES[name]))
         else:
             gap = "\n" if "\n" in shown else " "
-            parts.append(markup.code(clip(f"{name}:{gap}{shown}", max(40, limit // len(row.arguments)))))
-    if output := row.output:
-        rule = "margin-top:5px;padding-top:5px;border-top:1px solid rgba(128,128,128,.2);" if parts else ""
-        parts.append(f'<div style="{rule}opacity:.8">{markup.code(clip(output.rstrip(), limit))}</div>')
-    edge = f"border-left:2px solid {_LOOKS[row.status][1]};margin:2px 0 6px 22px;max-height:420px;overflow:auto"
-    return markup.panel("".join(parts), edge) if parts else ""
+            parts.append(markup.code(clip(f"{name}:{gap}{shown}", max(40, limit // len(values)))))
+    return "".join(parts)
+
+
+def details(row: Row, limit: int) -> str:
+    """What opens under a row: its arguments and output, with about `limit` characters of each."""
+    body = arguments(row.arguments, limit)
+    if row.output and not row.child:  # a lane ends with its answer
+        rule = "margin-top:5px;padding-top:5px;border-top:1px solid rgba(128,128,128,.2)" if body else ""
+        body += f'<div style="{rule}">{markup.code(clip(row.output, limit).rstrip())}</div>'
+    return markup.scrolling(body, 420, _edge(_LOOKS[row.status][1])) if body else ""
+
+
+def _edge(colour: str) -> str:
+    return f"border-left:2px solid {colour};margin:2px 0 6px 22px"
+
+
+@functools.lru_cache(maxsize=64)
+def lane_answer(answer: str, limit: int) -> str:
+    return markup.scrolling(markup.markdown(clip(answer, limit)), 160, _edge(GREY))
+
+
+def calls_in_a_line(calls: Sequence[Row], most: int) -> str:
+    """Name the calls that came between two pieces of prose."""
+    named = [f"{_LOOKS[row.status][0]} {one_line(row.name, 64)} {one_line(row.subject, 36)}" for row in calls[:most]]
+    named += [f"and {len(calls) - most:,} more"] if len(calls) > most else []
+    spans = " ".join(f'<span style="display:inline-block;margin-right:12px">{text(name)}</span>' for name in named)
+    return f'<div class="squilla-between" style="{MONO};opacity:.7;margin:0 0 1em;padding-left:12px">{spans}</div>'
 
 
 def miniature(timeline: Timeline, span: float) -> str:
@@ -244,9 +286,9 @@ def miniature(timeline: Timeline, span: float) -> str:
     return f'<span style="position:relative;flex:0 0 120px;height:{count * pitch - 1}px;margin:0 6px">{bars}</span>'
 
 
-def remark(line: str, colour: str | None = None) -> str:
-    style = f"color:{colour}" if colour else "opacity:.75"
-    return f'<div style="font-size:12px;margin:3px 0;{style}">{text(line)}</div>'
+def remark(line: str, colour: str | None = None, style: str = "") -> str:
+    look = ink(colour) if colour else "opacity:.75"
+    return f'<div style="font-size:12px;margin:3px 0;{look};{style}">{text(line)}</div>'
 
 
 def remarks(timeline: Timeline) -> str:
@@ -255,6 +297,8 @@ def remarks(timeline: Timeline) -> str:
     if timeline.progress:
         share = timeline.progress.progress
         lines.append(remark(timeline.progress.text) + (_track((share, BLUE)) if share else ""))
+    lines += [remark(f"To be sent after this step: {timeline.mask(text)}") for text in timeline.unsent]
+    lines += [remark(f"… {timeline.thought}")] if timeline.thought else []
     if (mapped := timeline.mapped) and 0 < mapped.reused < mapped.done:
         lines.append(remark(f"{mapped.reused:,} of these came from earlier runs, at no cost."))
     if timeline.changes:

@@ -1,254 +1,287 @@
-"""The live timeline. A thread of its own redraws it, so that drawing never holds up the turn or the kernel."""
+"""The live view. A thread of its own draws it, so that drawing never holds up the turn or the kernel."""
 
+import contextlib
 import contextvars
-import functools
-import importlib.resources
+import itertools
+import json
+import os
 import threading
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-import ipywidgets
 from IPython.display import display
 
-from ... import _private
 from ...engine.run import Run
-from ...runtime.scopes import Scope
-from ...text import clip
+from ...runtime.executors.kernel import LOOK_FOR_SIGNALS
+from ...runtime.scopes import Latch, Scope, first
+from ...text import encodable
 from ...types import events
-from . import drawing, markup
-from .question import Question
-from .state import Ending, Row
-from .views import STILL_RUNNING, View
-from .widgets import Widgets
+from ...types.question import Answer, Question
+from . import controls, drawing, views
+from .channel import Channel
+from .pages import Pages, Placement
+from .parts import Part, Patcher, joined
+from .state import Ending
+from .views import STILL_RUNNING, FrontEnd, View
 
-MAX_ROWS = 24
-_MAP_ROWS = 8
-_SLOTS = 32  # more than MAX_ROWS, so that a freed slot is not reused at once and a late click hits no other call
-_SECONDS_PER_UPDATE = 0.1
-_DETAIL = 2_000  # characters
-_FREEZE_AFTER = 1_500  # characters of the answer
-_LIVE_TAIL = 20_000
-_FIRST_ROW = 3  # of the grid, after the heading and the axis
+LIVE = "squilla_live"  # in the metadata of a running turn's output; the value is the view's id
+_PAUSE, _PAUSE_WITHOUT_WIDGET = 0.1, 0.5  # seconds between two updates, at least
+_BYTES_A_SECOND = 200_000  # more than this makes a page stutter
+_TYPE_BELOW = "Type your answer in the box below."
+_WAIT_TO_ANSWER = 'Run "%squilla wait" to answer.'
 
 
-@functools.cache
-def _stylesheet() -> str:
-    css = importlib.resources.files(__package__).joinpath("live.css").read_text(encoding="utf-8")
-    toggles = (
-        f".squilla-frame:has(.squilla-toggle.squilla-slot-{n}:checked) .squilla-details.squilla-slot-{n}"
-        for n in range(_SLOTS)
-    )
-    return f"<style>{css}{','.join(toggles)}{{display:block}}</style>"
+@dataclass
+class _Asking:
+    question: Question
+    is_typed: bool
+    answered: Latch = field(default_factory=Latch)
+    answer: Answer | None = None
 
 
 class LiveView(View):
-    """Shows a running turn as widgets. Each row has a slot: a details checkbox and a cancel button, never redrawn."""
+    """Shows a running turn: as a widget, or where the page has none, as an output that updates in place."""
 
-    def __init__(self, run: Run, *, takes_clicks: bool, may_be_brief: bool) -> None:
-        """Start drawing. With `may_be_brief`, as for a replay, widgets appear only if the turn outlasts one frame."""
+    def __init__(self, front_end: FrontEnd, pages: Pages | None, placement: Placement, *, takes_clicks: bool) -> None:
+        """`takes_clicks` is whether questions get buttons while this cell runs. Nothing is shown yet."""
         super().__init__()
-        self.takes_clicks = takes_clicks
-        self._run = run
+        self._front_end, self._pages, self._placement, self._takes_clicks = front_end, pages, placement, takes_clicks
+        self._id = f"squilla-{os.urandom(6).hex()}"
+        self._run: Run | None = None
         self._events: deque[events.Event] = deque()
-        self._slots: dict[Row, int] = {}
-        self._free_slots = deque(range(_SLOTS))
-        self._cancel_buttons: dict[int, Any] = {}
-        self._detail_cache: dict[Row, tuple[object, str]] = {}
-        self._frozen_text = ""
-        self._tail_text = ""
-        self._plots_shown = 0
-        self._updates = 0
-        self._painted_at: dict[Any, float] = {}
-        self._output: Any = None
-        self._appearing = threading.Lock()
-        if not may_be_brief:
-            self.appear()
-        self._finished = threading.Event()
+        self._asking: dict[int, _Asking] = {}
+        self._numbers, self._patcher = itertools.count(), Patcher()
+        self._channel: Channel | None = None
+        self._is_widget = self._was_removed = self._wants_all = self._is_over = False
+        self._shown_at, self._send_all_after, self._html = 0.0, 0.25, ""
+        self._drawing, self._wake = threading.RLock(), threading.Event()
         self._painter = threading.Thread(
             target=contextvars.copy_context().run, args=[self._keep_painting], name="squilla-view", daemon=True
         )
-        self._painter.start()
 
-    def appear(self) -> None:
-        with self._appearing:
-            if self._output is None:
-                self._build()
-
-    def _build(self) -> None:
-        self._widgets = make = Widgets()
-        self._has_controls = self.takes_clicks or make.reach_a_busy_kernel
-        self._rows, self._details = make.html("squilla-layer"), make.html("squilla-layer")
-        toggle = '<input type="checkbox" class="squilla-toggle squilla-slot-{}" aria-label="Show this row\'s details">'
-        toggles = make.html("squilla-layer", _stylesheet() + "".join(map(toggle.format, range(_SLOTS))))
-        controls = make.box("squilla-controls", *self._controls())
-        self._frame = make.box(
-            f"squilla-frame squilla-{self._run.context.id}", controls, toggles, self._rows, self._details
-        )
-        self._question, self._plots = make.box("squilla-live"), make.html()
-        self._tail = make.make(ipywidgets.HTMLMath, "squilla-prose")
-        self._answer = make.box("squilla-live", self._tail)
-        root = make.box("squilla-live", self._frame, self._question, self._answer, self._plots)
-        _private.on_first_view(root, self.drawn.set)
-        self._paint()
-        view = {"version_major": 2, "version_minor": 0, "model_id": root.model_id}
-        words = "Running…" if not self.timeline.in_background else STILL_RUNNING
-        self._output = display(
-            {"application/vnd.jupyter.widget-view+json": view, "text/plain": words}, raw=True, display_id=True
-        )
-        self.shown_at = time.monotonic()
-
-    def _controls(self) -> list[Any]:
-        if not self._has_controls:
-            return []
-        run, make = self._run, self._widgets
-        steer = [make.text_box("Steer…", run.context.history.steering.append)] if run.takes_steering else []
-        return [*steer, make.button("■ Stop", "Stop this turn", run.interrupt, "squilla-stop", urgent=True)]
+    def watch(self, run: Run) -> None:
+        """Show this run. A replay is shown live only if it outlasts one frame."""
+        self._run = run
+        run.context.tree.hooks.append(self.on_event)
+        self._start() if self.timeline.replayed else self._appear()
 
     def on_event(self, event: events.Event) -> None:
         self._events.append(event)
 
-    def finish(self, ending: Ending) -> None:
-        self._finished.set()
-        self._painter.join()
+    # Questions
+
+    async def ask(self, question: Question, scope: Scope, typed: Callable[[], Awaitable[str]]) -> Answer:
+        self._appear()
+        if self._takes_clicks and not self.timeline.in_background:
+            await first(self.drawn, scope, timeout=self._time_to_wait_for_the_page())
+            scope.check()
+        # A background turn needs no proof that its buttons work, as a cell that waits for it can still use input().
+        if self.timeline.in_background or self._has_buttons:
+            with self._asked(question, is_typed=False) as asking:
+                await first(asking.answered, self.buttons_are_dead, scope)
+                scope.check()
+            if asking.answer:
+                return asking.answer
+        with self._asked(question, is_typed=True):
+            return await super().ask(question, scope, typed)
+
+    def ask_first(self, question: Question) -> Answer:
+        self._appear()
+        while self._takes_clicks and not self.drawn.is_set and self._time_to_wait_for_the_page():
+            time.sleep(0.01)
+        if question.is_secret or not (self._has_buttons and self._channel and self._channel.hears_while_busy):
+            with self._asked(question, is_typed=True):
+                return super().ask_first(question)
+        with self._asked(question, is_typed=False) as asking:
+            asking.answered.subscribe((answered := threading.Event()).set)
+            while not answered.wait(LOOK_FOR_SIGNALS):
+                pass
+        if asking.answer is None:
+            raise KeyboardInterrupt
+        return asking.answer
+
+    def _time_to_wait_for_the_page(self) -> float:
+        is_unknown = self._front_end.runs_widgets is None
+        return max(0, self._shown_at + views.WAIT_FOR_WIDGETS - time.monotonic()) if is_unknown else 0
+
+    @property
+    def _has_buttons(self) -> bool:
+        return self._takes_clicks and bool(self.drawn.is_set or self._front_end.runs_widgets)
+
+    @contextlib.contextmanager
+    def _asked(self, question: Question, *, is_typed: bool) -> Iterator[_Asking]:
+        """Show a question for the length of the block. Its number is new, so no earlier click can answer it."""
+        number = next(self._numbers)
+        self._asking[number] = asking = _Asking(question, is_typed)
+        self._wake.set()
         try:
-            self._catch_up()
-            super().finish(ending)
+            yield asking
         finally:
-            if self._output is not None:
-                self._widgets.close()
+            del self._asking[number]
+            self._wake.set()
 
-    def discard(self) -> None:
-        self._finished.set()
-        self._painter.join()
-        if self._output is not None:
-            self._output.update({}, raw=True)
-            self._widgets.close()
+    # Messages from the page
 
-    def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
-        if self._output is None:
-            super()._show(bundle, metadata)
-        else:
-            self._output.update(bundle, metadata=metadata, raw=True)
+    def _act(self, message: dict[str, Any]) -> None:
+        run = self._run
+        match message:
+            case {"kind": "hello"}:
+                self._front_end.hears_from(message)
+                self._wants_all = True
+                self.drawn.set()
+            case {"kind": "removed"}:
+                self._was_removed = self._pages is None  # with the link, the page brings it back itself
+            case {"kind": "opened", "row": str(key), "open": bool(is_open)}:
+                self._scene.opened = self._scene.opened | {key} if is_open else self._scene.opened - {key}
+            case {"kind": "answer", "question": int(number), "choice": str(choice), "text": str(text)}:
+                self._answer(self._asking.get(number), Answer(choice, encodable(text).strip()))
+            case {"kind": "stop"} if run:
+                run.interrupt()
+            case {"kind": "stop"}:
+                for asking in list(self._asking.values()):
+                    asking.answered.set()
+            case {"kind": "steer", "text": str(text)} if run and run.takes_steering and text.strip():
+                run.context.history.steering.append(encodable(text))
+            case {"kind": "cancel", "row": str(key)} if run:
+                for row in list(self.timeline.rows):
+                    if row.key == key and row.call_id:
+                        run.cancel_call(row.call_id)
+        self._wake.set()
 
-    async def ask(self, question: Question, scope: Scope) -> tuple[str, str] | None:
-        return await question.ask_in(self._question, scope, self.buttons_are_dead)
+    @staticmethod
+    def _answer(asking: _Asking | None, answer: Answer) -> None:
+        is_open = asking and not asking.is_typed and not asking.answered.is_set
+        if asking and is_open and any(choice.key == answer.choice for choice in asking.question.choices):
+            asking.answer = answer
+            asking.answered.set()
+
+    # Drawing
+
+    def _start(self) -> None:
+        if self._painter.ident is None:
+            self._painter.start()
+
+    def _appear(self) -> None:
+        with self._drawing:
+            if self._channel is None:
+                self._channel = channel = Channel(self._act, self._front_end.hears_from)
+                runs_widgets, can_find_out = self._front_end.runs_widgets, channel.hears_while_busy
+                self._is_widget = bool(can_find_out or self._pages) if runs_widgets is None else runs_widgets
+                self._display()
+                self._shown_at = time.monotonic()
+                if self._pages:
+                    self._pages.running(self._id, self._placement, channel.id)
+                self._wake.set()
+            self._start()
+
+    def _bundle(self) -> dict[str, Any]:
+        assert self._channel is not None
+        words = {"text/plain": STILL_RUNNING if self.timeline.in_background else "Running…"}
+        self._html = "" if self._is_widget else joined(self._parts())
+        return words | (self._channel.bundle if self._is_widget else {"text/html": self._html})
+
+    def _display(self) -> None:
+        self._output = display(self._bundle(), metadata={LIVE: self._id}, raw=True, display_id=self._id)
+
+    def _parts(self) -> list[Part]:
+        run, questions = self._run, [self._question(*item) for item in list(self._asking.items())]
+        if run is None:
+            return questions
+        self.timeline.unsent = list(run.context.history.steering)
+        state = "Stopping" if run.scope.is_set else drawing.WAITS_FOR_YOU if questions else ""
+        hears = self._channel is not None and (self._channel.hears_while_busy or self.timeline.in_background)
+        buttons = controls.turn_controls(takes_steering=run.takes_steering) if self._is_widget and hears else ""
+        return self._scene.parts(state, buttons, questions)
+
+    def _question(self, number: int, asking: _Asking) -> Part:
+        if asking.is_typed:
+            where = "Type your answer under the cell that waits." if self.timeline.in_background else _TYPE_BELOW
+            return controls.question_to_type(number, asking.question, where, with_box=self._is_widget)
+        if self._is_widget:
+            return controls.question_with_buttons(number, asking.question, with_stop=self._run is None)
+        return controls.question_without_buttons(number, asking.question, _WAIT_TO_ANSWER)
 
     def _catch_up(self) -> None:
-        with self._appearing:  # a question may have the turn's thread draw the first frame
-            while self._events:
-                super().on_event(self._events.popleft())
-        self.timeline.tick(time.monotonic())
+        while self._events:
+            super().on_event(self._events.popleft())
+        if self._run:
+            self.timeline.tick(time.monotonic())
 
     def _keep_painting(self) -> None:
-        pause = _SECONDS_PER_UPDATE
-        while not self._finished.wait(pause):
-            began, self._updates = time.monotonic(), 0
+        pause = _PAUSE
+        while True:
+            self._wake.wait(pause)
+            self._wake.clear()
+            if self._is_over:
+                return
+            began = time.monotonic()
+            with self._drawing:
+                self._catch_up()
+                size = self._paint() if self.timeline.turn is None else 0
+            least = _PAUSE if self._is_widget else _PAUSE_WITHOUT_WIDGET
+            pause = min(1, max(least, size / _BYTES_A_SECOND, 3 * (time.monotonic() - began)))
+
+    def _paint(self) -> int:
+        """Bring the page up to date, and return about how many bytes that took."""
+        self._appear()
+        assert self._channel is not None
+        if self._pages:
+            self._pages.remind()
+        was_widget, can_find_out = self._is_widget, self._channel.hears_while_busy or self.timeline.in_background
+        if can_find_out and self._front_end.runs_widgets is None and not self._time_to_wait_for_the_page():
+            self._front_end.runs_widgets = False
+        self._is_widget = self.drawn.is_set or (was_widget and self._front_end.runs_widgets is not False)
+        if self._was_removed:
+            self._was_removed = False
+            self._display()
+        if self._is_widget != was_widget or not self._is_widget:
+            before, bundle = self._html, self._bundle()
+            if self._is_widget != was_widget or before != self._html:
+                self._output.update(bundle, metadata={LIVE: self._id}, raw=True)
+        return self._send_patch(self._channel) if self._is_widget else len(self._html)
+
+    def _send_patch(self, channel: Channel) -> int:
+        whole, self._wants_all = self._wants_all, False
+        # A page misses what is sent while it loads the widget, and an older kernel can't hear it ask for all.
+        if not self.drawn.is_set and time.monotonic() - self._shown_at > self._send_all_after:
+            whole, self._send_all_after = True, 2 * self._send_all_after
+        if (patch := self._patcher.patch(self._parts(), whole=whole)) is None:
+            return 0
+        channel.send({**patch, "view": self._id})
+        return len(json.dumps(patch))
+
+    # The end
+
+    def finish(self, ending: Ending) -> None:
+        with self._closing():
             self._catch_up()
-            if self.timeline.turn is None:
-                self.appear()
-                self._paint()
-            pause = max(_SECONDS_PER_UPDATE * max(1, self._updates), 3 * (time.monotonic() - began))
+            super().finish(ending)
+            if self._pages:
+                self._pages.ended(self._id, self._placement, self.outputs)
 
-    def _set(self, widget: Any, value: str, *, at_most_every: float = 0) -> None:
-        now = time.monotonic()
-        if widget.value != value and now - self._painted_at.get(widget, 0) >= at_most_every:
-            widget.value, self._painted_at[widget] = value, now
-            self._updates += 1
+    def discard(self) -> None:
+        with self._closing():
+            if self._output is not None:
+                self._output.update({}, raw=True)
+            if self._pages:
+                self._pages.forget(self._id)
 
-    def _paint(self) -> None:
-        self._paint_answer()
-        streaming = self._updates > 0
-        rows = self.timeline.pick(_MAP_ROWS if self.timeline.mapped else MAX_ROWS)
-        moved = self._assign_slots(rows)
-        self._set(self._rows, self._draw_rows(rows), at_most_every=0.5 if streaming and not moved else 0)
-        self._set(self._details, "".join(map(self._draw_details, rows)), at_most_every=0 if moved else 0.5)
-        self._paint_plots()
+    @contextlib.contextmanager
+    def _closing(self) -> Iterator[None]:
+        self._is_over = True
+        self._wake.set()
+        if self._painter.ident is not None:
+            self._painter.join()
+        try:
+            yield
+        finally:
+            if self._channel is not None:
+                self._channel.close()
+            self._channel = self._output = None
 
-    def _assign_slots(self, rows: list[Row]) -> bool:
-        """Give each row a slot and any cancel button that it needs. Return whether the rows on screen have changed."""
-        before = list(self._slots)
-        for row in set(before).difference(rows):
-            self._free_slots.append(self._slots.pop(row))
-            self._detail_cache.pop(row, None)
-        self._slots = {row: self._slots[row] if row in self._slots else self._free_slots.popleft() for row in rows}
-        if missing := [
-            slot for row, slot in self._slots.items() if self._can_cancel(row) and slot not in self._cancel_buttons
-        ]:
-            for slot in missing:
-                cancel, classes = functools.partial(self._cancel, slot), f"squilla-cancel squilla-slot-{slot}"
-                self._cancel_buttons[slot] = self._widgets.button("✕", "Cancel this call", cancel, classes, urgent=True)
-            self._frame.children += tuple(self._cancel_buttons[slot] for slot in missing)
-            self._updates += 1 + len(missing)
-        return before != rows
-
-    def _can_cancel(self, row: Row) -> bool:
-        lasted = self.timeline.now - (row.started or 0)  # a shorter call ends before anyone could click
-        return self._has_controls and row.call_id is not None and row.status == "running" and lasted > 0.4
-
-    def _cancel(self, slot: int) -> None:
-        for row, taken in list(self._slots.items()):
-            if taken == slot and row.call_id:
-                self._run.cancel_call(row.call_id)
-
-    def _draw_rows(self, rows: list[Row]) -> str:
-        timeline, span = self.timeline, drawing.span_of(self.timeline)
-        heading = drawing.heading(timeline, stopping=self._run.scope.is_set)
-        room = f"padding-right:{280 if self._run.takes_steering else 80}px" if self._has_controls else ""
-        parts = [f'<div style="{drawing.ROW};grid-row:1;{room}">{heading}</div>']
-        parts.append(f'<div style="grid-row:2">{drawing.map_bar(timeline)}{drawing.axis(span) if rows else ""}</div>')
-        rules = []
-        for position, row in enumerate(rows):
-            place, slot = f"grid-row:{_FIRST_ROW + 2 * position}", f"squilla-slot-{self._slots[row]}"
-            cells = drawing.cells(row, timeline.now, span, room=34 if self._can_cancel(row) else 0)
-            parts.append(f'<div style="{drawing.ROW};{place}">{cells}</div>')
-            kinds = ["toggle"] * bool(row.call_id or row.output or row.arguments) + ["cancel"] * self._can_cancel(row)
-            rules += [
-                f".squilla-live .squilla-{self._run.context.id} .squilla-{kind}.{slot}{{display:block;{place}}}"
-                for kind in kinds
-            ]
-        pending = [
-            drawing.remark(f"To be sent after this step: {timeline.mask(text)}")
-            for text in list(self._run.context.history.steering)
-        ]
-        pending += [drawing.remark(f"… {timeline.thought}")] if timeline.thought else []
-        footer = (
-            drawing.left_out(timeline, rows) + "".join(pending) + drawing.remarks(timeline) + drawing.caveat(timeline)
-        )
-        parts.append(f'<div style="grid-row:{_FIRST_ROW + 2 * MAX_ROWS}">{footer}</div>')
-        return f"<style>{''.join(rules)}</style>{''.join(parts)}"
-
-    def _draw_details(self, row: Row) -> str:
-        version = row.status, row.output
-        if row not in self._detail_cache or self._detail_cache[row][0] != version:
-            self._detail_cache[row] = version, drawing.details(row, _DETAIL)
-        line = _FIRST_ROW + 2 * list(self._slots).index(row) + 1
-        body = self._detail_cache[row][1]
-        return (
-            f'<div class="squilla-details squilla-slot-{self._slots[row]}" style="grid-row:{line}">{body}</div>'
-            if body
-            else ""
-        )
-
-    def _paint_answer(self) -> None:
-        """Draw the answer. Finished blocks move into their own widgets, so an update sends only the tail."""
-        answer = self.timeline.answer.replace("\r", "")
-        if not answer.startswith(self._frozen_text):
-            self._frozen_text, self._answer.children = "", [self._tail]
-        tail = answer[len(self._frozen_text) :]
-        if tail == self._tail_text:
-            return
-        if len(tail) > _FREEZE_AFTER and (cut := markup.last_block_start(tail)):
-            block = self._widgets.make(ipywidgets.HTMLMath, "squilla-prose", markup.markdown(tail[:cut]))
-            self._answer.children = [*self._answer.children[:-1], block, self._tail]
-            self._frozen_text, tail = self._frozen_text + tail[:cut], tail[cut:]
-            self._updates += 2
-        self._tail_text = tail
-        self._set(self._tail, markup.markdown(clip(tail, _LIVE_TAIL)))
-
-    def _paint_plots(self) -> None:
-        if len(self.timeline.displays) != self._plots_shown:
-            self._plots_shown = len(self.timeline.displays)
-            pictures = [item.data.get("image/png") for item in self.timeline.displays]
-            recent = [data for data in pictures if isinstance(data, str)][-3:]
-            self._set(self._plots, "".join(markup.picture("image/png", data) for data in recent))
+    def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
+        self._output = None if self._was_removed else self._output
+        super()._show(bundle, metadata)

@@ -41,6 +41,15 @@ def text(value: str) -> str:
     return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(visible(value)))
 
 
+def attribute(value: str) -> str:
+    return html.escape(visible(value))
+
+
+def ink(colour: str) -> str:
+    """Return the style of coloured text. No one colour has contrast in both themes, so it leans to the theme's own."""
+    return f"color:{colour};color:color-mix(in srgb,{colour} 60%,currentColor)"
+
+
 def code(source: str, language: str = "text") -> str:
     source = visible(source)
     body = html.escape(source, quote=False)
@@ -49,17 +58,23 @@ def code(source: str, language: str = "text") -> str:
         if "".join(piece for _, piece in pieces) == source:  # some lexers drop or change text
             escaped = ((colour, html.escape(piece, quote=False)) for colour, piece in pieces)
             body = "".join(
-                f'<span style="color:{colour}">{piece}</span>' if colour else piece for colour, piece in escaped
+                f'<span style="{ink(colour)}">{piece}</span>' if colour else piece for colour, piece in escaped
             )
     return f'<pre style="{_PRE};word-break:break-word">{body}</pre>'
 
 
 def picture(media_type: str, base64: str) -> str:
-    return f'<img alt="A picture" src="data:{html.escape(media_type)};base64,{html.escape(base64)}">'
+    source = html.escape(f"data:{media_type};base64,{base64}")
+    return f'<img alt="A picture" style="max-width:100%" src="{source}">'
 
 
 def panel(body: str, style: str = "") -> str:
     return f'<div style="background:rgba(128,128,128,.09);padding:6px 10px;border-radius:3px;{style}">{body}</div>'
+
+
+def scrolling(body: str, height: int, style: str = "") -> str:
+    """Return a panel that scrolls past this many pixels, by the keyboard too."""
+    return panel(body, f"max-height:{height}px;overflow:auto;{style}").replace("<div ", '<div tabindex="0" ', 1)
 
 
 @functools.lru_cache(maxsize=32)
@@ -91,7 +106,7 @@ def _with_sources(words: str, numbers: Mapping[str, str | None] | None) -> str:
     for found in NUMBER.finditer(words) if numbers else ():
         if numbers and found[0] in numbers:
             label = numbers[found[0]]
-            title = html.escape(visible(f"From {label}" if label else "Not found in any output"))
+            title = attribute(f"From {label}" if label else "Not found in any output")
             look = "" if label else f' class="squilla-unsourced" style="border-bottom:2px dotted {AMBER}"'
             parts += [text(words[end : found.start()]), f'<span title="{title}"{look}>{text(found[0])}</span>']
             end = found.end()

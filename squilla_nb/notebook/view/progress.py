@@ -26,3 +26,11 @@ def spending(progress: MapProgress) -> str:
     tokens = usage.input_tokens + usage.output_tokens
     spent = dollars(usage.cost) if usage.cost is not None else plural(tokens, "token") if tokens else ""
     return ", ".join(filter(None, [spent, cached_share(usage)]))
+
+
+def projected(progress: MapProgress) -> str:
+    """Return what this run will have cost at its end, if the items to come cost what those so far did."""
+    asked, cost = progress.done - progress.reused, progress.usage.cost
+    if not cost or not asked or progress.done == progress.total:
+        return ""
+    return f"about {dollars(cost / asked * (progress.total - progress.reused))} in all"

@@ -1,7 +1,7 @@
 """What a timeline shows, folded from a turn's events. It needs no kernel."""
 
-import json
-from collections import Counter
+import dataclasses
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +13,10 @@ from ...text import one_line, paragraphs, plural
 from ...types import events
 from ...types.messages import Display, Turn
 from . import progress
+from .rows import ACTIVE, Draft, Row
 
-ACTIVE = ("waiting", "running")
+FOLDED = "squilla_folded"  # in the metadata of an output that a later round's has replaced
+_LATEST = 5  # of a map's results, and of its failures
 _ENDINGS = {
     "ok": "finished",
     "error": "failed",
@@ -24,46 +26,6 @@ _ENDINGS = {
     "abandoned": "may still be running",
     "skipped": "skipped",
 }
-
-
-@dataclass(eq=False)
-class Row:
-    """A call, or an attempt at a request. Times are seconds into the turn. `status` is a call's, or in ACTIVE."""
-
-    name: str
-    requested: float
-    call_id: str | None = None
-    arguments: dict[str, Any] = field(default_factory=dict)
-    status: str = "waiting"
-    started: float | None = None
-    ended: float | None = None
-    remark: str = ""  # why it waits, or which attempt it is
-    output: str = ""
-    quiet_since: float | None = None
-    text: list[str] = field(default_factory=list)
-    reasoning: list[str] = field(default_factory=list)
-    made_calls: bool = False
-    steered_after: bool = False
-    depth: int = 0
-    child: str = ""  # the key of the sub-agent whose turn this row shows
-    worker: str = ""
-    displays: Sequence[Display] = ()
-    origin: float = 0  # where its bar's axis starts: a map's items are each drawn from their own start
-
-    @property
-    def subject(self) -> str:
-        """The arguments in a few words."""
-        if not self.arguments:
-            return ""
-        if self.child:
-            return one_line(f"{self.child} {list(self.arguments.values())[-1]}", 80)
-        first = next(iter(self.arguments.values()))
-        if isinstance(first, str) and first.strip():
-            return one_line(first, 80)
-        pairs = (
-            f"{name}={json.dumps(value, ensure_ascii=False, default=repr)}" for name, value in self.arguments.items()
-        )
-        return one_line(" ".join(pairs), 80)
 
 
 @dataclass(frozen=True)
@@ -110,7 +72,12 @@ class Timeline:
         self.turn: Turn | None = None
         self.origin: float | None = None
         self.now = 0.0
+        self.draft: Draft | None = None
+        self.unsent: Sequence[str] = ()  # steering that waits for the end of this step
+        self.latest_results: deque[str] = deque(maxlen=_LATEST)
+        self.failures: deque[str] = deque(maxlen=_LATEST)
         self._retry: Row | None = None
+        self._round_of: dict[int, int] = {}  # by a display's id
 
     def tick(self, time: float) -> None:
         if self.origin is None:
@@ -137,15 +104,20 @@ class Timeline:
             case events.ReasoningDelta(text):
                 self.replies[-1].reasoning.append(text)
                 self.replies[-1].remark = "thinking"
-            case events.TextWithdrawn():
+            case events.CallDelta(index, name, text):
+                if self.draft is None or self.draft.index != index:
+                    self.draft = Draft(index)
+                self.draft.name = name
+                self.draft.pieces.append(text)
+                self.replies[-1].remark = f"writing {one_line(name, 64)}"
+            case events.TextWithdrawn(text):
+                self.replies[-1].withdrawn = text
                 self.replies[-1].text.clear()
             case events.RetryScheduled(attempt, delay):
                 self._retry = Row("model", at, remark=f"attempt {attempt} in {delay:.1f} s")
                 self.rows.append(self._retry)
             case events.ModelRequestStarted(attempt, model, caveat, purpose):
                 self.model, self.caveat, self.progress = model, caveat, None
-                for earlier in self.replies[-1:]:  # its words move from the answer into its row
-                    earlier.output = earlier.output or self.mask("".join(earlier.text))
                 if (row := self._retry) is None:
                     self.rows.append(row := Row("model", at))
                 row.status, row.started, row.remark = "running", at, f"attempt {attempt}" if attempt > 1 else ""
@@ -154,6 +126,7 @@ class Timeline:
                 self._retry = None
             case events.ModelResponseFinished(_, success, error, model=model):
                 row, self.model = self.replies[-1], model or self.model
+                self.draft, row.remark = None, "" if self.draft else row.remark
                 if row.reasoning:
                     row.arguments, row.reasoning = {"reasoning": self.mask("".join(row.reasoning))}, []
                 row.status, row.ended, row.output = "ok" if success else "error", at, error or ""
@@ -190,7 +163,12 @@ class Timeline:
                 row.remark, self.progress = "", None
             case events.Notice(text, part):
                 self._apply_to_turn(events.Notice(f"{row.child or row.name}: {text}", part), at)
-            case events.TurnFinished() if not row.child:
+            case events.TurnFinished(turn) if not row.child:
+                if turn.status != "cancelled":
+                    lines, said = (
+                        (self.failures, turn.reason) if turn.status == "failed" else (self.latest_results, turn.text)
+                    )
+                    lines.append(f"{row.name}: {one_line(self.mask(said or ''), 160)}")
                 start = self.rows.index(row)
                 for gone in self.rows[start : self._end_of(row)]:
                     del self.calls[gone.call_id or ""]
@@ -208,12 +186,13 @@ class Timeline:
     def _apply_to_call(self, event: events.Event, call_id: str, at: float) -> None:
         if isinstance(event, events.ToolRequested):
             self.calls[call_id] = row = Row(event.name, at, call_id, within(event.arguments, self.mask))
+            row.round = len(self.replies)
             if event.turn_id == self.turn_id:
                 self.rows.append(row)
                 self.replies[-1].made_calls = True
             else:
                 parent = self.calls[event.parent_id or ""]
-                row.depth, row.origin = parent.depth + 1, parent.origin
+                row.parent, row.depth, row.origin = parent, parent.depth + 1, parent.origin
                 self.rows.insert(self._end_of(parent), row)
         row = self.calls[call_id]
         match event:
@@ -232,13 +211,28 @@ class Timeline:
             case events.ToolFinished(_, status, result, printed, displays):
                 row.status, row.ended, row.remark, row.displays = status, at, "", displays
                 row.output = f"{printed.rstrip()}\n→ {result}" if printed.strip() else result
-                self.displays += displays if self.mapped is None or len(self.displays) < MAX_DISPLAYS else ()
+                if self.mapped is None or len(self.displays) < MAX_DISPLAYS:
+                    self.displays += displays
+                    self._round_of |= dict.fromkeys(map(id, displays), row.round)
+
+    def latest_displays(self) -> list[Display]:
+        """Return the plots of the last round that drew any, and the other displays of the last round that had any."""
+
+        def is_plot(item: Display) -> bool:
+            return any(kind.startswith(("image/", "application/vnd.")) for kind in item.data)
+
+        last = {is_plot(item): self._round_of.get(id(item)) for item in self.displays if id(item) in self._round_of}
+        return [item for item in self.displays if self._round_of.get(id(item)) in (None, last.get(is_plot(item)))]
 
     @property
     def thought(self) -> str:
         """The end of the reasoning that is streaming now."""
         row = self.replies[-1] if self.replies else None
-        return self.mask("".join(row.reasoning[-200:]).rpartition(" ")[0])[-300:] if row and not row.text else ""
+        return (
+            self.mask("".join(row.reasoning[-200:]).rpartition(" ")[0])[-300:]
+            if row and not (row.text or self.turn)
+            else ""
+        )
 
     def end(self, ending: Ending) -> None:
         self.close(ending.turn)
@@ -252,6 +246,11 @@ class Timeline:
             if (row := self.calls.get(call_id)) and then.started is not None:
                 row.remark = "not re-run"
                 self.displays += [Display({i.media_type: i.base64, "text/plain": i.description}) for i in then.images]
+        latest = set(map(id, self.latest_displays()))
+        self.displays = [
+            item if id(item) in latest else dataclasses.replace(item, metadata={**item.metadata, FOLDED: True})
+            for item in self.displays
+        ]
         self.displays = self.displays if ending.displays is None else list(ending.displays)
         if ending.record:
             self._retime(ending.record, ending.recorded)
@@ -274,19 +273,23 @@ class Timeline:
         if self.turn is not None:
             return
         self.turn, self.progress, self.model = turn, None, self.model or turn.model
+        self.draft, self.unsent = None, ()
         for row in self.rows:
             if row.status in ACTIVE:
                 running = "abandoned" if row.call_id else "cancelled"
                 row.status, row.ended, row.remark = "skipped" if row.status == "waiting" else running, self.now, ""
-                row.text.clear()
+                row.withdrawn, row.text = "".join(row.text), []
         if turn.status == "cancelled" and self.replies and self.replies[-1].output == turn.reason:
             self.replies[-1].status = "cancelled"
+        for last in self.replies[-1:]:
+            if last.status == "cancelled" and last.withdrawn:
+                last.text, last.is_cut_off = [last.withdrawn], True
 
     @property
     def answer(self) -> str:
         """The newest reply's text, after any answers that the user's steering followed."""
         standing = [row for row in self.replies[:-1] if row.steered_after and not row.made_calls] + self.replies[-1:]
-        return self.mask("\n\n".join("".join(row.text) for row in standing if row.text))
+        return self.mask("\n\n".join("".join(row.text) for row in standing if row.text and not row.is_cut_off))
 
     @property
     def reason(self) -> str:
@@ -320,8 +323,29 @@ class Timeline:
             most = max(most, running)
         return most
 
-    def pick(self, limit: int) -> list[Row]:
-        """At most `limit` rows, in order: what runs, then what went wrong, then those nearest the present."""
+    def time_saved(self) -> float:
+        """Return how many seconds longer the calls would have taken one after another."""
+        together: defaultdict[Row | None, list[tuple[float, float]]] = defaultdict(list)
+        for row in self.calls.values():
+            if row.started is not None and row.name != "sessions_wait":  # which only idles beside the sub-agents
+                together[row.parent].append((row.started, row.ended or self.now))
+        saved = 0.0
+        for spans in together.values():
+            busy_until = 0.0
+            for start, end in sorted(spans):
+                saved += max(0, min(end, busy_until) - start)
+                busy_until = max(busy_until, end)
+        return saved
+
+    def can_cancel(self, row: Row) -> bool:
+        """Whether the row gets a cancel button. A short call ends before anyone could click."""
+        return row.call_id is not None and row.status == "running" and self.now - (row.started or 0) > 0.4
+
+    def pick(self, limit: int, opened: Set[str] = frozenset()) -> list[Row]:
+        """Return about `limit` rows, in order.
+
+        Lanes and opened rows always stay. Then come those that run, that went wrong, and that are nearest the present.
+        """
         if len(self.rows) <= limit:
             return list(self.rows)
         rows = self.rows
@@ -332,4 +356,5 @@ class Timeline:
             notable = self.turn is not None and (status not in ("ok", "skipped") or rows[index].call_id is None)
             return status != "running", not notable, abs(index - present)
 
-        return [rows[index] for index in sorted(sorted(range(len(rows)), key=rank)[:limit])]
+        picked = set(sorted(range(len(rows)), key=rank)[:limit])
+        return [row for index, row in enumerate(rows) if index in picked or row.child or row.key in opened]

@@ -1,17 +1,24 @@
 """The views that need no widget: one static output at the end, and a terminal's running text."""
 
+import contextlib
+import getpass
 import string
 import sys
-import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 from IPython.display import display
 
+from ... import _private
+from ...engine.run import Run
 from ...runtime.scopes import Latch, Scope
 from ...text import visible
 from ...types import events
-from . import progress, static
-from .question import Question
+from ...types.messages import Display
+from ...types.question import Answer, Question
+from . import NOTE, progress, static
+from .scene import Scene
 from .state import Ending, Timeline
 
 WAIT_FOR_WIDGETS = 3.0  # seconds to wait for a front end to draw a widget
@@ -21,24 +28,55 @@ _KEY_CHARACTERS = string.ascii_letters + string.digits + "_-+/=."
 STILL_RUNNING = 'Running in the background. See "%squilla status", or "%squilla wait" for it.'
 
 
+@dataclass
+class FrontEnd:
+    """What is known of one tab or console."""
+
+    runs_widgets: bool | None = None
+
+    def hears_from(self, message: dict[str, Any]) -> None:
+        """Learn from a live view's message, however late it comes."""
+        if message.get("host") == "anywidget":
+            self.runs_widgets = True
+
+
 class View:
     """Shows one turn, once it has ended. This is what nbclient, papermill and nbval get."""
 
     def __init__(self) -> None:
         self.timeline = Timeline()
-        self.takes_clicks = False
-        self.drawn = Latch()  # set when a front end draws the view, which proves that it runs widgets
+        self._scene = Scene(self.timeline)
+        self.drawn = Latch()  # set when a page says that it shows the view, and so can send clicks
         self.buttons_are_dead = Latch()  # set when a cell waits for the turn and clicks can't arrive
-        self.shown_at = time.monotonic()
+        self.outputs: list[dict[str, Any]] = []  # all that it left, as a notebook holds it
+        self._output: Any = None  # the display that its ending replaces
+        self._is_late = False
 
-    def appear(self) -> None:
-        """Show the view now, if it is one that can be shown before the turn ends."""
+    def watch(self, run: Run) -> None:
+        """Show this run. A background turn that asks the model outlasts its cell, so it leaves a placeholder."""
+        run.context.tree.hooks.append(self.on_event)
+        self._is_late = self.timeline.in_background and not self.timeline.replayed
+        if self._is_late and hasattr(_private.ipython_shell(), "kernel"):
+            self._output = display({"text/plain": STILL_RUNNING}, raw=True, display_id=True)
 
     def after_cell(self) -> None:
-        """Do any work that has to wait for the end of a cell. It is called after every cell."""
+        """Show a background turn that has ended. nbclient and terminals take output only while a cell runs."""
+        if self._is_late and self.outputs:
+            self._is_late, own = False, self.outputs[0]
+            self._show(own["data"], own["metadata"]) if self._output else print(own["data"]["text/plain"])
 
-    async def ask(self, question: Question, scope: Scope) -> tuple[str, str] | None:
-        return None
+    async def ask(self, question: Question, scope: Scope, typed: Callable[[], Awaitable[str]]) -> Answer:
+        """Ask a question during the turn. `typed` reads the answer with input()."""
+        return Answer(None, await typed())
+
+    def ask_first(self, question: Question) -> Answer:
+        """Ask a question before the turn starts, on the kernel thread."""
+        if question.preface:
+            print(visible("\n".join(NOTE + line for line in question.preface.splitlines())), flush=True)
+        read = getpass.getpass if question.is_secret else input
+        with contextlib.suppress(EOFError):
+            return Answer(None, read(visible(NOTE + question.typed)).strip())
+        return Answer(None)
 
     def on_event(self, event: events.Event) -> None:
         if self.timeline.turn is None:
@@ -46,38 +84,24 @@ class View:
 
     def finish(self, ending: Ending) -> None:
         self.timeline.end(ending)
-        self._show(static.bundle(self.timeline), ending.metadata)
-        for item in () if self.timeline.in_background else self.timeline.displays:
-            display(dict(item.data), metadata=dict(item.metadata), raw=True)
+        own = Display(static.bundle(self.timeline, self._scene), ending.metadata)
+        others = [] if self.timeline.in_background else self.timeline.displays
+        self.outputs = [
+            {"output_type": "display_data", "data": dict(item.data), "metadata": dict(item.metadata)}
+            for item in [own, *others]
+        ]
+        self._show(dict(own.data), ending.metadata)
+        for output in self.outputs[1:]:
+            display(output["data"], metadata=output["metadata"], raw=True)
 
     def discard(self) -> None:
         """End the view, and leave nothing of it."""
 
     def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
-        display(bundle, metadata=metadata, raw=True)
-
-
-class LateView(View):
-    """Shows a background turn without widgets, after a cell ends: nbclient and terminals can't take output sooner."""
-
-    def __init__(self, in_kernel: bool) -> None:
-        super().__init__()
-        placeholder = {"text/plain": STILL_RUNNING}
-        self._output = display(placeholder, raw=True, display_id=True) if in_kernel else None
-        self._final: tuple[dict[str, str], dict[str, Any]] | None = None
-
-    def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
-        self._final = bundle, metadata
         if self._output:
             self._output.update(bundle, metadata=metadata, raw=True)
-
-    def after_cell(self) -> None:
-        if self._final:
-            (bundle, metadata), self._final = self._final, None
-            if self._output:
-                self._output.update(bundle, metadata=metadata, raw=True)
-            else:
-                print(bundle["text/plain"])
+        elif not self._is_late:
+            display(bundle, metadata=metadata, raw=True)
 
 
 class TerminalView(View):
@@ -95,10 +119,12 @@ class TerminalView(View):
         if self.timeline.turn is not None:
             return
         super().on_event(event)
+        if self._is_late:
+            return
         if event.turn_id != self.timeline.turn_id:
             self._on_childs_event(event)
             return
-        if self._word and not isinstance(event, events.TextDelta):
+        if self._word and not isinstance(event, events.TextDelta | events.CallDelta):
             self._write(self.timeline.mask(self._word))
             self._word = ""
         match event:
@@ -136,6 +162,8 @@ class TerminalView(View):
             self._line(static.call_line(row))
 
     def finish(self, ending: Ending) -> None:
+        if self._is_late:
+            return super().finish(ending)
         self.timeline.notices.clear()  # they have been printed
         self.timeline.end(ending)
         lines = [*static.closing_lines(self.timeline), *static.outcome_lines(self.timeline)]

@@ -1,4 +1,5 @@
-// What we draw in a notebook: a mark on the cells that the agent wrote, and a button under a cell that has failed.
+// What we draw in a notebook: a mark on the cells that the agent wrote, a button under a cell that has failed,
+// and one in place of the outputs that a turn's later ones have replaced.
 
 /** @import { CellWidget, Panel } from "./types.js" */
 
@@ -54,6 +55,32 @@ function hasFailed(panel, { model: { outputs, sharedModel } }) {
   return false;
 }
 
+/** @param {CellWidget} cell */
+function foldEarlierOutputs({ node, model: { outputs }, outputArea }) {
+  if (!outputs || !outputArea) return;
+  const folded = outputArea.widgets.filter((_, index) =>
+    outputs.get(index)?.metadata.squilla_folded
+  );
+  for (const output of folded) output.node.classList.add("squilla-folded");
+  if (!folded.length) return;
+  node.querySelector(".squilla-unfold")?.remove();
+  const button = document.createElement("button");
+  const label = () => {
+    const isOpen = node.classList.contains("squilla-shows-all");
+    const what = `${folded.length} earlier output${folded[1] ? "s" : ""}`;
+    button.textContent = isOpen ? "Fold" : `▸ ${what}`;
+    button.ariaExpanded = String(isOpen);
+  };
+  button.className = "squilla-unfold";
+  button.dataset.lmSuppressShortcuts = "true";
+  button.onclick = () => {
+    node.classList.toggle("squilla-shows-all");
+    label();
+  };
+  label();
+  folded[0].node.append(button);
+}
+
 /**
  * @param {Panel} panel
  * @param {CellWidget} cell
@@ -83,6 +110,9 @@ function watch(panel, cell) {
   cell.model.outputs?.changed.connect(drawButton);
   cell.model.metadataChanged.connect(drawMark);
   cell.ready.then(drawButton);
+  const fold = () => queueMicrotask(() => foldEarlierOutputs(cell));
+  cell.outputArea?.outputLengthChanged.connect(fold);
+  cell.ready.then(fold);
   drawMark();
 }
 

@@ -8,14 +8,21 @@ const VERSION = 1;
 const USES_US = /%(agent|squilla)\b/;
 const BURST = 250; // milliseconds in which Run All's requests share one copy of the notebook
 
-const randomId = () => crypto.getRandomValues(new Uint32Array(2)).join("");
+export const randomId = () =>
+  crypto.getRandomValues(new Uint32Array(2)).join("");
 
 const TAB = sessionStorage.getItem("squilla-tab") ?? randomId(); // it outlasts a reload
 sessionStorage.setItem("squilla-tab", TAB);
 const PAGE = `squilla-${TAB}-${randomId()}`;
 
-/** @type {WeakSet<Kernel>} */
-const linked = new WeakSet(); // two views of one notebook share a connection
+/** @type {Set<string>} The ids of the cells whose next run is to ask the model, recorded or not. */
+const afresh = new Set();
+
+/** @param {string} cell */
+export const askAfresh = (cell) => afresh.add(cell);
+
+/** @param {string} comm */
+export const isOfThisPage = (comm) => comm.startsWith(PAGE);
 
 /**
  * Whether a request is for this notebook. After a reload, the page takes over those of the page before it.
@@ -26,7 +33,7 @@ const linked = new WeakSet(); // two views of one notebook share a connection
 function isFor(panel, comm, { comm_id, data }) {
   if (comm_id === comm) return true;
   const beforeReload = comm_id.startsWith(`squilla-${TAB}-`) &&
-    !comm_id.startsWith(PAGE);
+    !isOfThisPage(comm_id);
   return beforeReload &&
     panel.model.sharedModel.cells.some((cell) => cell.id === data.from);
 }
@@ -55,7 +62,7 @@ function answer(panel, request) {
  * @param {string} comm_id
  * @param {Json} data
  */
-function send(kernel, comm_id, data) {
+export function send(kernel, comm_id, data) {
   const header = {
     msg_id: randomId(),
     msg_type: "comm_msg",
@@ -81,8 +88,6 @@ function send(kernel, comm_id, data) {
  * @param {Kernel} kernel
  */
 export function link(openView, kernel) {
-  if (linked.has(kernel)) return;
-  linked.add(kernel);
   const comm = `${PAGE}-${randomId()}`;
   let kernelReads = false; // before ipykernel 7.4 no answer can reach a running cell, so the notebook goes ahead of it
   let lastSent = -Infinity;
@@ -95,6 +100,7 @@ export function link(openView, kernel) {
     }
     /** @type {Json} */
     const squilla_link = { version: VERSION, comm };
+    if (afresh.delete(metadata.cellId)) squilla_link.fresh = true;
     if (
       !kernelReads && USES_US.test(content.code) &&
       performance.now() - lastSent > BURST

@@ -1,9 +1,14 @@
 // Our plug-in for JupyterLab and Notebook 7.
 
+import { cellRunner } from "./actions.js";
 import { decorate } from "./decorations.js";
 import { link } from "./link.js";
+import { Views } from "./views.js";
 
-/** @import { Panel, Signal } from "./types.js" */
+/** @import { Json, Panel, Signal } from "./types.js" */
+
+/** @type {WeakSet<Panel["context"]>} */
+const served = new WeakSet(); // two views of one notebook share its context
 
 /**
  * @param {unknown} _app
@@ -11,34 +16,52 @@ import { link } from "./link.js";
  *   find(test: (panel: Panel) => boolean): Panel | undefined }} notebooks
  */
 function activate(_app, notebooks) {
-  const href = new URL("style.css", import.meta.url).href;
-  document.head.append(
-    Object.assign(document.createElement("link"), { rel: "stylesheet", href }),
-  );
+  for (const name of ["live.css", "style.css"]) {
+    const { href } = new URL(name, import.meta.url);
+    const sheet = document.createElement("link");
+    document.head.append(Object.assign(sheet, { rel: "stylesheet", href }));
+  }
 
   /** @param {Panel} panel */
   function serve(panel) {
-    const { context, sessionContext } = panel;
+    const { context, sessionContext, model } = panel;
+    decorate(panel);
+    if (served.has(context)) return;
+    served.add(context);
+    /** @type {Views | undefined} */
+    let views;
     const openView = () =>
       notebooks.find((view) => view.context === context && !view.isDisposed);
 
     function linkKernel() {
-      if (sessionContext.session?.kernel) {
-        link(openView, sessionContext.session.kernel);
-      }
+      const kernel = sessionContext.session?.kernel ?? undefined;
+      if (kernel === views?.kernel) return;
+      views?.end();
+      if (kernel) link(openView, kernel);
+      views = kernel && new Views(openView, kernel);
     }
+
+    const toJSON = model.toJSON.bind(model);
+    model.toJSON = () => {
+      const notebook = toJSON();
+      for (const cell of views ? notebook.cells : []) {
+        cell.outputs &&= views?.outputsToSave(cell.id, cell.outputs);
+      }
+      return notebook;
+    };
 
     sessionContext.kernelChanged.connect(linkKernel);
     linkKernel();
-    decorate(panel);
   }
 
   notebooks.forEach(serve);
   notebooks.widgetAdded.connect((_, panel) => serve(panel));
 }
 
-/** @param {{ INotebookTracker: unknown }} notebookPackage */
-export function plugin({ INotebookTracker }) {
+/** @param {Json} notebookPackage */
+export function plugin({ INotebookTracker, NotebookActions }) {
+  cellRunner.run = ({ content, sessionContext }, cell) =>
+    NotebookActions.runCells(content, [cell], sessionContext);
   return {
     id: "squilla-nb:link",
     autoStart: true,

@@ -40,7 +40,8 @@
  * @property {boolean} model.trusted
  * @property {boolean} model.isDirty
  * @property {Signal<unknown>} model.metadataChanged
- * @property {{ length: number, get(index: number): { type: string }, changed: Signal<unknown> }} [model.outputs]
+ * @property {{ length: number, get(index: number): { type: string, metadata: Json }, changed: Signal<unknown> }} [model.outputs]
+ * @property {{ widgets: { node: HTMLElement }[], outputLengthChanged: Signal<number> }} [outputArea]
  */
 
 /**
@@ -48,18 +49,59 @@
  * @property {string} clientId
  * @property {string} username
  * @property {Signal<Json>} iopubMessage
- * @property {(content: Json, dispose?: boolean, metadata?: Json) => unknown} requestExecute
+ * @property {(content: Json, dispose?: boolean, metadata?: Json) => Json} requestExecute
+ * @property {(content: Json) => Promise<{ content: { comms?: Record<string, Json> } }>} requestCommInfo
+ * @property {(content: Json, parent: Json) => void} sendInputReply
+ * @property {() => void} removeInputGuard
+ * @property {Signal<Json>} anyMessage
+ * @property {Signal<string>} statusChanged
+ * @property {string} connectionStatus
+ * @property {Signal<string>} connectionStatusChanged
  * @property {(message: Json) => unknown} sendShellMessage
  */
 
 /**
  * @typedef {object} Panel
  * @property {boolean} isDisposed
- * @property {{ path: string, ready: Promise<void> }} context
+ * @property {{ path: string, isReady: boolean, ready: Promise<void> }} context
  * @property {{ kernelChanged: Signal<unknown>, session: { kernel: Kernel | null } | null }} sessionContext
  * @property {{ sharedModel: SharedNotebook, readOnly: boolean, defaultKernelLanguage: string,
- *   cells: { changed: Signal<unknown> } }} model
- * @property {{ widgets: CellWidget[], activeCellIndex: number, mode: string }} content
+ *   cells: { changed: Signal<unknown> }, toJSON(): Json }} model
+ * @property {{ widgets: CellWidget[], activeCellIndex: number, mode: string, rendermime: Json }} content
+ */
+
+/**
+ * A change to a live view. An edit keeps so much of a string's start and end, and puts a text between them.
+ * @typedef {object} Patch
+ * @property {string} view
+ * @property {number} number
+ * @property {boolean} whole
+ * @property {Record<string, [start: number, end: number, middle: string]>} edits
+ * @property {string[]} gone
+ */
+
+/**
+ * What a live view needs of whatever shows it.
+ * @typedef {object} Host
+ * @property {"anywidget" | "link"} name
+ * @property {(message: Json) => void} send
+ * @property {(element: Element) => void} typeset
+ * @property {(line: string) => void} type Answers the kernel's input().
+ * @property {(view: Element) => void} dropInputBox
+ */
+
+/**
+ * What the kernel says of a turn that it shows.
+ * @typedef {object} Summary
+ * @property {string} view
+ * @property {string} cell
+ * @property {number} count
+ * @property {string} link The comm of the page that ran the cell.
+ * @property {string | null} notebook
+ * @property {string} widget
+ * @property {{ text: string, record: string | null }} [ended] How to know its final output.
+ * @property {boolean} [arrived] Whether any page has had that output.
+ * @property {string[]} [actions]
  */
 
 export {};

@@ -12,43 +12,15 @@ import pytest
 from playwright.sync_api import expect
 from support import wait_until
 from support.kernel import execute, needs_clicks
-from support.lab import CHROMIUM, jupyterlab
 from support.page import code, markdown
 from support.server import chunks_of
 
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="the browser test was skipped: no Chromium on PATH"),
-    needs_clicks,
-    pytest.mark.timeout(300),
-]
+pytestmark = [needs_clicks, pytest.mark.timeout(300)]
 
 DATA = "import pandas as pd\ndf = pd.DataFrame({'site': ['Oslo', 'Lima'], 'depth': [12, 40]})"
 BROKEN = "".join(f"# step {n}\n" for n in range(70)) + "total = int(df['Depth'].sum())"
 FIXED = BROKEN.replace("Depth", "depth")
 PLOT = "import matplotlib.pyplot as plt\ndf.plot.bar(x='site', figsize=(3, 1.5))\nplt.show()"
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    with jupyterlab(tmp_path_factory.mktemp("served"), tmp_path_factory.mktemp("home")) as lab:
-        yield lab
-
-
-@pytest.fixture
-def lab(served, request):
-    """JupyterLab, in a folder of the test's own. Its kernels are shut down afterwards."""
-    name = request.node.name[:40]
-    (served.folder / name).mkdir()
-    tab = served.new_tab(name)
-    yield tab
-    for page in served.page.context.pages[1:]:
-        page.close()
-    served.shut_down_kernels()
-
-
-@pytest.fixture(autouse=True)
-def nothing_leaks():
-    """Replaces the usual check, which needs the event loop that the browser's driver holds."""
 
 
 def setup(server):
@@ -168,11 +140,7 @@ def test_the_link_outlasts_a_reload_a_rename_and_a_second_tab(lab, server):
     lab.create("a.ipynb", setup(server), "%agent write")
     lab.run(0), lab.save("a.ipynb"), lab.start(1)
     wait_until(lambda: server.requests)
-    lab.page.reload()
-    lab.page.wait_for_function(
-        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.connectionStatus == 'connected'"
-    )
-    lab.page.wait_for_function("jupyterapp.shell.currentWidget.model.cells.length == 2")
+    lab.reload()
     reloaded.set()
     expect(lab.cell(2)).to_contain_text("after_reload = 1")
 
@@ -258,8 +226,7 @@ def test_running_again_rewording_and_undoing_leave_what_run_all_gives(lab, serve
     expect(lab.run(3)).to_contain_text("[6.0, 20.0]")
 
     lab.type(2, "%agent quarter"), lab.start(2)
-    expect(lab.output(2)).to_contain_text("Start over [Enter], or keep it [k]?")
-    lab.output(2).locator("input.jp-Stdin-input").press("Enter")
+    lab.output(2).get_by_role("button", name="Start over").click()
     expect(lab.output(2)).to_contain_text("The mean is 6.5.")
     expect(lab.run(3)).to_contain_text("[3.0, 10.0]")
 

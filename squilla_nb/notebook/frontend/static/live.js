@@ -1,0 +1,432 @@
+// The live view. The kernel sends edits to named pieces of HTML (view/parts.py), and this patches the page in place.
+// anywidget loads it as one text, so it can import nothing. views.js uses it too.
+
+/** @import { Host, Json, Patch } from "./types.js" */
+
+const SLOT = "<!--slot-->";
+const TITLE = "❓ Waiting for you · ";
+const GUARD = 600; // milliseconds for which a new question ignores clicks
+const HOLD = 2500; // for which rows stand still under a pointer that is on a cancel button
+const GRACE = 1500; // before a view that has left the page counts as removed
+const SILENCE = 8000; // after which a kernel that sends nothing is said to be silent
+
+/** What the kernel shows of one turn, and the way back to it. Several elements may draw one scene. */
+export class Scene {
+  /** @type {Map<string, string>} Each part's HTML, and under "key/" the keys of its children. */
+  strings = new Map();
+  /** @type {Set<Drawing>} */
+  drawings = new Set();
+  id = "";
+  #number = 0;
+  #heard = performance.now();
+  #askedForAll = -Infinity;
+  #offScreenSince = 0;
+  #hasMarkedTitle = false;
+  /** @type {Drawing | undefined} */
+  #floating;
+  #timer = setInterval(() => this.#tick(), 250);
+
+  /** @param {Host} host */
+  constructor(host) {
+    this.host = host;
+  }
+
+  /** @param {Json} message */
+  say(message) {
+    const id = crypto.getRandomValues(new Uint32Array(2)).join("-");
+    this.host.send({ ...message, id });
+  }
+
+  askForAll() {
+    this.#askedForAll = performance.now();
+    this.say({ kind: "hello", host: this.host.name });
+  }
+
+  /** @param {Patch} patch */
+  receive({ view, number, whole, edits, gone }) {
+    this.#heard = performance.now();
+    if (!whole && number !== this.#number + 1) { // some were lost
+      if (this.#heard > this.#askedForAll + 1000) this.askForAll();
+      return;
+    }
+    [this.id, this.#number] = [view, number];
+    if (whole) this.strings.clear();
+    for (const key of gone) this.strings.delete(key);
+    for (const [key, [start, end, middle]] of Object.entries(edits)) {
+      const old = this.strings.get(key) ?? "";
+      const text = old.slice(0, start) + middle + old.slice(old.length - end);
+      this.strings.set(key, text);
+    }
+    for (const drawing of this.drawings) drawing.update();
+    this.#markTitle();
+  }
+
+  /** @param {string} key */
+  childrenOf(key) {
+    return (this.strings.get(`${key}/`) ?? "").split(" ").filter(Boolean);
+  }
+
+  /**
+   * Returns a part's children as one piece of HTML. By default that is the whole view.
+   * @returns {string}
+   */
+  html(parent = "") {
+    return this.childrenOf(parent).map((key) =>
+      this.strings.get(key)?.replace(SLOT, () => this.html(key))
+    ).join("");
+  }
+
+  get waits() {
+    return this.childrenOf("").some((key) => key.startsWith("question"));
+  }
+
+  close() {
+    clearInterval(this.#timer);
+    this.strings.clear();
+    this.#markTitle();
+    this.#floating?.remove();
+  }
+
+  #tick() {
+    this.#markTitle(); // JupyterLab sets the title anew now and then
+    this.#floatIfUnseen();
+    const silent = this.id && this.strings.has("frame") &&
+      performance.now() > this.#heard + SILENCE;
+    for (const drawing of this.drawings) drawing.tick(Boolean(silent));
+  }
+
+  #markTitle() {
+    if (!this.waits && !this.#hasMarkedTitle) return;
+    this.#hasMarkedTitle = this.waits;
+    const title = (this.waits ? TITLE : "") + document.title.replace(TITLE, "");
+    if (document.title !== title) document.title = title;
+  }
+
+  /** Shows a waiting question over the page while its cell's output is deleted, collapsed or not yet drawn. */
+  #floatIfUnseen() {
+    const roots = document.querySelectorAll(
+      `[data-squilla-view="${CSS.escape(this.id)}"]`,
+    );
+    const isSeen = [...roots].some((root) =>
+      root !== this.#floating?.root && root.getClientRects().length
+    );
+    if (isSeen || !this.waits) {
+      this.#floating?.remove();
+      [this.#floating, this.#offScreenSince] = [undefined, 0];
+    } else if (
+      performance.now() > (this.#offScreenSince ||= performance.now()) + GRACE
+    ) {
+      this.#floating ??= new Drawing(this, document.body, "squilla-floating");
+    }
+  }
+}
+
+/** @param {string} html */
+function parsed(html) {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  return /** @type {HTMLElement} */ (template.content.firstElementChild);
+}
+
+/**
+ * Returns the comment that marks where a part's children go.
+ * @param {Node} element
+ */
+function slotIn(element) {
+  return document.createNodeIterator(element, NodeFilter.SHOW_COMMENT)
+    .nextNode();
+}
+
+/**
+ * Makes a node the same as another with as little change as it can, so scroll, focus and selection stay.
+ * @param {Node} node
+ * @param {Node} wanted
+ */
+function morph(node, wanted) {
+  if (node instanceof Text && wanted instanceof Text) {
+    let same = 0;
+    while (same < node.length && node.data[same] === wanted.data[same]) same++;
+    if (same < Math.max(node.length, wanted.length)) {
+      node.replaceData(same, node.length - same, wanted.data.slice(same));
+    }
+  }
+  if (!(node instanceof Element && wanted instanceof Element)) return;
+  const isThePages = (/** @type {string} */ name) =>
+    name === "open" || name === "aria-disabled";
+  for (const name of node.getAttributeNames()) {
+    if (!wanted.hasAttribute(name) && !isThePages(name)) {
+      node.removeAttribute(name);
+    }
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (node.getAttribute(name) !== value && !isThePages(name)) {
+      node.setAttribute(name, value);
+    }
+  }
+  let child = node.firstChild;
+  for (const next of [...wanted.childNodes]) {
+    if (child?.nodeName === next.nodeName) {
+      if (child instanceof Comment) return; // the slot, after which come other parts
+      morph(child, next);
+      child = child.nextSibling;
+    } else {
+      node.insertBefore(next, child);
+    }
+  }
+  removeFrom(child);
+}
+
+/** @param {ChildNode | null} node The first of the siblings to remove. */
+function removeFrom(node) {
+  while (node) {
+    const next = node.nextSibling;
+    node.remove();
+    node = next;
+  }
+}
+
+/** One element that draws a scene, and turns its clicks and keys into messages. */
+export class Drawing {
+  root = parsed(
+    `<div class="squilla-live jp-RenderedHTMLCommon" data-lm-suppress-shortcuts>
+      <div class="squilla-spoken" role="status"></div><div class="squilla-silence"></div>${SLOT}</div>`,
+  );
+  /** @type {Map<string, { html: string, element: HTMLElement }>} */
+  #drawn = new Map();
+  #holdUntil = 0;
+  #listening = new AbortController();
+
+  /**
+   * @param {Scene} scene
+   * @param {Element} parent
+   * @param {string} [kind] A further class for the element.
+   */
+  constructor(scene, parent, kind) {
+    this.scene = scene;
+    const { root } = this, { signal } = this.#listening;
+    if (kind) root.classList.add(kind);
+    root.classList.toggle("squilla-restored", scene.host.name === "link");
+    root.addEventListener("click", (event) => this.#onClick(event));
+    root.addEventListener("keydown", (event) => this.#onKey(event));
+    root.addEventListener("pointerover", ({ target }) => {
+      const isCross = /** @type {Element} */ (target).matches(
+        ".squilla-cancel",
+      );
+      this.#holdUntil = isCross ? performance.now() + HOLD : 0;
+    });
+    root.addEventListener("pointerleave", () => this.#holdUntil = 0);
+    globalThis.addEventListener("keydown", (event) => this.#onShortcut(event), {
+      capture: true,
+      signal,
+    });
+    parent.append(root);
+    scene.drawings.add(this);
+    this.update();
+  }
+
+  remove() {
+    this.#listening.abort();
+    this.scene.drawings.delete(this);
+    this.root.remove();
+  }
+
+  /** @param {boolean} isSilent */
+  tick(isSilent) {
+    this.update();
+    const words = isSilent
+      ? "The kernel has gone silent. If it was restarted, this turn has ended."
+      : "";
+    this.#write(".squilla-silence", words);
+  }
+
+  update() {
+    if (performance.now() < this.#holdUntil || !this.scene.strings.size) return;
+    this.root.dataset.squillaView = this.scene.id;
+    this.#arrange(this.root, "");
+    for (const key of this.#drawn.keys()) {
+      if (!this.scene.strings.has(key)) this.#drawn.delete(key);
+    }
+    const question = this.root.querySelector(".squilla-question");
+    const state = this.root.querySelector(".squilla-state")?.lastChild;
+    const spoken = question?.getAttribute("aria-label") ?? state?.textContent;
+    this.#write(".squilla-spoken", spoken ?? "");
+  }
+
+  /**
+   * @param {string} selector
+   * @param {string} text
+   */
+  #write(selector, text) {
+    const element = /** @type {Element} */ (this.root.querySelector(selector));
+    if (element.textContent !== text) element.textContent = text;
+  }
+
+  /**
+   * Puts a part's children in its slot. One that is in its place is never moved, which would reset it.
+   * @param {Element} element
+   * @param {string} key
+   */
+  #arrange(element, key) {
+    const slot = slotIn(element), parent = slot?.parentNode;
+    if (!slot || !parent) return;
+    const children = this.scene.childrenOf(key).map((key) => this.#draw(key));
+    const wanted = /** @type {Set<Node>} */ (new Set(children));
+    for (let node = slot.nextSibling; node;) {
+      const next = node.nextSibling;
+      if (!wanted.has(node)) node.remove();
+      node = next;
+    }
+    let last = slot;
+    for (const child of children) {
+      if (last.nextSibling !== child) {
+        parent.insertBefore(child, last.nextSibling);
+      }
+      last = child;
+    }
+  }
+
+  /** @param {string} key */
+  #draw(key) {
+    const html = this.scene.strings.get(key) ?? "";
+    let part = this.#drawn.get(key);
+    if (part?.html !== html) {
+      if (part) morph(part.element, parsed(html));
+      else if (key.startsWith("question")) part = guarded(html);
+      part = { html, element: part?.element ?? parsed(html) };
+      this.#drawn.set(key, part);
+      const { element } = part;
+      if (/\\[[(]/.test(html)) {
+        queueMicrotask(() => this.scene.host.typeset(element));
+      }
+    }
+    if (html.includes(SLOT)) this.#arrange(part.element, key);
+    return part.element;
+  }
+
+  /** @param {MouseEvent} event */
+  #onClick({ target, detail }) {
+    const clicked = /** @type {Element} */ (target).closest("button, summary");
+    if (clicked instanceof HTMLButtonElement) {
+      if (detail < 2) this.#send(clicked); // the second half of a double click may land on what has just appeared
+    } else if (clicked?.parentElement instanceof HTMLDetailsElement) {
+      const { open, parentElement } = clicked.parentElement;
+      for (const [row, { element }] of this.#drawn) {
+        if (element === parentElement) {
+          this.scene.say({ kind: "opened", row, open: !open });
+        }
+      }
+    }
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    const { key, target, isComposing, repeat } = event;
+    if (key === "Enter" || key === " ") event.stopPropagation(); // they are the notebook's shortcuts too
+    if (key === "Enter" && target instanceof HTMLInputElement) {
+      if (!isComposing && !repeat) this.#send(target);
+    }
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onShortcut(event) {
+    if (!event.altKey || !event.shiftKey || event.code !== "KeyA") return;
+    const question = this.root.querySelector(".squilla-question");
+    if (question instanceof HTMLElement && question.getClientRects().length) {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+      question.focus();
+    }
+  }
+
+  /** @param {HTMLElement} control */
+  #send(control) {
+    if (control.hasAttribute("aria-disabled") || !control.dataset.says) return;
+    const { scene } = this, message = JSON.parse(control.dataset.says);
+    const question = control.closest(".squilla-question");
+    const box = control instanceof HTMLInputElement
+      ? control
+      : question?.querySelector("input");
+    const text = box?.value ?? "";
+    if (message.choice === "") return; // a box that only goes with a button
+    if (box === control && !text.trim() && message.kind !== "type") return;
+    if (message.kind === "type") scene.host.type(text);
+    else scene.say({ ...message, text });
+    if (message.kind === "stop" && this.root.querySelector(".squilla-lost")) {
+      scene.host.dropInputBox(this.root);
+    }
+    if (box && message.kind !== "answer") box.value = "";
+    if (message.kind === "answer") {
+      setDisabled(/** @type {Element} */ (question), true);
+    }
+    this.#holdUntil = 0;
+  }
+}
+
+/**
+ * @param {Element} question
+ * @param {boolean} isDisabled
+ */
+function setDisabled(question, isDisabled) {
+  for (const control of question.querySelectorAll('[data-says*="answer"]')) {
+    if (isDisabled) control.setAttribute("aria-disabled", "true");
+    else control.removeAttribute("aria-disabled");
+  }
+}
+
+/**
+ * Makes a question that takes no answer until it has been there for a moment.
+ * @param {string} html
+ */
+function guarded(html) {
+  const element = parsed(html);
+  setDisabled(element, true);
+  setTimeout(() => setDisabled(element, false), GUARD);
+  return { html, element };
+}
+
+/** What anywidget calls: once for the widget, and once for each output that shows it. */
+export default function widget() {
+  /** @type {Scene} */
+  let scene;
+  let isClosed = false;
+  return {
+    /** @param {{ model: Json }} context */
+    initialize({ model }) {
+      const manager = model.widget_manager;
+      scene = new Scene({
+        name: "anywidget",
+        send: (message) => model.send(message),
+        typeset: (element) =>
+          manager?.rendermime?.latexTypesetter?.typeset(element),
+        type() {},
+        dropInputBox(root) {
+          manager?.kernel?.removeInputGuard?.(); // else JupyterLab refuses to run the next cell
+          root.closest(".jp-Notebook")?.querySelector(".jp-Stdin")?.remove();
+        },
+      });
+      model.on(
+        "msg:custom",
+        (/** @type {Patch} */ patch) => scene.receive(patch),
+      );
+      scene.askForAll();
+      return () => {
+        isClosed = true;
+        scene.close();
+      };
+    },
+
+    /** @param {{ el: Element }} context */
+    render({ el }) {
+      const drawing = new Drawing(scene, el);
+      return () => {
+        drawing.remove();
+        setTimeout(() => { // moving a cell draws its outputs anew
+          const inCells = [...scene.drawings].filter(({ root }) =>
+            !root.matches(".squilla-floating")
+          );
+          if (!isClosed && !inCells.length) scene.say({ kind: "removed" });
+        }, GRACE / 3);
+      };
+    },
+  };
+}

@@ -1,0 +1,74 @@
+"""The HTML that only a live view has: Stop, the box that steers, and questions.
+
+A control's `data-says` is the message that the page sends for it.
+"""
+
+import json
+
+from ...text import clip, plural
+from ...types.question import Choice, Question
+from ...types.tool import Preview
+from . import drawing, markup
+from .markup import attribute, text
+from .parts import Part
+
+LONGEST_PREVIEW = 200_000  # characters; the question says if it leaves any out
+_HINT = '<span class="squilla-hint">Keyboard: Alt+Shift+A</span>'
+
+
+def _says(**message: object) -> str:
+    return f'data-says="{attribute(json.dumps(message))}"'
+
+
+def _box(label: str, says: str, extra: str = "", kind: str = "text") -> str:
+    return f'<input type="{kind}" placeholder="{attribute(label)}" aria-label="{attribute(label)}" {says}{extra}>'
+
+
+def turn_controls(*, takes_steering: bool) -> str:
+    steer = _box("Steer…", _says(kind="steer"), ' title="Enter sends this to the model"') if takes_steering else ""
+    stop = f'<button class="squilla-stop" {_says(kind="stop")}><span aria-hidden="true">■ </span>Stop</button>'
+    return f'<span class="squilla-controls">{steer}{stop}</span>'
+
+
+def question_with_buttons(number: int, question: Question, *, with_stop: bool = False) -> Part:
+    def button(choice: Choice) -> str:
+        says = _says(kind="answer", question=number, choice=choice.key)
+        made = f'<button {says} title="{attribute(choice.hint)}">{text(choice.label)}</button>'
+        return f"{made}<span>{text(choice.hint)}</span>" if question.is_list else made
+
+    says = _says(kind="answer", question=number, choice=question.box_choice)
+    controls = "".join(map(button, question.choices)) + (_box(question.box, says) if question.box else "")
+    layout = "squilla-list" if question.is_list else "squilla-choices"
+    stop = turn_controls(takes_steering=False) if with_stop else ""
+    return _panel(number, question.title, _HINT + stop, f'<div class="{layout}">{controls}</div>', question.preview)
+
+
+def question_to_type(number: int, question: Question, where: str, *, with_box: bool) -> Part:
+    """Say that a typed answer is awaited. A page that has lost the input box offers this one in its place."""
+    again = _box(question.typed.strip(), _says(kind="type"), kind="password" if question.is_secret else "text")
+    preview = Preview(question.preface) if question.preface else None
+    lost = f'<div class="squilla-lost">{again}{_preview(preview)}</div>' if with_box else ""
+    return _panel(number, question.title, "", drawing.remark(where) + lost)
+
+
+def question_without_buttons(number: int, question: Question, where: str) -> Part:
+    return _panel(number, question.title, "", drawing.remark(where), question.preview)
+
+
+def _preview(preview: Preview | None) -> str:
+    if preview is None:
+        return ""
+    pictures = "".join(markup.picture(image.media_type, image.base64) for image in preview.images)
+    shown = clip(preview.text, LONGEST_PREVIEW, ", which approving allows too")
+    return markup.panel(markup.code(shown, preview.language) + pictures, "margin:6px 0 2px")
+
+
+def _panel(number: int, title: str, beside: str, body: str, preview: Preview | None = None) -> Part:
+    lines = preview.text.count("\n") + 1 if preview else 0
+    size = drawing.dim(f" · {plural(lines, 'line')}") if lines > 10 else ""
+    head = (
+        f'<div style="{drawing.ROW}"><span style="white-space:pre-line"><b>{text(title)}</b>{size}</span>{beside}</div>'
+    )
+    style = f"{drawing.FRAME};border-left:3px solid {markup.AMBER}"
+    group = f'class="squilla-question" role="group" aria-label="{attribute(title)}" tabindex="-1" style="{style}"'
+    return Part(f"question{number}", f"<div {group}>{head}{body}{_preview(preview)}</div>")

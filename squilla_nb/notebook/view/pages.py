@@ -1,0 +1,138 @@
+"""Tells every page with our extension which turns this kernel shows, so that one that has lost a view gets it back.
+
+`frontend/static/views.js` is the other end.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ... import _private
+from ...journal.record import MARKER
+from ..document.cells import Document, Run
+from .inbox import Inbox
+
+TARGET = "squilla_nb.views"
+_REMIND_EVERY = 1.0  # seconds, while a turn runs
+_PLAIN_TEXT = 300  # characters by which a page knows a turn's output
+_CELLS_ABOVE = 20
+
+
+class Buttons(Protocol):
+    """The buttons of a turn that has ended."""
+
+    def names(self) -> Sequence[str]: ...
+
+    def press(self, name: str) -> str: ...
+
+
+@dataclass
+class Placement:
+    """Where a view belongs: the run of its cell, and the notebook at the time."""
+
+    run: Run
+    notebook: str | None  # the file's name
+    above: Sequence[str]  # the ids of the nearest cells
+    buttons: Buttons
+
+    @classmethod
+    def of(cls, run: Run, document: Document, buttons: Buttons) -> "Placement":
+        above = [cell.id for cell in document.above[-_CELLS_ABOVE:]]
+        return cls(run, document.path.name if document.path else None, above, buttons)
+
+
+@dataclass
+class _Entry:
+    placement: Placement
+    widget: str = ""
+    outputs: list[dict[str, Any]] = field(default_factory=list)  # empty while it runs
+    has_arrived: bool = False
+    told: object = None
+
+
+class Pages:
+    def __init__(self, shell: Any) -> None:
+        self._entries: dict[str, _Entry] = {}
+        self._lock, self._reminded = threading.RLock(), 0.0
+        self._comm = _private.silent_comm(shell, f"views-{os.urandom(6).hex()}", TARGET)
+        Inbox(self._act).listen(self._comm)
+
+    def running(self, id: str, placement: Placement, widget: str) -> None:
+        self._add(id, _Entry(placement, widget))
+
+    def ended(self, id: str, placement: Placement, outputs: list[dict[str, Any]]) -> None:
+        self._add(id, _Entry(placement, outputs=outputs))
+
+    def forget(self, id: str) -> None:
+        with self._lock:
+            if self._entries.pop(id, None):
+                self._send({"gone": id})
+
+    def press(self, id: str, button: str) -> str:
+        """Do what a finished turn's button says, and return what to tell the user."""
+        entry = self._entries.get(id)
+        said = entry.placement.buttons.press(button) if entry else "Its cell has been run again since."
+        self.tell()
+        return said
+
+    def remind(self) -> None:
+        """Say again which turns run. A page that has just loaded can't ask a busy kernel."""
+        if time.monotonic() > self._reminded + _REMIND_EVERY:
+            self.tell(lambda entry: not entry.has_arrived)
+
+    def _add(self, id: str, entry: _Entry) -> None:
+        run = entry.placement.run
+        with self._lock:
+            in_cell = {key: old.placement.run for key, old in self._entries.items() if old.placement.run.key == run.key}
+            if any(other.began > run.began for other in in_cell.values()):  # its cell has been run again
+                return self.forget(id)
+            for key in [key for key, other in in_cell.items() if other is not run]:
+                self.forget(key)
+            self._entries[id] = entry
+            self.tell()
+
+    def tell(self, even_if_told: Callable[[_Entry], bool] = lambda _: False) -> None:
+        """Send what has changed, such as a turn's buttons."""
+        with self._lock:
+            news = []
+            for id, entry in self._entries.items():
+                if (summary := _summary(id, entry)) != entry.told or even_if_told(entry):
+                    news.append(summary)
+                    entry.told = summary
+            if news:
+                self._reminded = time.monotonic()
+                self._send({"views": news})
+
+    def _act(self, message: dict[str, Any]) -> None:
+        entry = self._entries.get(id := str(message.get("view")))
+        match message.get("kind"):
+            case "hello":
+                self.tell(lambda _: True)
+            case "arrived" if entry and entry.outputs:
+                entry.has_arrived = True
+            case "describe" if entry:
+                cell = {"source": entry.placement.run.source, "above": entry.placement.above, "outputs": entry.outputs}
+                self._send({"described": {**_summary(id, entry), **cell}})
+
+    def _send(self, news: dict[str, Any]) -> None:
+        self._comm.send({"squilla_views": news})
+
+
+def _summary(id: str, entry: _Entry) -> dict[str, Any]:
+    run = entry.placement.run
+    summary = {
+        "view": id,
+        "cell": run.request.cell_id,
+        "count": run.count,
+        "link": run.request.link["comm"],
+        "notebook": entry.placement.notebook,
+        "widget": entry.widget,
+    }
+    if not entry.outputs:
+        return summary
+    own = entry.outputs[0]
+    look = {"text": own["data"]["text/plain"][:_PLAIN_TEXT], "record": own["metadata"].get(MARKER, {}).get("id")}
+    return summary | {"ended": look, "arrived": entry.has_arrived, "actions": entry.placement.buttons.names()}

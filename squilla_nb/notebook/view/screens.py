@@ -1,0 +1,36 @@
+"""Chooses the kind of view that suits the front end which ran a cell."""
+
+from collections import defaultdict
+from typing import Any
+
+from IPython.core.displaypub import CapturingDisplayPublisher
+
+from ... import _private
+from ..situation import Situation
+from .pages import Buttons, Pages, Placement
+from .views import FrontEnd, TerminalView, View
+
+
+class Screens:
+    """What one kernel knows of the tabs and consoles that show its turns."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._front_ends: defaultdict[str, FrontEnd] = defaultdict(FrontEnd)
+        self.pages: Pages | None = None  # once a page with our extension has run a turn
+
+    def new_view(self, situation: Situation, buttons: Buttons, *, awaits: bool) -> View:
+        """Return a view that shows nothing yet. `awaits` is whether the cell lets the kernel's loop run."""
+        is_captured = isinstance(self._shell.display_pub, CapturingDisplayPublisher)
+        in_kernel, request = hasattr(self._shell, "kernel"), situation.run.request
+        if is_captured or not (in_kernel and _private.someone_can_type()):
+            return View() if in_kernel or is_captured else TerminalView()
+
+        from .live import LiveView  # it imports the widgets, which an unattended run never needs
+
+        pages = None
+        if request.cell_id and isinstance(request.link, dict) and "comm" in request.link:
+            pages = self.pages = self.pages or Pages(self._shell)
+        placement = Placement.of(situation.run, situation.document, buttons)
+        takes_clicks = awaits and _private.comms_reach_awaiting_cells()
+        return LiveView(self._front_ends[request.client], pages, placement, takes_clicks=takes_clicks)
