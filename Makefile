@@ -53,6 +53,7 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.context
 	$(BIN)/python -m benchmarks.replay
 	$(BIN)/python -m benchmarks.link
+	$(BIN)/python -m benchmarks.live_view
 	$(BIN)/python -m benchmarks.big_data
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.outside_agent
