@@ -5,8 +5,10 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from .providers import PROVIDERS
 from .runtime.results import summary
 from .text import one_line
+from .types.errors import UsageError
 from .types.tool import Tool
 
 GROUP = "squilla_nb.plugins"
@@ -25,7 +27,7 @@ def load_installed() -> None:
         return
     import importlib.metadata
 
-    users_tools, users_summarisers = dict(tools), dict(summarisers)
+    users_tools, users_summarisers, users_providers = dict(tools), dict(summarisers), dict(PROVIDERS)
     for entry in importlib.metadata.entry_points(group=GROUP):
         try:
             if not isinstance(entry.load(), types.ModuleType):
@@ -34,7 +36,18 @@ def load_installed() -> None:
             _warn(f'The plug-in "{entry.name}" ({entry.value}) did not load', error)
     tools.update(users_tools)
     summarisers.update(users_summarisers)
+    PROVIDERS.update(users_providers)
     _loaded = True
+
+
+def find_provider(spec: object) -> object:
+    """Return the factory of the model that a spec names, or None. If it is not known, load the plug-ins first."""
+    name = spec.strip().partition(":")[0] if isinstance(spec, str) else ""
+    if name and name not in PROVIDERS:
+        load_installed()
+        if name not in PROVIDERS and _unshown:
+            raise UsageError(" ".join([f'There is no provider "{name}".', *new_warnings()]))
+    return PROVIDERS.get(name)
 
 
 def dotted_name(kind: Any) -> str:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from . import _private, providers
+from . import _private, _registry, providers
 from .assembly import Spec, address_of, as_tools, checked_hooks, checked_text, model_name, new_map, new_turn
 from .engine.approval import Approver
 from .engine.run import Run
@@ -73,6 +73,7 @@ class Agent:
         replay: Literal["auto", "strict", "off"] | None = None,
         effort: Literal["low", "medium", "high", "max"] | None = None,
     ) -> None:
+        _registry.find_provider(model)
         self._model = providers.resolve(
             model, base_url=base_url, api_key=api_key, extra_headers=extra_headers, extra_body=extra_body
         )

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import pathlib
 import re
 
@@ -12,6 +13,7 @@ import pytest
 import squilla_nb
 from squilla_nb.notebook.magics import commands, flags
 from squilla_nb.notebook.settings import Squilla
+from squilla_nb.providers import PROVIDERS
 
 ROOT = pathlib.Path(__file__).parents[1]
 
@@ -27,6 +29,7 @@ PLAIN = [code for path in sorted(ROOT.glob("docs/*.md")) for code in examples(pa
 def test_a_python_example_runs(folder, code, monkeypatch):
     monkeypatch.setattr("squilla_nb._registry.tools", {})
     monkeypatch.setattr("squilla_nb._registry.summarisers", {})
+    monkeypatch.setattr("squilla_nb.providers.register_provider", functools.partial(monkeypatch.setitem, PROVIDERS))
     exec(code, {"__name__": "example"})
 
 

@@ -1,5 +1,7 @@
 """Plug-ins: the manual's package, really installed, and registration from a cell."""
 
+import asyncio
+import os
 import re
 import subprocess
 import sys
@@ -7,7 +9,8 @@ import sys
 import pytest
 from support import ROOT
 
-from squilla_nb import errors, plugins
+from squilla_nb import Agent, errors, plugins
+from squilla_nb.providers import PROVIDERS
 
 
 def install(site, name, source, entry=None):
@@ -105,3 +108,77 @@ log = Log()
     assert (kinds[0], kinds.count("TurnFinished"), "MapProgress" in kinds) == ("TurnStarted", 3, True)
     kernel.run("%config Squilla.hooks = log")
     assert "hooks must be a list" in kernel.attempt("%agent Hi").error
+
+
+@pytest.fixture
+def provide():
+    """Registers the provider "mine", whose model replies with this coroutine function."""
+
+    def register(reply):
+        model = type("Mine", (plugins.Model,), {"reply": reply})
+        plugins.register_provider("mine", lambda name, *, base_url, api_key: model())
+
+    yield register
+    PROVIDERS.pop("mine", None)
+
+
+def test_an_installed_provider_is_found_and_one_from_a_cell_replaces_it(new_kernel, tmp_path):
+    source = (
+        "from squilla_nb import plugins, testing\n"
+        "plugins.register_provider('mine', lambda name, **given: testing.ScriptedModel([f'{name} {given}', 'Two.']))"
+    )
+    install(tmp_path / "site", "mine", source)
+    kernel = new_kernel(PYTHONPATH=f"{tmp_path / 'site'}{os.pathsep}{ROOT}")
+    kernel.run("%squilla model mine:a:b")
+    assert kernel.run("%agent Hi").text.endswith("a:b {'base_url': None, 'api_key': None}")
+    assert kernel.run("%agent Again").text.endswith("Two.")
+    kernel.run(source.replace("f'{name} {given}'", "'New.'"))
+    assert kernel.run("%agent Once more").text.endswith("New.")
+
+
+async def test_a_plugged_in_model_is_retried_masked_mapped_and_stopped(provide, no_backoff):
+    attempts, key = [], "made-up-value-0123456789"
+
+    async def reply(self, request, on_text):
+        attempts.append(text := request.messages[-1].text)
+        if len(attempts) == 1:
+            raise errors.ModelError("Busy.", retryable=True)
+        await asyncio.sleep(600 if text == "Wait." else 0)
+        return text.upper()
+
+    provide(reply)
+    agent = Agent("mine", api_key=key)
+    turn = await agent.run(f"Use {key}")
+    assert (turn.text, turn.model, len(attempts)) == ("USE [MASKED:KEY]", "Mine", 2)
+    assert list(await agent.map("$`item`", ["a", "b"])) == ["A", "B"]
+    with pytest.raises(errors.DeadlineExceeded):
+        await agent.run("Wait.", deadline=0.05)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "words"),
+    [
+        (lambda: None, "Mine.reply returned None"),
+        (lambda: plugins.Reply("", [("look", {})]), "Mine.reply returned Reply"),
+        (lambda: {}["choices"], "Mine.reply raised KeyError"),
+    ],
+)
+async def test_a_faulty_reply_names_the_plugin(provide, outcome, words):
+    async def reply(self, request, on_text):
+        return outcome()
+
+    provide(reply)
+    with pytest.raises(errors.ModelError, match=words):
+        await Agent("mine").run("Hi.")
+
+
+def test_a_bad_provider_is_refused(provide):
+    with pytest.raises(errors.UsageError, match="async def"):
+        provide(lambda self, request, on_text: "")
+    for name, factory, words in [("a:b", str, "only letters"), ("openai", str, "built in"), ("mine", 3, "a function")]:
+        with pytest.raises(errors.UsageError, match=words):
+            plugins.register_provider(name, factory)
+    for factory, words in [(lambda name: None, "made no model: TypeError"), (lambda name, **_: name, "gave a str")]:
+        plugins.register_provider("mine", factory)
+        with pytest.raises(errors.UsageError, match=words):
+            Agent("mine:m")

@@ -317,7 +317,7 @@ class Session:
         extras: dict[str, Any] = {"extra_headers": settings.extra_headers, "extra_body": settings.extra_body}
         if not self._shares_settings(spec) or (settings.base_url and base_url != settings.base_url):
             extras = {}
-        key = spec, base_url, repr(extras), providers.PROVIDERS.get(_provider(spec) or "")
+        key = spec, base_url, repr(extras), _registry.find_provider(spec)
         if key not in self._models:  # cached, as a model learns its limits
             self._models[key] = model = providers.resolve(spec, base_url=base_url, **extras)
             model.look_for_keys_in(self.folder)

@@ -1,4 +1,4 @@
-"""The model protocol, which is private: what the loop asks of a provider."""
+"""What the loop asks of a provider. `plugins.Model` is the part of it that is published."""
 
 import abc
 import asyncio
@@ -109,7 +109,7 @@ class Model(abc.ABC):
     @property
     def secrets(self) -> Sequence[str]:
         """The model's API keys, to be masked. Masking can't find by itself a key that is in no variable."""
-        return ()
+        return self.fetched_keys
 
     @property
     def key_wanted(self) -> str | None:
