@@ -47,7 +47,8 @@ def check(session: Session) -> list[str]:
     finally:
         session.conversation.usage += run.context.usage
     answered = f"It answers: {turn.model}, in {time.monotonic() - began:.1f} s."
-    return [answered, _on_tools(turn, reading), _on_window(run.context.window), _on_cost(turn), *notices]
+    window = [] if spec.model.is_outside_agent else [_on_window(run.context.window)]
+    return [answered, _on_tools(turn, reading), *window, _on_cost(turn), *notices]
 
 
 def _on_tools(turn: Turn, reading: str) -> str:

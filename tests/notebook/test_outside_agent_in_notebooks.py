@@ -70,6 +70,7 @@ def test_what_it_cannot_keep_is_refused_before_it_starts(kernel, outside):
     }
     for flags, words in refusals.items():
         assert words in kernel.attempt(f"%agent {flags} Go.").error
+    assert "whole command in quotes" in kernel.attempt("%squilla model acp:goose acp").error
     kernel.run("%squilla privacy schema")
     assert "privacy level can't be kept" in kernel.attempt("%agent Go.").error and not outside.got("started")
 

@@ -279,6 +279,17 @@ def test_only_a_report_of_our_own_tool_is_spared_the_question(report, ours):
     assert is_ours(report, {"look"}) is ours
 
 
+async def test_the_user_is_told_if_it_never_fetches_our_tools(outside):
+    async def is_told():
+        seen = []
+        await Agent(outside.spec, tools=[double], hooks=[seen.append]).run("Go.")
+        return any("did not fetch our tools" in event.text for event in of(events.Notice, seen))
+
+    assert not await is_told()
+    outside.on("session/new", ["respond", {"result": {"sessionId": "s"}}])
+    assert await is_told()
+
+
 async def test_odd_messages_do_no_harm(outside):
     odd = [
         ["update", "tool_call", {"toolCallId": [], "title": {}, "kind": [], "rawInput": 3, "status": "completed"}],

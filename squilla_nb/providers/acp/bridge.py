@@ -34,12 +34,14 @@ class Bridge:
         self._tools: list[types.Tool] = []
         self._authorization = b""
         self._port = 0
+        self.is_unused = False  # tools are on offer, and nobody has asked for them
         self._server = Server(SERVER, on_list_tools=self._list_tools, on_call_tool=self._call_tool)
         self._app = self._server.streamable_http_app(session_idle_timeout=None)
 
     def offer(self, tools: Sequence[Tool], token: str) -> dict[str, Any]:
         """Serve these tools from now on, and return the server's entry for `session/new`."""
         self._tools, self._authorization = list(map(_listed, tools)), f"Bearer {token}".encode()
+        self.is_unused = bool(tools)
         header = {"name": "Authorization", "value": self._authorization.decode()}
         return {"type": "http", "name": SERVER, "url": f"http://127.0.0.1:{self._port}/mcp", "headers": [header]}
 
@@ -73,9 +75,11 @@ class Bridge:
             await self._app(scope, receive, send)
 
     async def _list_tools(self, context: Any, params: Any) -> types.ListToolsResult:
+        self.is_unused = False
         return types.ListToolsResult(tools=self._tools)
 
     async def _call_tool(self, context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        self.is_unused = False
         answer = asyncio.ensure_future(self._on_call(params.name, params.arguments or {}))
         try:
             for beat in itertools.count(1):

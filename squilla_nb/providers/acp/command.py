@@ -53,5 +53,5 @@ class Command:
             advice = suggest(program, PRESETS) or " Install it, or give its whole path."
             return f'There is no program "{program}" on PATH.{advice} {_USAGE}'
         if not all(map(importlib.util.find_spec, ("acp", "mcp", "uvicorn"))):
-            return "Outside agents need the acp extra. Run \"%pip install 'squilla-nb[acp]'\"."
+            return 'Outside agents need the "acp" extra: pip install ".[acp]" in squilla_nb\'s folder.'
         return None

@@ -59,16 +59,7 @@ class Exchange:
         if calls:
             self._session.note_told(request.messages)
             return Reply(text, calls, "tool_calls", model=model)
-        assert self._prompt is not None
-        prompt, self._prompt = self._prompt, None
-        result = self._session.result_of(prompt)
-        reason = str(result.get("stopReason") or "end_turn")
-        if self._text_is_an_error:
-            raise self._session.error(text.strip().rpartition("\n\n")[2])
-        if reason == "refusal":
-            raise refusal(text or "it gave no reason")
-        self._session.note_told([*request.messages, *([Message("assistant", text)] if text.strip() else [])])
-        return Reply(text, (), reason, _usage(result), reason in _CUT_OFF, model=model)
+        return self._last_reply(request, text, model)
 
     def take(self) -> list[IncomingCall]:
         return self._heard.take_calls()
@@ -127,6 +118,24 @@ class Exchange:
         answer.add_done_callback(lambda _: call_in(self.loop, functools.partial(self._on_given_up, request.id)))
         self._heard.add_call(IncomingCall(request, self._on_ended))
         self.changed.set()
+
+    def _last_reply(self, request: Request, text: str, model: str) -> Reply:
+        """Return the reply with which the agent ended its prompt. Raises ModelError if the prompt failed."""
+        assert self._prompt is not None
+        prompt, self._prompt = self._prompt, None
+        result = self._session.result_of(prompt)
+        reason = str(result.get("stopReason") or "end_turn")
+        if self._text_is_an_error:
+            raise self._session.error(text.strip().rpartition("\n\n")[2])
+        if reason == "refusal":
+            raise refusal(text or "it gave no reason")
+        if self._session.ignores_our_tools:
+            self._turn.notice_once(
+                f"{self._session.command.title} did not fetch our tools, so it could not use them. "
+                "Run it once in a terminal in this folder, and check that it trusts the folder and allows MCP servers."
+            )
+        self._session.note_told([*request.messages, *([Message("assistant", text)] if text.strip() else [])])
+        return Reply(text, (), reason, _usage(result), reason in _CUT_OFF, model=model)
 
     def _needs_a_prompt(self, request: Request) -> bool:
         if self._prompt is None or self._is_cancelled:

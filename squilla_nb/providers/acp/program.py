@@ -118,6 +118,10 @@ class Program:
     def is_usable(self) -> bool:
         return self._problem is None
 
+    @property
+    def ignores_our_tools(self) -> bool:
+        return self._ready.is_set() and self._bridge.is_unused
+
     def cancel(self, session: str, prompt: Pending) -> None:
         """Cancel a prompt, and kill the program if that has not ended in time."""
 

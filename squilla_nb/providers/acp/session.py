@@ -39,6 +39,10 @@ class Session:
         self._prompt: Pending | None = None
         self._is_cancelled = False
 
+    @property
+    def ignores_our_tools(self) -> bool:
+        return self._program is not None and self._program.ignores_our_tools
+
     def note_told(self, messages: Sequence[Message]) -> None:
         """Note that the agent's history now holds these messages."""
         self._told = list(map(_gist, messages))

@@ -23,6 +23,8 @@ def model(session: Session, rest: str) -> str:
     given, rest = flags.parse(rest, _FLAGS)
     written, rest = flags.next_word(rest)
     later, rest = flags.parse(rest, _FLAGS)
+    if rest and written.startswith("acp:"):
+        raise UsageError('Put the agent\'s whole command in quotes, as in: %squilla model "acp:goose acp".')
     if rest:
         raise UsageError(f'"{rest}" is one word too many. Write "%squilla model PROVIDER:NAME [--base-url URL]".')
     given |= later
