@@ -68,7 +68,8 @@ class Checks:
         cell = self.kernel.start("%%agent -y\nTake your time.", stdin=True)
         expect(self.kernel.finish(cell, timeout=120).status, "ok")
         expect(self.calls(), [("run_python", "ok")])
-        expect(("42420" in self.server.sent(), "[call run_python" in self.server.sent()), (True, False))
+        was_told_afterwards = "=== tool ===\\n42420" in self.server.sent()  # in a transcript, as it had given up
+        expect(("42420" in self.server.sent(), was_told_afterwards), (True, False))
 
     def a_steer_during_a_call(self):
         wait = "touch waiting; until [ -e steered ]; do sleep 0.1; done"
@@ -123,6 +124,12 @@ class Checks:
         self.server.script("Still 13824.")
         self.page.add("%%agent\nWhat was the total?")
         expect([text in self.server.sent() for text in ("<earlier>", "weighs 5678")], [True, True])
+
+    def choosing_its_model(self):
+        self.kernel.run(f"%config Squilla.extra_body = {{'model': '{self.server.another_model}'}}")
+        self.page.add("%%agent --effort high\nWho are you?")
+        asked_for = self.server.requests[-1].get("model") or self.server.received[-1][0]
+        assert self.server.another_model.rpartition("/")[2] in asked_for, asked_for
 
     def no_sign_in(self):
         if not self.server.sign_in:

@@ -16,11 +16,15 @@ class Scripted(ModelServer):
     sign_in = ""  # the command that a user without a sign-in is to be told
 
     def check(self, body):
-        if not body.get("tools"):  # an errand of the agent's own, such as a title for the session
+        if self.is_an_errand(body):
             self.requests.pop()
             self.replies.appendleft("A title")
         calls, results = self.count_calls_and_results(body)
         return None if calls == results else f"{calls} calls have {results} results"  # as a real server refuses that
+
+    def is_an_errand(self, body):
+        """Return whether the agent asks this for itself, and not for the user."""
+        return False
 
     def sent(self):
         """Return the latest request as text."""
@@ -30,13 +34,18 @@ class Scripted(ModelServer):
 class OpenCode(Scripted):
     package = "opencode-ai@1.19.5"
     programs = "opencode-linux-x64/bin"
+    another_model = "scripted/another"
 
     def configure(self):
-        provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": self.url}, "models": {"m": {}}}
+        models = {"m": {}, "another": {}}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": self.url}, "models": models}
         config = {"provider": {"scripted": provider}, "enabled_providers": ["scripted"]}
         config |= dict.fromkeys(["model", "small_model"], "scripted/m")
         off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE")
         return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)} | {f"OPENCODE_DISABLE_{name}": "1" for name in off}
+
+    def is_an_errand(self, body):
+        return not body.get("tools")  # it wants a title for the session
 
     def count_calls_and_results(self, body):
         messages = body["messages"]
@@ -56,6 +65,7 @@ class OpenCode(Scripted):
 class Codex(Scripted):
     package = "@agentclientprotocol/codex-acp@2.13.0"
     sign_in = "codex login"
+    another_model = "gpt-6.2-sol"
 
     def configure(self):
         (folder := Path.home() / ".codex").mkdir()
@@ -97,6 +107,7 @@ model_providers.scripted = {{ name = "scripted", base_url = "{self.url}", wire_a
 class GeminiCli(Scripted):
     package = "@google/gemini-cli@0.72.0"
     sign_in = "gemini"
+    another_model = "gemini-3-flash-preview"
     arguments = " --acp -m gemini-2.5-pro"
 
     def configure(self):
