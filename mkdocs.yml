@@ -43,6 +43,7 @@ nav:
       - docs/privacy.md
   - Models:
       - docs/models.md
+      - docs/outside-agents.md
       - docs/small-models.md
       - docs/clouds.md
   - Tools:
