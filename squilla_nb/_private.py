@@ -6,10 +6,11 @@ Nothing here imports IPython: a shell is reached only if the process already has
 import asyncio
 import contextlib
 import functools
+import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
 from typing import Any
 
@@ -212,6 +213,31 @@ def chosen_backend(matplotlib: Any) -> str | None:
 def xarray_is_loaded(variable: Any) -> bool:
     """Whether reading its values would neither compute nor touch a file."""
     return bool(getattr(variable, "_in_memory", False))
+
+
+# openpyxl and SQLAlchemy
+
+
+def openpyxl_rows(sheet: Any, rows: int, columns: int) -> Iterable[Sequence[Any]]:
+    """Return the values in a sheet's corner. In a sheet that can be written, iter_rows() would create its cells."""
+    if (cells := getattr(sheet, "_cells", None)) is None:
+        return list(sheet.iter_rows(max_row=rows, max_col=columns, values_only=True))
+    corner = ([cells.get((row + 1, column + 1)) for column in range(columns)] for row in range(rows))
+    return ([cell and cell.value for cell in row] for row in corner)
+
+
+def openpyxl_size(sheet: Any) -> tuple[int, int] | None:
+    """Return a sheet's rows and columns, as its file states them. pandas makes a read-only sheet forget them."""
+    if not hasattr(sheet, "_get_source"):
+        return (sheet.max_row, sheet.max_column) if getattr(sheet, "_cells", True) else (0, 0)
+    with sheet._get_source() as source:
+        found = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', source.read(4096))
+    return (int(found[2]), functools.reduce(lambda total, c: 26 * total + c - 64, found[1], 0)) if found else None
+
+
+def static_pools_connection(pool: Any) -> Any:
+    """Return the one connection of a StaticPool without checking it out, or None if it has not been made."""
+    return getattr(vars(pool).get("connection"), "dbapi_connection", None)
 
 
 # Comms

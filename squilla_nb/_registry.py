@@ -54,10 +54,10 @@ def dotted_name(kind: Any) -> str:
     return f"{getattr(kind, '__module__', '')}.{getattr(kind, '__qualname__', type(kind).__name__)}"
 
 
-def summarise(value: object, *, detailed: bool, values: bool, own: bool = False) -> str | None:
-    """Return a plug-in's description of a value, or with `own` ours. It is None if there is none or it fails."""
+def summarise(value: object, *, detailed: bool, values: bool) -> str | None:
+    """Return a plug-in's description of a value. It is None if there is none or it fails."""
     load_installed()
-    if (function := _summariser_for(type(value), own_summarisers if own else summarisers)) is None:
+    if (function := _summariser_for(type(value), summarisers)) is None:
         return None
     try:
         if not isinstance(text := function(value, detailed=detailed, values=values), str):
@@ -66,6 +66,10 @@ def summarise(value: object, *, detailed: bool, values: bool, own: bool = False)
         _warn(f"The summariser {dotted_name(function)} failed", error)
         return None
     return text
+
+
+def own_summariser_for(kind: type) -> Callable[..., str] | None:
+    return _summariser_for(kind, own_summarisers)
 
 
 def _summariser_for(kind: type, among: dict[str, Callable[..., str]]) -> Callable[..., str] | None:

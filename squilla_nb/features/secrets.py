@@ -53,7 +53,7 @@ def is_secret(name: str, value: object) -> bool:
     """Return whether one of the user's values is to be masked. Under the name of a token or key, the value decides."""
     kind = kind_of_name(name)
     if kind in ("secret", "") or type(value) is not str:
-        return kind == "secret"
+        return kind == "secret" and not (value is None or isinstance(value, bool | float))
     text = value[:_LONGEST].strip()
     if re.search(r"\s|://", text) or not text.isascii():
         return False

@@ -20,6 +20,7 @@ from .session import Session
 from .tools.turn_cells import TurnCells
 from .undo.changes import Changes, few, until_soon_after
 from .values.fingerprints import difference
+from .values.legacy import former_summaries
 
 
 def recorded_privacy(record: Record, setting: str) -> str:
@@ -51,6 +52,7 @@ class KernelInputs(TurnInputs):
     last_changes: Changes | None = None  # of a last run that stands in for this one
     carried: Sequence[Difference] = ()  # what that run found
     is_undone: bool = False
+    _former_summaries: dict[str, str] = field(default_factory=dict)  # of the variables, as an older record has them
 
     @property
     def _document(self) -> Document:
@@ -62,6 +64,15 @@ class KernelInputs(TurnInputs):
             self.measured.take(named_in_prompt(self.prompt) | self._read_above())
         elif record.rules >= 3 and not self.is_undone:
             self.measured.take_for(record, self._excused(record))
+            if record.rendering == 1:
+                keys = [*(record.depends.shown or ()), *(record.depends.numbers or {}).values()]
+                names = {key.removeprefix("variable ") for key in keys if key.startswith("variable ")}
+                session, values = self.session, self.cells.situation.privacy == "samples"
+                self._former_summaries = former_summaries(session.shell, names, session.wide_mask, values)
+
+    def _summary_of(self, name: str) -> str | None:
+        line = self.briefer.summary_of(name)
+        return line and self._former_summaries.get(name, line)
 
     def _read_above(self) -> set[str]:
         cell, shell = self._document.code_above, self.session.shell
@@ -121,7 +132,7 @@ class KernelInputs(TurnInputs):
         """Return a short digest of a cell or a variable as the model would be shown it, or None if unknown."""
         kind, _, name = key.partition(" ")
         if kind == "variable":
-            return digest(line)[:8] if (line := self.briefer.summary_of(name)) else None
+            return digest(line)[:8] if (line := self._summary_of(name)) else None
         cell = self._document.get(name)
         if cell is None or cell.place != name or (cell.kind == "code" and cell.run is None):
             return None
@@ -215,7 +226,7 @@ class KernelInputs(TurnInputs):
                 is_excused = place in self._excused(record) or self.cells.situation.privacy != recorded_privacy(
                     record, ""
                 )
-                texts = None if is_excused or (line := self.briefer.summary_of(place)) == "" else [line or ""]
+                texts = None if is_excused or (line := self._summary_of(place)) == "" else [line or ""]
             if texts is not None and not has_source(number, [*(Source("", text) for text in texts), *own, *outputs]):
                 yield Difference.plain(
                     f"{number} came from {_WHERE.get(kind) or f'`{place}`'}, which no longer gives it"

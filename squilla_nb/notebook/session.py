@@ -40,6 +40,8 @@ from .saved_model import SavedModel, UnusableModel, saved_model
 from .settings import Squilla
 from .situation import Situation, turns_of
 from .summary_book import SummaryBook
+from .values import variables
+from .values.labels import Labels, Lineage
 from .values.summaries import Summariser
 
 if TYPE_CHECKING:
@@ -77,7 +79,8 @@ class Session:
         self.shell = shell
         self.settings = Squilla(parent=shell)
         self.masker = Masker(functools.partial(secrets_in, shell))
-        self.cell_log = CellLog(shell, self._learn_secrets, self.wide_mask)
+        self._lineage = Lineage()
+        self.cell_log = CellLog(shell, self._learn_from, self.wide_mask)
         self.documents = DocumentReader(shell, self.cell_log, self._notebook_folders)
         self._first_folder = Path.cwd()
 
@@ -141,6 +144,7 @@ class Session:
         """Read the notebook, and make the conversation the turns above the running cell."""
         run, settings = self.cell_log.running(), self.settings
         document, records = self.documents.read(run), Records(self.store)
+        self._lineage.note(run.source)
         for cell in document.cells:
             if cell.run is None or cell.is_edited:  # the others were searched when they ran
                 self._learn_literal_secrets(cell.source)
@@ -193,8 +197,8 @@ class Session:
         from .tools.run_python import python_tool
 
         kernel_tools = [
-            python_tool(self.shell, lambda: self.settings.undo_limit_mb),
-            inspect_tool(self.shell, self._summariser),
+            python_tool(self.shell, lambda: self.settings.undo_limit_mb, self._lineage.note),
+            inspect_tool(self.shell, self._summariser, self.wide_mask),
             *cell_tools(self.documents, self.mask),
         ]
         return [*kernel_tools, *tools.builtin(), *tools.sessions(), question_tool()]
@@ -219,8 +223,9 @@ class Session:
         path = named_path(self.shell)
         return path.parent if path and path.parent.is_dir() else self._first_folder
 
-    def _learn_secrets(self, code: str) -> None:
-        """Register the secrets in a cell's code and in the variables that it names, as they may soon be gone."""
+    def _learn_from(self, code: str) -> None:
+        """Note a cell's code, and the secrets in it and in the variables that it names, as they may soon be gone."""
+        self._lineage.note(code)
         namespace = self.shell.user_ns
         for name in namespace.keys() & set(re.findall(r"\w+", code)):
             if type(value := namespace.get(name)) is str and looks_secret(name, value):
@@ -242,7 +247,10 @@ class Session:
         """Return the summariser for the running call. A replay sets the level that its record was made under."""
         call = active_call()
         level = call.turn.root.attached.get(Summariser) if call else None
-        return Summariser(self.mask, values=(level or self.settings.privacy) == "samples")
+        return self._summariser_at(level or self.settings.privacy)
+
+    def _summariser_at(self, level: str) -> Summariser:
+        return Summariser(self.mask, level == "samples", Labels(dict(variables(self.shell)), self._lineage))
 
     def system_prompt(self, situation: Situation, window: int | None = None, *, plans: bool = False) -> str:
         if is_small(window):
@@ -258,7 +266,8 @@ class Session:
 
     def briefer(self, situation: Situation, prompt: Filled) -> Briefer:
         whole = functools.partial(self.documents.whole, situation.document)
-        return Briefer(self.shell, situation, self.notes, self.mask, prompt.message, self.conversation.sent(), whole)
+        summariser = self._summariser_at(situation.privacy)
+        return Briefer(self.shell, situation, self.notes, summariser, prompt.message, self.conversation.sent(), whole)
 
     def optional_tools(self, prompt: str, also: Sequence[str] = ()) -> set[Tool]:
         """Return our tools that the user has not named, in a command, a flag or this prompt."""

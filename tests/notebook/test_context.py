@@ -109,7 +109,7 @@ def test_inspect_variable_gives_more_and_runs_none_of_the_models_code(kernel, se
     names = ["df", "df['depth']", "area", "dff", "mark('ran')", "df.pop"]
     server.script([("inspect_variable", {"name": name}) for name in names])
     assert not kernel.run("%agent go", stdin=True).prompts
-    wanted = ["0 missing, 2 distinct", "40.25", "3 * r * r", 'Did you mean "df"', "use run_python", "use run_python"]
+    wanted = ["Oslo,12.5\nLima,40.25", "40.25", "3 * r * r", 'Did you mean "df"', "use run_python", "use run_python"]
     assert [words in result for words, result in zip(wanted, server.said("tool"), strict=True)] == [True] * 6
 
 

@@ -152,3 +152,28 @@ def test_a_mask_is_never_written_over_a_key(server, folder, monkeypatch):
 
 def test_a_key_is_masked_before_a_long_result_is_cut():
     assert KEY[:6] not in through_a_tool("x" * 14_785 + f" sk-{KEY} " + "y" * 30_000)
+
+
+def test_words_in_a_variable_named_token_and_ids_in_a_column_of_keys_arrive(page, server):
+    ids = ["9f86d081884c7d659a2feaa0", "S-2024-A1B2C3-0007"]
+    nb = page(
+        f"import pandas as pd\ndf = pd.DataFrame({{'sample_key': {ids}, 'token': ['characterization', 'the']}})",
+        "for token in df.token[::-1]: key = df.sample_key[1]",
+        "%agent --out word Define characterization, for $`key`.",
+        "%agent --each df -j 1 --out labels Label $`item`",
+    )
+    server.script("characterization", *ids)
+    for _ in range(2):  # the second time is a replay
+        shown = "".join(cell.text for cell in nb.run_all())
+        assert nb.kernel.value("word, list(labels)") == ("characterization", ids) and "masked" not in shown
+        nb.restart()
+    sent = json.dumps(server.requests)
+    assert len(server.requests) == 3 and "masked:" not in sent.replace("[masked:NAME]", "")
+    assert all(id in json.dumps(server.requests[0]) and sent.count(id) > 2 for id in ids) and "Replayed" in shown
+
+
+def test_a_note_names_what_was_masked_and_a_credentials_host_is_not(kernel, server):
+    kernel.run(f"creds = {{'host': 'warehouse.example.org', 'word': '{KEY}'}}; print(*creds.values())")
+    first, second = kernel.run("%agent go"), kernel.run("%agent again")
+    assert "» What looks like a secret was replaced by [masked:creds], [masked:creds.word]. If" in first.text
+    assert "masked" not in second.text and "warehouse.example.org [masked:creds.word]" in server.said("user")[0]

@@ -63,14 +63,14 @@ class Briefer:
         shell: Any,
         situation: Situation,
         notes: Sequence[str],
-        mask: Callable[[str], str],
+        summariser: Summariser,
         message: Message,
         earlier: Iterable[Message],
         whole: Callable[[Cell], Cell],
     ) -> None:
         """`whole` gives a cell with its pictures."""
         document, self._level = situation.document, situation.privacy
-        self._mask, self._message, self._notes = mask, message, list(notes)
+        self._summariser, self._message, self._notes, mask = summariser, message, list(notes), summariser.mask
         self._held, self._told = Briefing.held_by(earlier), Briefing()
         self._remarks = [part for part in map(Part, _remarks_on(situation.above)) if part not in self._held.parts]
         self._names: list[str] = []
@@ -176,7 +176,6 @@ class Briefer:
         recency = {
             word: rank for rank, text in reversed(list(enumerate(mentions))) for word in re.findall(r"\w+", text)
         }
-        summarise = Summariser(self._mask, values=self._level == "samples")
         room, give_up = VARIABLES_BUDGET, time.monotonic() + _TIME_BUDGET
         lines: dict[str, str | None] = {}
         newest_first = reversed(present)
@@ -188,7 +187,7 @@ class Briefer:
                 lines[name] = None
                 continue
             else:
-                line = clip(summarise.variable(name, value), _ONE_VARIABLE)
+                line = clip(self._summariser.variable(name, value), _ONE_VARIABLE)
             if line != known:
                 lines[name] = line
                 room -= cost if (cost := _cost(name, line)) <= room else 0

@@ -13,8 +13,9 @@ from ...text import clip, encodable, one_line
 from ...types.errors import UsageError, suggest
 from ...types.messages import Image, Message
 from ..legacy import content_digest
-from ..values import details, kind_of
-from ..values.summaries import Summariser, type_name
+from ..values import details, kind_of, objects
+from ..values.brief import type_name
+from ..values.summaries import Summariser
 
 
 def evaluate(expression: str, namespace: Mapping[str, Any], written: str) -> Any:
@@ -73,6 +74,8 @@ def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Ma
             others[expression] = value
             return _block(expression, "a summary, as it is too large", details.at_length(value, Summariser(mask)))
         note_whole(lambda mask: content_digest(steady(mask(whole)) if kind_of(value) == "other" else value, mask))
+        if objects.has_summariser(value):  # its repr() says little, but remains what tells one question from another
+            return _block(expression, "a summary", details.at_length(value, Summariser(mask)))
         extent = "its repr()" if kind_of(value) == "other" else "whole"
         return _block(expression, f"a {type_name(value)}, {extent}", whole) if "\n" in whole else whole
 

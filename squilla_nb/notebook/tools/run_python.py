@@ -24,13 +24,14 @@ from .cell_outputs import note_result
 from .like_a_cell import exit_status_told, like_a_cell
 
 
-def python_tool(shell: Any, undo_limit_mb: Callable[[], int]) -> Tool:
+def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[[str], object]) -> Tool:
     def run_python(code: str, scratch: bool = False) -> str:
         """Run code in the user's live kernel, like a cell: magics and await work. Returns prints, last value, plots.
 
         Args:
             scratch: Only try it: what it does to variables is taken back.
         """
+        on_code(code)
         with taken_back(shell, code, undo_limit_mb()) if scratch else contextlib.nullcontext():
             return run_as_cell(shell, code)
 

@@ -1,25 +1,35 @@
 """Describes a value in detail, when the user or the model has asked for it by name."""
 
-import ast
 import contextlib
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...features.secrets import looks_secret
+from ...features.masking import mask_for
 from ...runtime.results import summary
-from ...text import clip
+from ...text import clip, plural
 from ...types import images
-from ...types.errors import ToolError, suggest
 from ...types.messages import Image
-from . import attributes_of, kind_of, library_of
-from .summaries import HIDDEN, Summariser, type_name
+from . import frames, kind_of, library_of, objects
+from .brief import CONTAINERS, fields_of, listed, type_name
+from .natures import slots_of, state_of
+from .paths import look_up
+from .summaries import Summariser
 
 MAX_TEXT = 200_000  # characters of a string that go into a prompt whole
 MAX_WHOLE = 10_000  # characters of any other value
 _MAX_CELLS = 2_000
-_STATISTICS_UP_TO = 1_000_000  # rows
+
+
+def inspected(path: str, namespace: Mapping[str, Any], summariser: Summariser) -> str:
+    """Describe the value at a path. A small one is given whole."""
+    found = look_up(path, namespace, shows_names=summariser.values)
+    if found.secret:
+        return f"{type_name(found.value)} {mask_for(found.secret)}"
+    summariser = summariser.for_variable(found.root)
+    reshaped = summariser.reshaped or found.reshaped
+    return at_length(found.value, dataclasses.replace(summariser, part=found.part, reshaped=reshaped))
 
 
 def at_length(value: Any, summariser: Summariser) -> str:
@@ -28,91 +38,64 @@ def at_length(value: Any, summariser: Summariser) -> str:
         return clip(text, 2 * MAX_WHOLE)
     kind = kind_of(value)
     wide = kind.endswith("frame") and value.shape[1] > 40
-    larger = dataclasses.replace(
-        summariser, rows=2 if wide else 5, columns=200, items=30, width=200 if kind != "str" else 4_000
-    )
-    parts = [larger(value)]
-    with contextlib.suppress(Exception):
-        parts += _extras(value, kind, larger)
-    return clip(summariser.mask("\n".join(parts)), 2 * MAX_WHOLE)
+    rows, width = 2 if wide else 5, MAX_WHOLE if kind == "str" else 200
+    larger = dataclasses.replace(summariser, detailed=True, rows=rows, columns=200, items=30, width=width)
+    text = objects.summary(value, larger)
+    with contextlib.suppress(Exception):  # a subclass may break anything
+        text = text or (_in_full(value, kind, larger) if larger.values else None)
+    if not text:
+        text = larger(value)
+        with contextlib.suppress(Exception):
+            text = "\n".join([text, *_extras(value, kind, larger)])
+    return clip(summariser.mask(text), 2 * MAX_WHOLE)
+
+
+def _in_full(value: Any, kind: str, summariser: Summariser) -> str | None:
+    """Return a small table, array or container with all its content, or None if it is not one."""
+    is_series = kind == "polars series" or (kind == "pandas series" and hasattr(value, "iloc"))
+    if is_series or kind.endswith("frame"):
+        frame = value.to_frame("value" if value.name in (None, "") else value.name) if is_series else value
+        rows, describe = _as_csv(frames.without_secrets(frame)), frames.series_text if is_series else frames.frame_text
+        return rows and f"{type_name(value)}{describe(value, summariser, has_samples=False)}\nAll rows:\n{rows}"
+    if kind == "array" and (cells := whole(value)):
+        return f"{type_name(value)}, shape {value.shape}, {summariser.dtype(value.dtype)}: {cells}"
+    if kind == "pandas series" and len(value) <= _MAX_CELLS:  # an index
+        text = dataclasses.replace(summariser, items=_MAX_CELLS)(value)
+    elif kind in CONTAINERS and _is_small(value, [_MAX_CELLS]):
+        content = dataclasses.replace(summariser, items=_MAX_CELLS, width=MAX_WHOLE).brief(value, depth=20)
+        text = f"{type_name(value)}, {plural(len(value), 'item')}: {content}"
+    else:
+        return None
+    return text if len(text) <= MAX_WHOLE else None
+
+
+def _as_csv(frame: Any) -> str | None:
+    if not 0 < frame.shape[0] * frame.shape[1] <= _MAX_CELLS:
+        return None
+    text = frame.write_csv() if kind_of(frame) == "polars frame" else whole(frame)
+    return text.rstrip("\n") if text and len(text) <= MAX_WHOLE else None
 
 
 def _extras(value: Any, kind: str, summariser: Summariser) -> list[str]:
     if kind in ("function", "type"):
         return [inspect.getsource(value)]
     if kind == "lazy" and library_of(type(value)) == "polars":
-        return [f"Columns: {', '.join(value.collect_schema().names())}"]
+        names = value.collect_schema().names()
+        return [f"Columns: {listed(filter(summariser.shows, names), len(names))}"]
     if not summariser.values:
         return []
-    if kind == "other":
+    if kind == "other" and fields_of(value) is None:
+        state = state_of(value, slots_of(type(value)))
         try:
-            return [clip(summariser.mask(repr(value)), 2_000), f"Attributes: {summariser.brief(attributes_of(value))}"]
+            return [clip(summariser.mask(repr(value)), 2_000), f"Attributes: {summariser.brief(state)}"]
         except Exception as error:
             return [f"Its repr() raised {summary(error)}"]
-    if kind in ("pandas frame", "pandas series") and hasattr(value, "iloc"):
-        frame = (value.to_frame() if kind == "pandas series" else value).iloc[:_STATISTICS_UP_TO, :40]
-        title = f"Only those samples are shown. Over {len(frame):,} rows and {frame.shape[1]} columns:"
-        return [title, *(_statistics(name, cells, summariser) for name, cells in frame.items())]
-    if kind in ("polars frame", "polars series"):
-        frame = (value.to_frame() if kind == "polars series" else value).head(_STATISTICS_UP_TO)[:, :40]
-        title = f"Only those samples are shown. Over {len(frame):,} rows and {frame.width} columns:"
-        return [title, *(f"    {cells.name!r}: {cells.null_count():,} missing" for cells in frame.get_columns())]
+    if kind.endswith(("frame", "series")) and len(value) > summariser.rows:
+        return ["These are samples. A slice, such as [:20] after its name, gives rows."]
     if kind == "array" and type(value).__name__ == "ndarray" and value.dtype.kind in "iuf" and 0 < value.size <= 10**8:
         known = value[value == value]
         return [f"{value.size - known.size:,} NaN; from {known.min()} to {known.max()}"]
     return []
-
-
-def _statistics(name: object, cells: Any, summariser: Summariser) -> str:
-    facts = [f"{int(cells.isna().sum()):,} missing"]
-    with contextlib.suppress(TypeError):  # lists in cells
-        counts = cells.value_counts()
-        facts.append(f"{len(counts):,} distinct")
-        if not len(counts) or looks_secret(str(name), counts.index[0]):
-            pass
-        elif len(counts) <= 8:
-            facts.append(", ".join(f"{summariser.brief(value)} ×{count:,}" for value, count in counts.items()))
-        elif cells.dtype.kind in "iufmM":
-            facts.append(f"from {summariser.brief(cells.min())} to {summariser.brief(cells.max())}")
-    return f"    {summariser.brief(name)}: {', '.join(facts)}"
-
-
-def look_up(path: str, namespace: Mapping[str, Any]) -> tuple[Any, bool]:
-    """The value at a name with literal subscripts, and whether it looks secret. It runs no code of the model's."""
-    keys: list[Any] = []
-    try:
-        node = ast.parse(path.strip(), mode="eval").body
-        while isinstance(node, ast.Subscript):
-            keys.insert(0, ast.literal_eval(node.slice))
-            node = node.value
-        if not isinstance(node, ast.Name):
-            raise ValueError
-    except (SyntaxError, ValueError):
-        raise ToolError("Give a name, or one with literal subscripts such as df['age']. Else use run_python.") from None
-    if node.id not in namespace:
-        raise ToolError(f'There is no variable "{node.id}".{suggest(node.id, namespace)}')
-    value = namespace[node.id]
-    secret = looks_secret(node.id, value)
-    for key in keys:
-        kind = kind_of(value)
-        try:
-            if kind == "dict":
-                value = dict.copy(value)[key]  # a defaultdict would grow
-            elif kind in ("list", "tuple", "array", "pandas frame", "polars frame", "xarray"):
-                value = value[key]
-            else:
-                raise ToolError(f"A {type_name(value)} can't be subscripted here. Use run_python.")
-        except ToolError:
-            raise
-        except Exception:
-            raise ToolError(f"That {type_name(value)} has no item {key!r}.") from None
-        secret = secret or (isinstance(key, str) and looks_secret(key, value))
-    return value, secret and kind_of(value) not in ("function", "type", "module")
-
-
-def inspected(path: str, namespace: Mapping[str, Any], summariser: Summariser) -> str:
-    value, secret = look_up(path, namespace)
-    return f"{type_name(value)} {HIDDEN}" if secret else at_length(value, summariser)
 
 
 def whole(value: Any) -> str | None:

@@ -1,0 +1,121 @@
+"""Writes single values and labels shortly, within what the privacy level allows. All summaries are built from these."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...features.masking import Mask, mask_for
+from ...features.secrets import is_secret_field
+from ...text import one_line
+from . import kind_of, library_of
+from .labels import Labels
+from .natures import slots_of, state_of
+
+CONTAINERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
+_BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")")}
+_SHAPED = ("pandas frame", "polars frame", "pandas series", "polars series", "array")
+
+
+def type_name(value: object) -> str:
+    library, name = library_of(type(value)), type(value).__name__
+    return name if library in ("builtins", "__main__") else f"{library}.{name}"
+
+
+def listed(items: Iterable[str], total: int, noun: str = "more") -> str:
+    """Join some of `total` items, and count the rest."""
+    shown = list(items)
+    return ", ".join(shown + ([f"… {total - len(shown):,} {noun}"] if total > len(shown) else []))
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """Return the fields of a dataclass, a pydantic model, an attrs class, a named tuple or a namespace."""
+    kind, exact = kind_of(value), type(value)
+    if kind == "tuple":
+        names = getattr(exact, "_fields", None)
+        return dict(zip(names, tuple.__iter__(value), strict=False)) if isinstance(names, tuple) else None
+    is_attrs = kind == "other" and any("__attrs_attrs__" in vars(base) for base in exact.__mro__)
+    if kind == "record" or is_attrs or exact.__name__ == "SimpleNamespace":
+        state = state_of(value, slots_of(exact))
+        declared = [name for name in getattr(exact, "__match_args__", ()) if name in state]  # slots come sorted
+        return {name: state[name] for name in [*declared, *state] if not str(name).startswith("__")}
+    return None
+
+
+@dataclass(frozen=True)
+class Brief:
+    """How much to say of a value. Without `values`, only types, shapes, and the labels that don't come from data."""
+
+    mask: Mask
+    values: bool = True
+    labels: Labels | None = None  # needed without `values`; if it is missing, no label is shown
+    reshaped: bool = False  # the value was made by turning data into labels
+    detailed: bool = False
+    part: str | None = None  # the one table or sheet to describe
+    rows: int = 3
+    columns: int = 24
+    items: int = 6
+    width: int = 80  # characters of one string
+
+    def shows(self, label: object, *, doubtful: bool = False) -> bool:
+        """Whether a label may be sent. A `doubtful` one often comes from data, so it must be a known column's."""
+        return self.values or bool(self.labels and self.labels.allows(label, doubtful=doubtful or self.reshaped))
+
+    def names(self, labels: Iterable[Any], total: int, *, doubtful: bool = False) -> str:
+        """List the first labels that may be sent, and count the rest."""
+        first = itertools.islice(labels, self.columns)
+        return listed((self.brief(label) for label in first if self.shows(label, doubtful=doubtful)), total)
+
+    def brief(self, value: Any, depth: int = 2) -> str:
+        """Much like repr(), but short."""
+        kind = kind_of(value)
+        if kind == "scalar":
+            return "(a huge number)" if type(value) is int and value.bit_length() > 1_000 else self._text(value)
+        if kind in ("str", "bytes"):
+            base: Any = str if kind == "str" else bytes
+            start = base.__getitem__(value, slice(self.width + 600))  # a key must be masked before it is cut
+            text = self.mask(start) if kind == "str" else start
+            return repr(text[: self.width]) + ("…" if len(text) > self.width else "")
+        if (fields := self._fields(value)) is not None:
+            return f"{type(value).__name__}({self._pairs(fields, depth, '=') if depth else '…'})"
+        if kind not in CONTAINERS:
+            return self._opaque(value)
+        opener, closer = _BRACKETS.get(kind, ("{", "}"))
+        size = CONTAINERS[kind].__len__(value)
+        if not depth and size:
+            return f"{opener}…{closer}"
+        if kind == "dict":
+            return f"{{{self._pairs(value, depth, ': ')}}}"
+        first = itertools.islice(CONTAINERS[kind].__iter__(value), self.items)
+        return f"{opener}{listed((self.brief(item, depth - 1) for item in first), size)}{closer}"
+
+    def entry(self, name: object, value: Any, depth: int = 1) -> str:
+        """Write the value of a field or a column, or a mask if that is a secret."""
+        return mask_for(name) if type(name) is str and is_secret_field(name, value) else self.brief(value, depth)
+
+    def sample(self, items: Iterable[Any], total: int) -> str:
+        return f": {listed((self.brief(item, 1) for item in items), total)}" if self.values and total else ""
+
+    def dtype(self, dtype: Any) -> str:
+        """Return a type as text. Without `values`, its categories and fields are left out, since they may be data."""
+        text = str(dtype)
+        if not self.values and any(quote in text for quote in "'\"{"):
+            text = text.partition("(")[0].partition("<")[0].strip("[{") or "fields"
+        return one_line(text, self.width)
+
+    def _fields(self, value: Any) -> Mapping[str, Any] | None:
+        return fields_of(value)
+
+    def _opaque(self, value: Any) -> str:
+        shape = f" {' × '.join(f'{size:,}' for size in value.shape)}".rstrip() if kind_of(value) in _SHAPED else ""
+        return f"<{type_name(value)}{shape}>"
+
+    def _text(self, scalar: Any) -> str:
+        return one_line(self.mask(str(scalar)), self.width)
+
+    def _pairs(self, mapping: Any, depth: int, link: str) -> str:
+        pairs = (
+            f"{key if link == '=' else self.brief(key, 1)}{link}{self.entry(key, item, depth - 1)}"
+            for key, item in itertools.islice(dict.items(mapping), self.items)
+        )
+        return listed(pairs, dict.__len__(mapping))

@@ -1,0 +1,103 @@
+"""Writes out a database's tables, reading only as many of them as there is room for."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ....text import plural
+from ....types.errors import ToolError, suggest
+from ..brief import Brief, listed
+
+_T = TypeVar("_T")
+_ROOM, _ROOM_IN_DETAIL = 1_200, 12_000  # characters for tables; a third as many go to the names of the rest
+_FEW = 12  # tables, of each of which some rows are shown in detail
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    is_key: bool = False
+    refers_to: str = ""  # a table
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column]
+    size: str = ""  # such as "12 rows" or "view"
+    rows: Sequence[Sequence[Any]] = ()
+
+
+def patience(brief: Brief) -> float:
+    """Return the seconds that a database has to answer."""
+    return 10 if brief.detailed else 1
+
+
+def within(seconds: float, work: Callable[[], _T]) -> _T:
+    """Run the work on another thread. Raises TimeoutError if it takes longer, and leaves it to finish there."""
+    future: Future[_T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="squilla-look", daemon=True).start()
+    return future.result(seconds)
+
+
+def quoted(*parts: str) -> str:
+    """Return a name as SQL."""
+    return ".".join('"{}"'.format(part.replace('"', '""')) for part in parts)
+
+
+def the_part(names: Sequence[str], noun: str, brief: Brief) -> str:
+    """Return the name of the table or sheet that a path asks for, in any case."""
+    wanted = brief.part or ""
+    found = wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
+    if found is None:
+        raise ToolError(f'It has no {noun} "{wanted}".{suggest(wanted, list(filter(brief.shows, names)))}')
+    return found
+
+
+def described(names: Sequence[str], read: Callable[[str, int], Table], brief: Brief) -> str:
+    """Describe the tables. `read` gives one, with up to so many of its rows."""
+    if brief.part is not None:
+        name = the_part(names, "table", brief)
+        return "\n" + _table_text(name, read(name, 10 if brief.values else 0), brief)
+    lines = [f", {plural(len(names), 'table')}"]
+    rows = 3 if brief.detailed and brief.values and len(names) <= _FEW else 0
+    room = whole_room = _ROOM_IN_DETAIL if brief.detailed else _ROOM
+    rest = list(filter(brief.shows, names))
+    while rest and room > 0:
+        name = rest.pop(0)
+        lines.append(_table_text(name, read(name, rows), brief))
+        room -= len(lines[-1])
+    if left := len(names) - len(lines) + 1:
+        room = whole_room // 3 + min(0, room)
+        first = (name for name in rest if (room := room - len(name) - 2) > 0)
+        lines.append(f"    Others: {listed(first, left)}. inspect_variable with ['TABLE'] after this name gives one.")
+    return "\n".join(lines)
+
+
+def _table_text(name: str, table: Table, brief: Brief) -> str:
+    shown = [column for column in table.columns[: brief.columns] if brief.shows(column.name)]
+    columns = listed((_column_text(column, brief) for column in shown), len(table.columns))
+    lines = [f"    {_name(name)}{f' ({table.size})' if table.size else ''}: {columns}"]
+    for row in table.rows:
+        cells = zip(table.columns[: brief.columns], row, strict=False)
+        lines.append(f"        {', '.join(brief.entry(column.name, cell) for column, cell in cells)}")
+    return "\n".join(lines)
+
+
+def _column_text(column: Column, brief: Brief) -> str:
+    refers = f"→ {_name(column.refers_to)}" if column.refers_to and brief.shows(column.refers_to) else ""
+    parts = _name(column.name), brief.dtype(column.type), "(primary key)" if column.is_key else "", refers
+    return " ".join(filter(None, parts))
+
+
+def _name(name: str) -> str:
+    return name if all(part.isidentifier() for part in name.split(".")) else quoted(" ".join(name[:100].splitlines()))
