@@ -153,6 +153,13 @@ def test_what_was_taken_back_returns_if_the_new_run_fails_or_is_undone(page, ker
     assert "What this turn started over from is back" in nb.add("%squilla undo").printed and is_back()
 
 
+def test_what_was_taken_back_is_still_held_after_a_replay(page, kernel, server):
+    server.script(python("first = 1"), "One.", python("second = 2"), "Two.")
+    nb = page("%agent -y one")
+    nb.run(0), nb.run(0, "%agent -y two"), nb.run(0), nb.add("%squilla undo")
+    assert kernel.value("first, 'second' in globals()") == (1, False)
+
+
 def test_keep_then_run_all_twice_converts_once(converted, server, weight):
     nb = converted()
     nb.add("%squilla keep")

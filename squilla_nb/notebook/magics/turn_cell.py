@@ -212,6 +212,8 @@ class TurnCell(AgentCell):
         past.is_complete = turn.status in ("ok", "cut_short")
         if last and journal and journal.record and last.key == past.key and not rerun.runs_nothing:
             self._changes.inherit(last.changes)
+            if past.held is None and past.is_complete:  # a replay holds on to what the turn started over from
+                past.held, past.replaced = last.held, last.replaced
         super()._settle(turn)
         is_idle = not (self._changes.summary() or self._changes.touched() or self._changes.files.touched)
         if last and rerun.runs_nothing and last.key == past.key:
