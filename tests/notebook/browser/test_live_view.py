@@ -130,7 +130,7 @@ def test_a_user_watches_approves_steers_stops_saves_and_reopens(lab, server):
     expect(first.locator("pre", has_text="plt.plot([1, 3, 2])")).to_be_visible()
 
 
-def test_a_turn_and_its_question_outlast_a_save_a_cleared_output_and_reloads(lab, server):
+def test_a_turn_and_its_question_outlast_a_save_a_lost_connection_a_cleared_output_and_reloads(lab, server):
     server.script([("wait_for", {"name": "a"}), python("x = 1")], [("wait_for", {"name": "b"})], "All there.")
     lab.create("a.ipynb", SETUP.format(url=server.url), "")
     lab.run(0), lab.type(1, "%agent Go"), lab.start(1)
@@ -139,11 +139,14 @@ def test_a_turn_and_its_question_outlast_a_save_a_cleared_output_and_reloads(lab
     (so_far,) = lab.save("a.ipynb").cells[1].outputs
     assert "wait_for" in so_far.data["text/html"] and "<button" not in so_far.data["text/html"]
 
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.session.kernel._ws.close(4000)")
     (lab.folder / "a").touch()
     expect(button(own, "Run")).to_be_visible()
     lab.select(1), lab.command("notebook:clear-cell-output")
     expect(lab.output(1).locator(".squilla-live")).to_have_count(0)
     expect(button(own, "Run")).to_be_visible()
+    stop, cell = button(own, "Stop").bounding_box(), own.bounding_box()
+    assert stop["x"] + stop["width"] <= cell["x"] + cell["width"]
     lab.reload()
     expect(own).to_contain_text("Approve run_python?")
     expect(lab.page.locator(".squilla-timeline")).to_have_count(1)
@@ -163,8 +166,12 @@ def test_a_turn_and_its_question_outlast_a_save_a_cleared_output_and_reloads(lab
     lab.delete(2)
     button(own, "Ask again").click()
     button(own, "Start over").click()
-    button(own, "Run").click()
-    expect(own).to_contain_text("Afresh.")
+    expect(button(own, "Run")).to_be_visible()
+    lab.start(1)  # which clears the output, and waits behind the question
+    expect(lab.output(1).locator(".squilla-live")).to_have_count(0)
+    button(own, "Always").click()
+    expect(lab.output(1)).to_contain_text("Replayed")
+    expect(lab.output(1).locator(".squilla-answer")).to_have_text("Afresh.")
     button(own, "Undo").click()
     expect(own.get_by_role("status")).to_contain_text("y")
     expect(lab.run(2, "'x' in globals(), 'y' in globals()")).to_contain_text("(True, False)")
