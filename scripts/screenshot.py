@@ -1,4 +1,4 @@
-"""Takes the README's picture in real JupyterLab, on a scripted model: python -m scripts.screenshot."""
+"""Takes the timeline's picture in real JupyterLab, on a scripted model: python -m scripts.screenshot."""
 
 import tempfile
 from pathlib import Path
@@ -27,7 +27,8 @@ len(merged)"""
 sites = [call("lookup_site", site=site, seconds=s) for site, s in [("Oslo", 1.6), ("Lima", 2.9), ("Pune", 2.2)]]
 reads = [call("read_file", path="codebook.md"), call("grep_search", pattern="patient_id")]
 answer = "The join lost rows because `cohort.id` had lost its leading zeros. With them restored, **both rows match**."
-script = ScriptedModel([[*reads, *sites, call("run_python", code=code)], answer])
+first = "The keys look different, so I'll check the codebook and ask each site before I change anything."
+script = ScriptedModel([[first, *reads, *sites, call("run_python", code=code)], answer])
 %squilla model $`script`'''
 
 
@@ -38,7 +39,7 @@ def main() -> None:
             lab.create("a.ipynb", SETUP, "%%agent -t lookup_site\nWhy did the join lose rows?", "")
             lab.command("notebook:run-all-cells")
             expect(lab.output(1)).to_contain_text("Approve run_python?")
-            lab.page.wait_for_timeout(600)
+            lab.page.wait_for_timeout(900)
             lab.cell(1).screenshot(path=Path(__file__).parents[1] / "docs" / "timeline.png")
 
 
