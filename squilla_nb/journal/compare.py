@@ -22,6 +22,7 @@ _VARYING = re.compile(
     r"|^\W*(?:runtime|run time)[:=] ?\d[\d.]*\s?(?:[nuµμm]?s|secs?|seconds?)\b"
     rf"|^\W*(?:\w+ ){{0,2}}(?:done|finished|completed|ran|passed|failed|loaded|trained|fitted|built)\b"
     rf"[^\n]{{0,40}}? in {_TIME}"
+    r"|(?<=^\| Date: \| )\w{3}, \d\d \w{3} \d{4}|(?<=^\| Time: \| )\d\d:\d\d:\d\d"
     r"|(?<=^Date: ) +\w{3}, \d\d \w{3} \d{4}|(?<=^Time: ) +\d\d:\d\d:\d\d",  # of a statsmodels summary
     re.MULTILINE | re.IGNORECASE,
 )

@@ -14,7 +14,7 @@ from . import charts, encodable, one_line, paragraphs
 from .html_output import html_text
 from .screen import as_seen
 
-_SAYS_NOTHING = re.compile(r"<[^<>\n]*(?: object| at 0x[0-9a-fA-F]+)>|")
+_SAYS_NOTHING = re.compile(r"<[^<>\n]*(?: object| at 0x[0-9a-fA-F]+)>|<class '[\w.]+'>|")
 _WRAPPED_TABLE = re.compile(r"  \\$", re.MULTILINE)  # pandas prints a wide frame in blocks
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PROGRESS_BAR = re.compile(r"\[00:00(?:<\?)?, \?\w+/s\]")  # a widget's text is its first state
@@ -46,7 +46,8 @@ def _rich(bundle: Mapping[str, Any], plain: str) -> str:
     if "\n" in plain:
         return html_text(page) if "<table" in page and _WRAPPED_TABLE.search(plain) else ""
     if _SAYS_NOTHING.fullmatch(plain):
-        return markdown or joined(bundle.get("text/latex")).strip() or _json(bundle) or html_text(page) or _svg(bundle)
+        latex = "" if "<table" in page else joined(bundle.get("text/latex")).strip()
+        return markdown or latex or _json(bundle) or html_text(page) or _svg(bundle)
     only_adorns = "image/png" in bundle or f"<pre>{html.escape(plain)}</pre>" in page  # as scikit-learn's diagrams do
     text = markdown or ("" if only_adorns else html_text(page))
     return text if plain in text else paragraphs(plain, text)

@@ -99,8 +99,49 @@ def test_seaborns_boxes_and_histograms_give_their_numbers():
     sns.boxplot(pd.DataFrame({"site": ["Oslo"] * 6, "v": [1, 2, 3, 4, 5, 40]}), x="site", y="v", ax=boxes)
     sns.histplot([1, 1, 2, 4], bins=3, ax=bins)
     text = charts.described(boxes.figure)
-    assert "boxes: at: 0; median: 3.5; from: 2.25; to: 4.75; outliers: 1" in text and "line" not in text
-    assert "length: 2, 1, 1" in text
+    assert "boxes: at: Oslo; median: 3.5; from: 2.25; to: 4.75; outliers: 1" in text and "line" not in text
+    assert "bars: at: 1.5, 2.5, 3.5; length: 2, 1, 1" in text
+
+
+def test_bars_are_named_by_category_and_hue_and_their_error_bars_take_one_line():
+    import seaborn as sns
+
+    axes = Figure().subplots()
+    data = {"site": ["Oslo", "Lima"] * 4, "kind": [*"aaaabbbb"], "v": [1, 2, 3, 4, 5, 6, 7, 8]}
+    sns.barplot(data, x="site", y="v", hue="kind", errorbar=("pi", 100), ax=axes)
+    axes.axhline(5, label="limit")
+    assert charts.described(axes).split("\n")[2:] == [
+        '  bars "a": at: Oslo, Lima; length: 2, 3',
+        '  bars "b": at: Oslo, Lima; length: 6, 7',
+        '  horizontal rule "limit": y: 5',
+        "  upright lines, such as error bars: x: -0.2, 0.8, 0.2, 1.2; from: 1, 2, 5, 6; to: 3, 4, 7, 8",
+    ]
+
+
+def test_dates_are_given_as_dates():
+    days = pd.Series(range(40), pd.date_range("2020-01-01", periods=40))
+    plain, bokeh = Figure().subplots(), figure(x_axis_type="datetime")
+    plain.plot(days)
+    bokeh.line(days.index, days)
+    for chart in (days.plot(ax=Figure().subplots()), plain, bokeh, px.line(days)):
+        assert "40 values from 2020-01-01 to 2020-02-09" in charts.described(chart)
+
+
+def test_twin_axes_and_three_dimensions_are_told():
+    axes, space = Figure().subplots(), Figure().add_subplot(projection="3d", zlabel="depth")
+    axes.plot(["Oslo", "Lima"], [1, 2])
+    axes.twinx().plot([5, 9])
+    space.scatter([1], [2], [3])
+    assert "line: x: Oslo, Lima; y: 1, 2\n  Panel 2\n    drawn over panel 1; " in charts.described(axes)
+    assert 'z axis "depth"' in (text := charts.described(space)) and text.endswith("\n  points")
+
+
+def test_categories_are_counted_and_a_colour_bar_is_named():
+    pie = (
+        alt.Chart(pd.DataFrame({"site": ["Oslo"] * 5 + ["Lima"] * 15})).mark_arc().encode(theta="count()", color="site")
+    )
+    assert "2 distinct (Lima ×15, Oslo ×5)" in charts.described(pie)
+    assert 'colour bar "year"' in charts.described(px.scatter(FRAME, y="depth", color="year"))
 
 
 def test_describing_changes_nothing_and_other_values_are_no_charts():

@@ -68,6 +68,18 @@ def test_a_diagram_that_only_adorns_the_plain_text_is_left_out():
     assert read(Ridge(alpha=2, solver="svd")) == "Ridge(alpha=2, solver='svd')"
 
 
+def test_the_day_and_time_in_a_regressions_table_make_nothing_stale():
+    from statsmodels.iolib.table import SimpleTable
+
+    from squilla_nb.journal.compare import steady
+
+    def table(day, time, fit):
+        return steady(read(SimpleTable([["Date:", day, "R2", fit], ["Time:", time, "n", "9"]])))
+
+    assert table("Mon, 05 Jan 2026", "10:00:01", "0.5") == table("Tue, 06 Jan 2026", "11:30:00", "0.5")
+    assert table("Mon, 05 Jan 2026", "10:00:01", "0.5") != table("Mon, 05 Jan 2026", "10:00:01", "0.6")
+
+
 def test_spanning_cells_keep_their_columns():
     table = "<table><tr><th rowspan=2>a<th colspan=2>b|c<tr><td>1<td>2"
     assert html_text(table) == "| a | b\\|c |  |\n|  | 1 | 2 |"

@@ -4,6 +4,7 @@ import itertools
 import json
 import numbers
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -102,12 +103,12 @@ def in_words(values: Any, most: int) -> str:
     numpy = sys.modules.get("numpy")
     if numpy and (isinstance(values, memoryview) or hasattr(values, "__array__")):
         values = numpy.asarray(values)
-        if values.dtype.kind in "iuf" and values.size > most:
-            finite = values[numpy.isfinite(values)] if values.dtype.kind == "f" else values
+        values = values.astype("M8[s]") if values.dtype.kind == "M" else values
+        if values.dtype.kind in "iufM" and values.size > most:
+            finite = values[numpy.isfinite(values)] if values.dtype.kind in "fM" else values
             missing = f", {values.size - finite.size:,} missing" if finite.size < values.size else ""
             extent = f" from {_short(finite.min())} to {_short(finite.max())}" if finite.size else ""
             return f"{' × '.join(f'{size:,}' for size in values.shape)} values{extent}{missing}"
-        values = values.astype("M8[s]") if values.dtype.kind == "M" else values
     count, some = len(values), values[:: 1 + len(values) // _SAMPLED]
     some = some.tolist() if hasattr(some, "tolist") else list(some)
     if some and isinstance(some[0], list | tuple):
@@ -121,8 +122,10 @@ def in_words(values: Any, most: int) -> str:
     missing = f", {about}{(len(some) - len(known)) * count // len(some):,} missing" if len(known) < len(some) else ""
     if known and (all(isinstance(value, numbers.Real) for value in known) or all(map(_is_date, known))):
         return f"{count:,} values from {about}{_short(min(known))} to {_short(max(known))}{missing}"
-    distinct = list(dict.fromkeys(map(str, known)))
-    listed = ", ".join(map(_short, distinct[:8])) + (", …" if len(distinct) > 8 else "")
+    distinct = Counter(map(str, known))
+    are_counted = not about and len(distinct) < len(known)
+    first = [f"{_short(name)} ×{times:,}" if are_counted else _short(name) for name, times in distinct.most_common(8)]
+    listed = ", ".join(first) + (", …" if len(distinct) > 8 else "")
     return f"{count:,} values, {'at least ' if about else ''}{len(distinct):,} distinct ({listed}){missing}"
 
 

@@ -38,6 +38,7 @@ def of_figure(figure: Any) -> Chart:
     listed = list(panels.values()) or [Panel()]
     legend, notes = _at(layout, "legend.title.text"), [_at(note, "text") for note in _at(layout, "annotations") or ()]
     listed[0].facts += [f"legend {quoted(legend)}"] if legend else []
+    listed[0].facts += [f"colour bar {quoted(bar)}"] if (bar := _title(_at(layout, "coloraxis.colorbar"))) else []
     listed[0].facts += [f"bars {mode}"] if (mode := _at(layout, "barmode")) and listed[0].marks[1:] else []
     listed[0].facts += [f"notes {', '.join(map(quoted, notes[:12]))}"] if notes else []
     return Chart("Plotly", _title(layout), listed[:MOST_PANELS], len(listed[MOST_PANELS:]))
