@@ -51,6 +51,7 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.map_cost
 	$(BIN)/python -m benchmarks.interrupt_latency
 	$(BIN)/python -m benchmarks.context
+	$(BIN)/python -m benchmarks.outputs
 	$(BIN)/python -m benchmarks.replay
 	$(BIN)/python -m benchmarks.link
 	$(BIN)/python -m benchmarks.live_view
