@@ -22,6 +22,8 @@ async def finished(result_for: ResultFor, output: Output) -> Result:
     else:
         result = result_for(output.text())
     if workers := output.workers.text():
+        if result_for(workers).printed:
+            return dataclasses.replace(result, printed=paragraphs(result.printed, workers))
         return dataclasses.replace(result, text=result.text + FROM_WORKERS + workers)
     return result if result.text else dataclasses.replace(result, text=NO_OUTPUT)
 

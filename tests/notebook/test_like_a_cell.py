@@ -68,6 +68,13 @@ def test_forked_workers_print_to_the_call_and_afterwards_to_the_user(kernel, ser
 
 
 @needs_posix
+def test_the_workers_of_a_tool_that_returns_a_value_print_for_the_user_only(kernel, server):
+    kernel.run(f"def spread():\n    exec({POOL + ' pool.close(); pool.join()'!r}, globals())\n    return 'all done'")
+    server.script([("spread", {})])
+    assert "item 3" in kernel.run("%agent -y -t spread go").html and server.said("tool") == ["all done"]
+
+
+@needs_posix
 def test_other_processes_print_to_the_call_and_our_requests_and_colours_stay_out(folder, server, monkeypatch):
     monkeypatch.delenv("PYTEST_CURRENT_TEST")  # with it, ipykernel ignores what other processes write
     with Kernel(folder) as kernel:

@@ -126,6 +126,23 @@ def test_a_figure_drawn_as_svg_is_described(kernel, server):
         kernel.run("%config InlineBackend.figure_formats = ['png']")
 
 
+def test_a_plot_that_is_redrawn_in_a_loop_is_sent_in_its_last_state(kernel, server):
+    kernel.run("import matplotlib.pyplot as plt\nfrom IPython.display import clear_output")
+    kernel.run("for n in range(3):\n    clear_output(wait=True); plt.plot([n, 9]); plt.show()")
+    kernel.run("%agent go")
+    assert pictures(server) == 1 and re.findall(r"y: (\d), 9", sent(server)) == ["2"]
+
+
+def test_figures_in_widgets_are_seen_and_described(kernel, server):
+    kernel.run("import matplotlib.pyplot as plt\n%matplotlib widget")
+    try:
+        kernel.run("plt.plot([5, 2 * 3]);")
+        result_of(kernel, server, "plt.figure(); plt.plot([1, 9]);")
+        assert "y: 5, 6" in json.dumps(server.requests[0]) and pictures(server) == 2
+    finally:
+        kernel.run("plt.close('all')\n%matplotlib inline")
+
+
 def test_a_tools_figure_that_is_both_shown_and_returned_is_sent_once(kernel, server):
     kernel.run("import matplotlib.pyplot as plt\ndef draw():\n    plt.plot([1, 2])\n    return plt.gcf()")
     server.script([("draw", {})])

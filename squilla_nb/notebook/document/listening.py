@@ -31,6 +31,7 @@ class Listener:
             self._stack.enter_context(intercepted(stream, "write", list.append, self._gatherer(own, other)))
         for owner, method in ((shell.display_pub, "publish"), (shell.displayhook, "write_format_data")):
             self._stack.enter_context(intercepted(owner, method, self._note_bundle, self._current))
+        self._stack.enter_context(intercepted(shell.display_pub, "clear_output", self._note_clear, self._current))
         self._stack.enter_context(intercepted(shell.display_formatter, "format", note_formatted, self._current))
 
     def close(self) -> None:
@@ -59,6 +60,10 @@ class Listener:
 
     def _current(self) -> Output | None:
         return None if self.is_paused or current_call() else self.output
+
+    def _note_clear(self, *_: Any, **__: Any) -> bool:
+        self.output.clear_displays()
+        return False
 
     def _note_bundle(self, _: Output, data: dict[str, Any], metadata: Any = None, **options: Any) -> bool:
         self._pass_on()
