@@ -213,7 +213,7 @@ class Kernel:
         if kind == "comm_open":
             self.widgets[content["comm_id"]] = LiveScene()
         elif kind == "comm_msg":
-            if content["data"].get("method") == "custom":
+            if content["data"].get("method") == "custom" and "whole" in content["data"]["content"]:  # a live view's
                 self.widgets[content["comm_id"]].receive(content["data"]["content"])
             if self.on_comm:
                 self.on_comm(content["comm_id"], content["data"])
