@@ -1,6 +1,7 @@
 """Charts in words, from each library's real objects and outputs."""
 
 import json
+import re
 
 import altair as alt
 import numpy as np
@@ -67,7 +68,8 @@ def test_an_output_reads_as_its_object_does_whichever_renderer_made_it():
         (bokeh, {"application/javascript": script, "application/vnd.bokehjs_exec.v0+json": ""}),
     ]
     for chart, bundle in outputs:
-        assert charts.is_in(bundle) and sorted(readable(bundle)) == sorted(charts.described(chart))
+        phrases = [sorted(re.split(r"[,;:] |[()\n]", text)) for text in (readable(bundle), charts.described(chart))]
+        assert charts.is_in(bundle) and phrases[0] == phrases[1]  # Altair orders its channels in two ways
 
 
 def test_layers_and_panels_are_told_apart():
