@@ -1,6 +1,5 @@
 """What one kernel's magics share: the notebook, the conversation, the model, the tools and the approvals."""
 
-import copy
 import functools
 import os
 import re
@@ -11,10 +10,6 @@ from typing import TYPE_CHECKING, Any
 from .. import _private, _registry, providers, tools
 from ..engine.interfaces import active_call
 from ..features.conversation import Conversation
-from ..features.masking import Masker, Suspect
-from ..features.secrets import is_secret, looks_secret
-from ..journal.matching import RecordStore
-from ..journal.store import Journal
 from ..mapping.items import EXPRESSION
 from ..tools import feishu_api
 from ..tools.web_tools import search as web_search
@@ -26,23 +21,21 @@ from . import planning
 from .ask_user import ask_user, question_tool
 from .context import light
 from .context.briefing import Briefer
-from .context.privacy import literal_secrets, secrets_in, stricter, strictest_level
+from .context.privacy import stricter, strictest_level
 from .context.prompt import Filled, evaluate, filled_in
 from .context.told import brought_up_to_date
 from .conversation import Records, TurnBook
 from .document.cells import Document
-from .document.log import CellLog
 from .document.reader import DocumentReader
-from .document.saved import named_path
 from .instructions import Instructions
 from .marks import Marks
 from .saved_model import SavedModel, UnusableModel, saved_model
-from .settings import Squilla
 from .situation import Situation, turns_of
 from .summary_book import SummaryBook
 from .values import variables
-from .values.labels import Labels, Lineage
+from .values.labels import Labels
 from .values.summaries import Summariser
+from .watch import Watch
 
 if TYPE_CHECKING:
     from ..tools.mcp_tools.client import McpServer
@@ -75,14 +68,13 @@ def _provider(spec: object) -> str | None:
 
 
 class Session:
-    def __init__(self, shell: Any) -> None:
-        self.shell = shell
-        self.settings = Squilla(parent=shell)
-        self.masker = Masker(functools.partial(secrets_in, shell))
-        self._lineage = Lineage()
-        self.cell_log = CellLog(shell, self._learn_from, self.wide_mask)
-        self.documents = DocumentReader(shell, self.cell_log, self._notebook_folders)
-        self._first_folder = Path.cwd()
+    """Made by the first magic that runs, on top of what has been watched since the extension was loaded."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.watch, self.shell, self.settings = watch, watch.shell, watch.settings
+        self.masker, self.mask, self.wide_mask = watch.masker, watch.mask, watch.wide_mask
+        self.cell_log, self.store, self.default_journal = watch.cell_log, watch.store, watch.default_journal
+        self.documents = DocumentReader(self.shell, self.cell_log, watch.notebook_folders)
 
         self.book = TurnBook(self.mask, self.wide_mask)
         self.conversation = Conversation()  # look() gives it the turns above the running cell
@@ -101,18 +93,7 @@ class Session:
         self._services: dict[object, tuple[list[str | None], list[Tool]]] = {}
 
         self.exported: dict[Path, object] = {}
-        self.default_journal = Journal(self.folder / ".squilla" / "journal.jsonl", own_folder=True)
-        self.store = RecordStore([self.default_journal], self._notebook_folders)
-        self.store.notebooks.read(self._notebook_folders())  # before Run All's empty outputs are autosaved
-        if (
-            (path := named_path(shell))
-            and _private.someone_can_type()
-            and os.environ.get("SQUILLA_REPLAY", "auto") == "auto"
-        ):
-            self.store.rescue(path)
         self.summary_book = SummaryBook(self.store, self.mask, lambda: self.settings.replay == "auto")
-        self.model_at_load = self.settings.model
-        self._at_load = {name: copy.deepcopy(getattr(self.settings, name)) for name in ("effort", "extra_body")}
 
     @functools.cached_property
     def runs(self) -> "PastRuns":
@@ -122,9 +103,7 @@ class Session:
 
     @functools.cached_property
     def prompter(self) -> "ApprovalPrompter":
-        from .approval_prompts import (
-            ApprovalPrompter,  # imported late, like BackgroundTurns, to keep %load_ext fast
-        )
+        from .approval_prompts import ApprovalPrompter
 
         return ApprovalPrompter()
 
@@ -144,10 +123,10 @@ class Session:
         """Read the notebook, and make the conversation the turns above the running cell."""
         run, settings = self.cell_log.running(), self.settings
         document, records = self.documents.read(run), Records(self.store)
-        self._lineage.note(run.source)
+        self.watch.lineage.note(run.source)
         for cell in document.cells:
             if cell.run is None or cell.is_edited:  # the others were searched when they ran
-                self._learn_literal_secrets(cell.source)
+                self.watch.learn_literal_secrets(cell.source)
         level = (
             settings.privacy
             if settings.privacy_is_set
@@ -174,21 +153,12 @@ class Session:
         saves = (_private.someone_can_type() if saves is None else saves) and self.settings.replay == "auto"
         return Marks(self.store, self.documents, document, saves=saves)
 
-    def set_here(self, name: str, document: Document) -> Any:
-        """Return a setting if this notebook sets it, and None if it only comes from the user's own configuration."""
-        value = getattr(self.settings, name)
-        is_set = value != self._at_load[name] or any(f"Squilla.{name}" in cell.source for cell in document.cells)
-        return value if is_set else None
-
     def reset(self) -> None:
         """Start a new conversation. A running background turn still joins the old one when it ends."""
         self.conversation = Conversation(self.conversation)
         self.book.reset(self.cell_log.running())
         self.notes.clear()
         self.prompter.always.clear()
-
-    def _notebook_folders(self) -> list[Path]:
-        return list(dict.fromkeys([self.folder, Path.cwd()])) if getattr(self.shell, "kernel", None) else []
 
     @functools.cached_property
     def _local_tools(self) -> list[Tool]:
@@ -197,7 +167,7 @@ class Session:
         from .tools.run_python import python_tool
 
         kernel_tools = [
-            python_tool(self.shell, lambda: self.settings.undo_limit_mb, self._lineage.note),
+            python_tool(self.shell, lambda: self.settings.undo_limit_mb, self.watch.lineage.note),
             inspect_tool(self.shell, self._summariser, self.wide_mask),
             *cell_tools(self.documents, self.mask),
         ]
@@ -219,29 +189,7 @@ class Session:
 
     @property
     def folder(self) -> Path:
-        """The notebook's folder, as far as we can know it."""
-        path = named_path(self.shell)
-        return path.parent if path and path.parent.is_dir() else self._first_folder
-
-    def _learn_from(self, code: str) -> None:
-        """Note a cell's code, and the secrets in it and in the variables that it names, as they may soon be gone."""
-        self._lineage.note(code)
-        namespace = self.shell.user_ns
-        for name in namespace.keys() & set(re.findall(r"\w+", code)):
-            if type(value := namespace.get(name)) is str and looks_secret(name, value):
-                self.masker.consider(Suspect(name, value, is_secret(name, value)))
-        self._learn_literal_secrets(code)
-
-    def _learn_literal_secrets(self, code: str) -> None:
-        for suspect in literal_secrets(code):
-            self.masker.consider(suspect)
-
-    def mask(self, text: str) -> str:
-        return self.masker(text) if self.settings.mask_secrets else text
-
-    def wide_mask(self, text: str) -> str:
-        """Mask all that may be a secret. This is for digests, with which earlier records must agree."""
-        return self.masker.widely(text) if self.settings.mask_secrets else text
+        return self.watch.folder
 
     def _summariser(self) -> Summariser:
         """Return the summariser for the running call. A replay sets the level that its record was made under."""
@@ -250,7 +198,7 @@ class Session:
         return self._summariser_at(level or self.settings.privacy)
 
     def _summariser_at(self, level: str) -> Summariser:
-        return Summariser(self.mask, level == "samples", Labels(dict(variables(self.shell)), self._lineage))
+        return Summariser(self.mask, level == "samples", Labels(dict(variables(self.shell)), self.watch.lineage))
 
     def system_prompt(self, situation: Situation, window: int | None = None, *, plans: bool = False) -> str:
         if is_small(window):

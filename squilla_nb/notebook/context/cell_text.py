@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ...text import one_line, plural
 from ...text.screen import fitted, fitted_output
 from ..document.cells import Cell, Document
-from .privacy import without_literal_secrets
+from ..secrets import without_literal_secrets
 from .told import Line, Part
 
 _LINE = 36  # characters that a line of the outline takes without its start of the source

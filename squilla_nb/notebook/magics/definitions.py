@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import signal
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -10,17 +11,18 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import TryNext
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 
-from ... import _private, _registry
+from ... import _private
 from ...runtime.executors.kernel import on_kernel_thread
 from ...text import visible
 from ...types.errors import SquillaError, UsageError
 from ..capture import without_traceback
 from ..document.request import ExecuteRequest
-from ..session import Session
 from ..view import NOTE
-from . import commands, flags
+from ..watch import Watch
+from . import flags
 
 if TYPE_CHECKING:
+    from ..session import Session
     from .cell import AgentCell
 
 
@@ -47,18 +49,30 @@ def _interruptible() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
+def _help_for_commands() -> str:
+    from . import commands
+
+    return f"{AgentMagics.squilla.__doc__}\n\n{commands.overview()}"
+
+
 @magics_class
 class AgentMagics(Magics):
-    def __init__(self, shell: Any, session: Session) -> None:
+    def __init__(self, shell: Any, watch: Watch) -> None:
         super().__init__(shell)
-        self.session = session
+        self.watch = watch
+
+    @functools.cached_property
+    def session(self) -> "Session":
+        from ..session import Session  # it and the commands are imported late, to keep %load_ext fast
+
+        return Session(self.watch)
 
     @contextlib.contextmanager
     def _running_magic(self) -> Iterator[None]:
         """Keep a magic's output out of the cell log, and show its errors masked and without a traceback."""
         try:
-            _private.shield_the_reply(self.session.shell)
-            with self.session.cell_log.paused():
+            _private.shield_the_reply(self.watch.shell)
+            with self.watch.cell_log.paused():
                 yield
         except SquillaError as error:
             error.args = (self.session.mask(str(error)),)
@@ -109,6 +123,8 @@ class AgentMagics(Magics):
 
     async def awaited_command(self, line: str) -> None:
         """The same for "%squilla wait", so that a background turn's buttons work meanwhile."""
+        from . import commands
+
         with self._running_magic():
             await self.session.background_turns.wait(
                 commands.running.to_wait_for(self.session, commands.registry.split(line)[1])
@@ -150,12 +166,16 @@ class AgentMagics(Magics):
     @no_var_expand
     @line_magic
     def squilla(self, line: str) -> None:
+        """Set up and inspect the agent. No command starts a turn."""
+        from ... import _registry
+        from . import commands
+
         with self._running_magic():
             said = commands.dispatch(self.session, line)
             notes = [NOTE + self.session.mask(warning) for warning in _registry.new_warnings()]
             print(visible("\n".join([said, *notes])))
 
-    squilla.__doc__ = f"Set up and inspect the agent. No command starts a turn.\n\n{commands.overview()}"
+    vars(squilla)["getdoc"] = _help_for_commands  # what IPython shows for "%squilla?"
 
     def complete_agent(self, _: Any, event: Any) -> list[str]:
         if not event.symbol.startswith("-"):
@@ -163,6 +183,8 @@ class AgentMagics(Magics):
         return [flag.name for flag in flags.AGENT_FLAGS]
 
     def complete_squilla(self, _: Any, event: Any) -> list[str]:
+        from . import commands
+
         words = event.text_until_cursor.removesuffix(event.symbol).split()[1:]
         if not words:
             return list(commands.COMMANDS)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..session import Session
+from ..watch import Watch
 from .definitions import AgentMagics
 from .syntax import Rewriter
 
@@ -11,13 +11,12 @@ def load(shell: Any) -> None:
     """Add the magics to the shell. Loading again, as %reload_ext does, keeps the conversation."""
     unload(shell)
     earlier = shell.magics_manager.registry.get(AgentMagics.__name__)
-    session = earlier.session if earlier else Session(shell)
-    magics = AgentMagics(shell, session)
+    magics = earlier or AgentMagics(shell, Watch(shell))
     shell.register_magics(magics)
     # IPython takes a %%agent below %load_ext for a line magic of this name, as the cell was read before we were loaded.
     shell.magics_manager.magics["line"]["%agent"] = magics.refuse_below_code
-    session.cell_log.attach()
-    shell.configurables.append(session.settings)
+    magics.watch.cell_log.attach()
+    shell.configurables.append(magics.watch.settings)
     # They go ahead of the transformers that strip >>> and indentation.
     shell.input_transformers_cleanup[1:1] = [Rewriter(shell, cell_magics=False), Rewriter(shell, cell_magics=True)]
     if not earlier:
@@ -29,9 +28,9 @@ def load(shell: Any) -> None:
 def unload(shell: Any) -> None:
     if (magics := shell.magics_manager.registry.get(AgentMagics.__name__)) is None:
         return
-    magics.session.cell_log.detach()
+    magics.watch.cell_log.detach()
     cleanup = shell.input_transformers_cleanup
     cleanup[:] = [step for step in cleanup if not isinstance(step, Rewriter)]
-    shell.configurables[:] = [item for item in shell.configurables if item not in (magics, magics.session.settings)]
+    shell.configurables[:] = [item for item in shell.configurables if item not in (magics, magics.watch.settings)]
     for kind, name in (("line", "agent"), ("line", "%agent"), ("cell", "agent"), ("line", "squilla")):
         shell.magics_manager.magics[kind].pop(name, None)

@@ -161,8 +161,8 @@ class TurnCell(AgentCell):
         values = {mask(written): fingerprint(value, mask) for written, value in prompt.others.items()}
         return KernelInputs(
             *(Instructions(session.folder).for_record(record), "AGENTS.md", _HOW_TO_ASK, self._is_private),
-            effort=self._effort if flags.EFFORT in given else session.set_here("effort", document),
-            extra_body=session.set_here("extra_body", document),
+            effort=self._effort if flags.EFFORT in given else session.watch.set_here("effort", document),
+            extra_body=session.watch.set_here("extra_body", document),
             address=address_of(self._model_spec, given.get(flags.BASE_URL) or session.base_url_for(self._model_spec)),
             session=session,
             cells=self._cells,

@@ -79,7 +79,7 @@ def _save(session: Session, spec: object, base_url: str | None) -> list[str]:
     session.settings.model = session.settings.base_url = ""
     session.default_model = None
     notes = [f"Saved in {path}. New questions go to it in every notebook that names no model. {_HOW_TO_FORGET}"]
-    if session.model_at_load not in ("", spec):
+    if session.watch.model_at_load not in ("", spec):
         notes.append("SQUILLA_MODEL or your IPython configuration names another model, which a new kernel will use.")
     return notes
 
