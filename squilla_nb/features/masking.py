@@ -1,19 +1,23 @@
 """Puts masks in the place of secrets, and says so."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..engine.interfaces import ActiveCall, ActiveRequest, Proceed, Send
-from ..engine.turn_messages import TurnMessages
 from ..types.errors import ToolError
 from ..types.images import MEDIA_TYPES
 from ..types.messages import Display, Result
-from ..types.model import Model, Reply, Request
 from .secrets import is_mixed, is_secret, is_secret_field, kind_of_name
+
+if TYPE_CHECKING:  # %load_ext needs a Masker, and not yet the engine
+    from ..engine.interfaces import ActiveCall, ActiveRequest, Proceed, Send
+    from ..engine.turn_messages import TurnMessages
+    from ..types.model import Model, Reply, Request
 
 SHORTEST = 12  # characters; masking a shorter value would garble ordinary text
 _RECOGNISABLE = 20  # leading characters that identify a secret, even where a table or log has cut it short
