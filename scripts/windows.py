@@ -34,8 +34,8 @@ __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return 
 WINE_ENV = {
     "WINEPREFIX": str(PREFIX),
     "WINEDEBUG": "-all",
-    # Or Wine offers downloads, a crash waits for a click, and NumPy misses functions of the C library.
-    "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;ucrtbase=n,b",
+    # Or Wine offers downloads, a crash waits for a click, a driver keeps polling, and NumPy misses C functions.
+    "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;winebus.sys=;ucrtbase=n,b",
     "WINEPATH": r"C:\python;C:\python\Library\bin",
     "LC_ALL": "C.UTF-8",  # Wine encodes file names by it
     "PYTHONPATH": "Z:" + str(ROOT).replace("/", "\\"),

@@ -50,7 +50,7 @@ def test_no_spelling_of_a_path_outside_or_of_a_key_file_is_read_without_asking(f
     ("paths", "says"),
     [
         (["NUL", "con.txt", "a\\COM1", "\\\\.\\NUL", "//./NUL", "//?/NUL"], "for a device"),
-        ([".env.", ".env ", ".env::$DATA", "a.txt:hidden", ".. \\out.txt", "what?.txt", "\\??\\NUL"], "can't hold"),
+        ([".env.", ".env ", ".env::$DATA", "a.txt:hidden", ".. \\out.txt", "what?.txt", "\\??\\C:\\a"], "can't hold"),
     ],
 )
 def test_a_device_a_hidden_stream_or_a_name_that_windows_would_change_is_refused(folder, paths, says):
