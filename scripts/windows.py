@@ -22,6 +22,7 @@ COMPILER = "x86_64-w64-mingw32-gcc"
 
 # pip judges a requirement's markers by the machine that it runs on, so it misses these.
 ONLY_ON_WINDOWS = ["colorama", "pywin32", "tzdata"]
+WITHOUT_JUPYTERLAB = ["nbclient", "nbconvert"]  # which would bring them
 NOT_NEEDED = ("deno", "import-linter", "mkdocs", "mypy", "notebook", "ruff", "types-")
 
 # Rust's standard library, and so pydantic, gets random bytes from a function that Wine 8 lacks.
@@ -74,7 +75,8 @@ def install_packages():
     """Install what the project has come to need since the last run. Nothing is upgraded."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = [item for name, items in project["optional-dependencies"].items() if name != "lab" for item in items]
-    wanted = [item for item in [*project["dependencies"], *extras, *ONLY_ON_WINDOWS] if not item.startswith(NOT_NEEDED)]
+    wanted = [item for item in [*project["dependencies"], *extras] if not item.startswith(NOT_NEEDED)]
+    wanted += [*ONLY_ON_WINDOWS, *WITHOUT_JUPYTERLAB]
     listing = PYTHON / "requirements.txt"
     installed = listing.read_text().splitlines() if listing.exists() else []
     if missing := [item for item in wanted if item not in installed]:

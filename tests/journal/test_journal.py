@@ -13,7 +13,7 @@ from support.server import status
 from support.system import not_on_windows
 from support.turns import statuses
 
-from squilla_nb import Agent, AgentConfig, errors, is_interrupted, tool, tools
+from squilla_nb import Agent, AgentConfig, _system, errors, is_interrupted, tool, tools
 from squilla_nb.testing import ScriptedModel, call
 
 FIXTURE = ROOT / "tests" / "fixtures" / "record_v1.jsonl"
@@ -286,6 +286,24 @@ def test_another_file_is_never_taken_for_a_journal(folder):
     for path in ("data.jsonl", "new.ipynb", "."):
         with pytest.raises(errors.UsageError, match="not a journal"):
             Agent(journal=path)
+
+
+LOCKER = """
+import pathlib
+from squilla_nb import _system
+for _ in range(200):
+    with open("lock", "a+b", buffering=0) as file, _system.locked(file):
+        count = pathlib.Path("count")
+        count.write_text(str(int(count.read_text()) + 1))
+"""
+
+
+def test_the_journals_lock_keeps_out_other_writers_but_no_reader(folder):
+    (folder / "count").write_text("0")
+    writers = [subprocess.Popen([sys.executable, "-c", LOCKER]) for _ in range(2)]
+    assert [writer.wait() for writer in writers] == [0, 0] and (folder / "count").read_text() == "400"
+    with (folder / "count").open("a+b") as file, _system.locked(file):
+        assert (folder / "count").read_text() == "400"
 
 
 WRITER = """
