@@ -82,6 +82,7 @@ def install_packages():
     if missing := [item for item in wanted if item not in installed]:
         platform = ["--platform", "win_amd64", "--python-version", VERSION, "--only-binary=:all:", "--no-compile"]
         run(sys.executable, "-m", "pip", "install", "-qq", "--target", PACKAGES, *platform, *missing)
+        shutil.rmtree(PACKAGES / "debugpy", ignore_errors=True)  # it takes a third of each kernel's start
         listing.write_text("\n".join([*installed, *missing]))
 
 

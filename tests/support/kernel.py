@@ -1,7 +1,6 @@
 """A real ipykernel, driven as a front end drives it."""
 
 import os
-import queue
 import subprocess
 import sys
 import time
@@ -11,11 +10,13 @@ from dataclasses import dataclass, field
 
 import ipykernel
 import pytest
+import zmq
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
 from .live_view import LiveScene
 
+POLL = 0.05 if sys.platform == "win32" else 0.002  # seconds; under Wine, each look at a socket is costly
 TAKES_CLICKS = ipykernel.version_info >= (7, 4)
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -82,7 +83,7 @@ class Kernel:
         self.folder = folder
         for attempts_left in (2, 1, 0):
             try:
-                self._launch(python, env, patience=15 if attempts_left else 60)
+                self._launch(python, env, patience=15 if attempts_left and sys.platform != "win32" else 90)
                 break
             except RuntimeError:  # another process may take one of its ports before it binds them
                 self.__exit__()
@@ -198,15 +199,11 @@ class Kernel:
         self.client.shell_channel.send(self.client.session.msg("comm_msg", {"comm_id": id, "data": data}))
 
     def _pump(self):
-        for channel, wait in (
-            (self.client.iopub_channel, 0.002),
-            (self.client.shell_channel, 0),
-            (self.client.stdin_channel, 0),
-        ):
-            try:
-                self._take(channel.get_msg(timeout=wait))
-            except queue.Empty:
-                continue
+        channels = self.client.iopub_channel, self.client.shell_channel, self.client.stdin_channel
+        ready, _, _ = zmq.select([channel.socket for channel in channels], [], [], POLL)
+        for channel in channels:
+            if channel.socket in ready:
+                self._take(channel.get_msg(timeout=0))
 
     def _take(self, message):
         kind, content = message["msg_type"], message["content"]
