@@ -6,11 +6,12 @@ import threading
 
 import psutil
 import pytest
-from support import is_running, wait_until
+from support import ROOT, is_running, wait_until
 from support.acp_agent import ScriptedAgent
 from support.kernel import FORGET, PATIENCE, Kernel
 from support.page import Page
 from support.server import ModelServer
+from support.system import WINDOWS
 
 # Done on import, so that no fixture, kernel or server of any scope can see a real key or address.
 SERVICES = "OPENAI|ANTHROPIC|AZURE|AWS|GOOGLE|CLOUD_ML|DATABRICKS|FEISHU|OLLAMA|SQUILLA"
@@ -22,6 +23,8 @@ os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AZURE_TOKEN_CREDENTIALS": "
 os.environ |= {"NO_GCE_CHECK": "true", "DATABRICKS_AUTH_TYPE": "pat"}
 FILES = "AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE BOTO_CONFIG GOOGLE_APPLICATION_CREDENTIALS DATABRICKS_CONFIG_FILE"
 os.environ |= dict.fromkeys(FILES.split(), os.devnull)
+if WINDOWS:  # cat, touch and the like, for the commands of scripted models
+    os.environ["PATH"] += f";{ROOT / 'tests' / 'support' / 'bin'}"
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -21,6 +21,7 @@ on_terminate = _processes.on_terminate
 readable = _processes.readable
 output_decoder = _processes.output_decoder
 split_command = _processes.split_command
+join_command = _processes.join_command
 
 SHELL = _processes.SHELL
 SHELL_LANGUAGE = _processes.SHELL_LANGUAGE

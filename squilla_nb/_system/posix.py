@@ -191,6 +191,11 @@ def split_command(command: str) -> list[str]:
     return shlex.split(command)
 
 
+def join_command(argv: Sequence[str]) -> str:
+    """Return a command as the user would type it."""
+    return shlex.join(argv)
+
+
 def shell_command(script: str) -> list[str]:
     """Return the command that runs a script in the shell. Raises ValueError, with advice, if the shell can't."""
     encoded = script.encode("utf-8", "replace")

@@ -289,6 +289,10 @@ def split_command(command: str) -> list[str]:
     return [part[1:-1] if re.fullmatch("'.*'", part) else part.replace('"', "") for part in words]
 
 
+def join_command(argv: Sequence[str]) -> str:
+    return subprocess.list2cmdline(argv)
+
+
 def shell_command(script: str) -> list[str]:
     line = script.strip()
     if re.search(r"[\0\r\n]", line) or len(line) > _MAX_COMMAND:

@@ -65,5 +65,6 @@ def test_the_preview_is_the_whole_command_or_diff(folder):
     command, asked = "echo " + "long " * 5000 + "end", []
     calls = [call("exec_command", command=command), call("edit_file", path="a.txt", old="two", new="2")]
     calls_of(calls, tools.builtin(), approve=lambda call: asked.append(call.preview))
-    assert asked == [command, f"--- {folder}/a.txt\n+++ {folder}/a.txt\n@@ -1,2 +1,2 @@\n one\n-two\n+2"]
+    path = (folder / "a.txt").as_posix()
+    assert asked == [command, f"--- {path}\n+++ {path}\n@@ -1,2 +1,2 @@\n one\n-two\n+2"]
     assert (folder / "a.txt").read_text() == "one\ntwo\n"

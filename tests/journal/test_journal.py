@@ -10,7 +10,7 @@ import sys
 import pytest
 from support import ROOT, wait_until
 from support.server import status
-from support.system import not_on_windows
+from support.system import WINDOWS, not_on_windows
 from support.turns import statuses
 
 from squilla_nb import Agent, AgentConfig, _system, errors, is_interrupted, tool, tools
@@ -83,7 +83,7 @@ def test_each_kind_of_call_runs_again_or_not(make, server, folder):
     server.script(
         [
             *((item.name, {}) for item in mine),
-            ("exec_command", {"command": "echo once >> log; cat log"}),
+            ("exec_command", {"command": "echo once>> log&& cat log"}),
             ("nonesuch", {}),
         ]
     )
@@ -207,7 +207,13 @@ def test_a_record_whose_image_is_a_script_is_not_replayed(make, server, folder, 
 
 def test_a_record_holds_no_secret(make, server, folder, monkeypatch):
     monkeypatch.setenv("LAB_TOKEN", key := "made-up-0123456789")
-    server.script([("exec_command", {"command": "echo $LAB_TOKEN"}), ("list_dir", {"path": key})], f"It is {key}.")
+    server.script(
+        [
+            ("exec_command", {"command": "echo %LAB_TOKEN%" if WINDOWS else "echo $LAB_TOKEN"}),
+            ("list_dir", {"path": key}),
+        ],
+        f"It is {key}.",
+    )
     make(api_key="another-made-up-key").run_sync(f"Is it {key}?")
     assert "made-up" not in (folder / "j.jsonl").read_text()
 

@@ -108,7 +108,10 @@ def test_an_interrupt_just_before_a_cell_awaits_is_not_held_up_by_the_turns_code
 
 @pytest.mark.parametrize("other", ["mark('other'); time.sleep(60)", "%agent -y other"])
 def test_interrupting_another_cell_leaves_it_running(kernel, server, folder, other):
-    command = "touch a.began; until [ -e a ]; do sleep 0.01; done; echo fine"
+    command = "python wait.py&& echo fine"
+    (folder / "wait.py").write_text(
+        "import os, time\nopen('a.began', 'w').close()\nwhile not os.path.exists('a'): time.sleep(0.01)"
+    )
     server.otherwise = by_prompt(
         {"go": [[("exec_command", {"command": command})]], "other": [[("safe", {"name": "other"})]]}
     )

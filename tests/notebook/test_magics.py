@@ -10,6 +10,7 @@ import types
 import pytest
 from support.kernel import WIDGET, Kernel
 from support.server import status
+from support.system import not_on_windows
 
 from squilla_nb import Agent
 from squilla_nb.notebook import nbval_plugin
@@ -202,6 +203,7 @@ def test_each_magic_has_help_and_completion(kernel, server):
     assert not server.requests
 
 
+@not_on_windows("file names have no locale there")
 def test_text_is_unchanged_under_a_locale_that_is_not_utf8(new_kernel, server, folder):
     text = "données 数据 → 🧪"
     for _ in range(2):

@@ -25,7 +25,7 @@ def stale(cell):
 def test_a_replay_rebuilds_the_kernel_binds_the_value_and_is_marked(lab, kernel, server, folder):
     steps = [
         ("run_python", {"code": "time.sleep(0.3); total = sum(rows)"}),
-        ("exec_command", {"command": "echo once >> log"}),
+        ("exec_command", {"command": "echo once>> log"}),
     ]
     server.script([*steps, ("propose_cell", {"code": "total"})], "6")
     lab("load", LOAD)

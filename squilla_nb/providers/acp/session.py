@@ -2,10 +2,10 @@
 
 import json
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ... import _system
 from ...runtime.scopes import first
 from ...text import one_line, visible
 from ...types.errors import ModelError
@@ -113,7 +113,7 @@ class Session:
         if command.preset:
             line = command.preset.sign_in
         elif in_terminal:
-            line = shlex.join([*command.argv, *map(str, in_terminal[0].get("args") or ())])
+            line = _system.join_command([*command.argv, *map(str, in_terminal[0].get("args") or ())])
         else:
             line = command.argv[0]
         return f'Run "{visible(line)}" in a terminal, sign in there, and ask again.'
