@@ -71,6 +71,12 @@ def reentrant_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
+def wake_reentrant_loop() -> None:
+    """End that loop's wait for its sockets, which no signal does on Windows. Call it from another thread."""
+    if reentrant_loop.cache_info().currsize and reentrant_loop().is_running():
+        reentrant_loop().call_soon_threadsafe(lambda: None)
+
+
 def pin_native_tasks(loop: asyncio.AbstractEventLoop) -> None:
     """Keep a loop working on Python 3.14 after the user's nest_asyncio.apply() replaces asyncio.Task."""
     native = getattr(sys.modules.get("_asyncio"), "Task", None)

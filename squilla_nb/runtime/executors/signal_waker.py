@@ -9,7 +9,7 @@ import signal
 import socket
 from collections.abc import Iterator
 
-from ... import _system
+from ... import _private, _system
 
 _UNREAD = 65_536  # signals
 
@@ -47,6 +47,7 @@ class SignalWaker:
         """Wake the kernel thread if it has not yet handled a SIGINT. Call it from another thread."""
         if signal.SIGINT in self._read_signals(socket.MSG_PEEK):
             _system.wake_main_thread(self.answered)
+            _private.wake_reentrant_loop()
 
     def _read_signals(self, flags: int) -> bytes:
         try:
