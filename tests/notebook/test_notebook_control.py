@@ -84,11 +84,12 @@ def thread():
     mark("began")
     while True: time.sleep(0.001)
 """
+WAIT = "set /p never=" if WINDOWS else "sleep 600"  # there IPython ends only the shell, not what that started
 RUNNING = {
     "code": ("run_python", {"code": "mark('began'); time.sleep(600)"}),
     "awaiting code": ("run_python", {"code": "mark('began'); await asyncio.sleep(600)"}),
     "stubborn code": ("run_python", {"code": "while True:\n  try: mark('began'); time.sleep(600)\n  except: pass"}),
-    "a ! line": ("run_python", {"code": f"!echo > began&& {SLEEP}\ntime.sleep(600)"}),
+    "a ! line": ("run_python", {"code": f"!echo > began&& {WAIT}\ntime.sleep(600)"}),
     "shell": ("exec_command", {"command": f"echo > began&& {SLEEP}"}),
     **{name: (name, {}) for name in ("coroutine", "blocks_the_loop", "thread")},
 }
