@@ -82,8 +82,15 @@ def install_packages():
     if missing := [item for item in wanted if item not in installed]:
         platform = ["--platform", "win_amd64", "--python-version", VERSION, "--only-binary=:all:", "--no-compile"]
         run(sys.executable, "-m", "pip", "install", "-qq", "--target", PACKAGES, *platform, *missing)
-        shutil.rmtree(PACKAGES / "debugpy", ignore_errors=True)  # it takes a third of each kernel's start
+        adapt_packages()
         listing.write_text("\n".join([*installed, *missing]))
+
+
+def adapt_packages():
+    shutil.rmtree(PACKAGES / "debugpy", ignore_errors=True)  # it takes a third of each kernel's start
+    # Dask waits for Windows's coarse clock to give one reading three times, which Wine's fine one may never do.
+    clocks = PACKAGES / "distributed/metrics.py"
+    clocks.write_bytes(clocks.read_bytes().replace(b"\nif WINDOWS and", b"\nif False and"))
 
 
 def main():

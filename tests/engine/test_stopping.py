@@ -57,6 +57,7 @@ def quick():
     return "finished"
 
 
+ALL_BEGUN = 12 if WINDOWS else 3  # seconds; a process starts slowly under Wine
 EVERY_KIND = [
     *(tool(function, concurrency="safe") for function in (quick, coroutine, polite, busy)),
     tool(apart, concurrency="safe", run_in="process"),
@@ -83,7 +84,7 @@ async def test_every_way_to_stop_ends_every_kind_of_call_and_keeps_what_was_done
                 await anext(stream)
         assert of(events.TurnFinished, seen)
     else:
-        task = asyncio.create_task(agent.run("go", cancel=token, deadline=3 if how == "deadline" else None))
+        task = asyncio.create_task(agent.run("go", cancel=token, deadline=ALL_BEGUN if how == "deadline" else None))
         await until(all_began)
         if how == "task":
             task.cancel()
