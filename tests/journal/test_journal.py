@@ -168,6 +168,7 @@ def test_a_path_in_the_old_folder_means_the_new_one(make, server, folder, monkey
     (folder / "a").write_text("x")
     server.script([("read_file", {"path": str(folder / "a")})])
     make().run_sync("q")
+    monkeypatch.chdir(folder.parent)  # Windows renames no working folder
     monkeypatch.chdir(folder.rename(folder.with_name("moved")))
     assert make(replay="strict").run_sync("q").calls[0].result == "x"
 
