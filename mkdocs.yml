@@ -35,6 +35,7 @@ nav:
   - In a notebook:
       - docs/ways-of-working.md
       - docs/what-it-sees.md
+      - docs/objects.md
       - docs/cells.md
       - docs/running-again.md
       - docs/replay.md
