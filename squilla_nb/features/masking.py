@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -143,11 +142,9 @@ class Masker:
         result = await run()
         if call.tool and not call.tool.policy.only_reads:
             self.refresh()  # the call may have loaded a key
-        return dataclasses.replace(_masked(result, self), former=functools.partial(self._formerly, result))
-
-    def _formerly(self, result: Result) -> Result:
-        worded = result.former() if result.former else result
-        return _masked(dataclasses.replace(worded, displays=result.displays), self.widely)
+        if former := result.former:
+            result = dataclasses.replace(result, former=lambda: _masked(former(), self.widely))
+        return _masked(result, self.widely if call.is_legacy else self)
 
 
 def _masked(result: Result, mask: Mask) -> Result:
@@ -204,7 +201,8 @@ def _mask_secret_setting(found: re.Match[str]) -> str:
 
 async def announce_masks(turn: TurnMessages) -> None:
     """Tell the user what was masked in the turn's prompt, context, results and replies."""
-    texts = (message.text for message in turn.messages if "[masked:" in message.text)
+    mask = turn.context.mask  # a reply is shown with more masks than it holds
+    texts = (mask(message.text) if message.role == "assistant" else message.text for message in turn.messages)
     if names := sorted({name for text in texts for name in MASK.findall(text)} - {"NAME"}):
         masks = ", ".join(f"[masked:{name}]" for name in names[:6]) + (", …" if len(names) > 6 else "")
         turn.context.notice_once(

@@ -149,7 +149,7 @@ class Replayer(Model):
             return now.status in ("ok", "error") and compare.result_digest(now.status, now.text, rules) != then.digest
 
         if result.former and differs(result) and not differs(former := await off_loop(result.former, Scope())):
-            result = dataclasses.replace(result, status=former.status, displays=former.displays)
+            result = dataclasses.replace(result, status=former.status)
         elif differs(result):
             same = call.request.id in self._on_same_file or (
                 call.tool

@@ -13,7 +13,7 @@ DATA = """
 %squilla privacy samples
 import collections, dataclasses, sqlite3, types, numpy as np, pandas as pd, polars as pl, xarray as xr
 df = pd.DataFrame({"id": [1, 2, 2], "dose": [1.5, None, 7.25], "token": [3, 4, 5]}, index=[10, 20, 20])
-wide, row = df.dropna().pivot(index="id", columns="dose", values="token"), df.iloc[0]
+wide, row = df.dropna().pivot(index="id", columns="dose", values="token"), df.iloc[0].set_axis([7, 8, 9])
 table = pl.DataFrame({"n": [7, None]})
 held, grid, cube = {"a": df, "pwd": "x", "b": [1.5, (2, b"c")]}, np.eye(2), xr.Dataset({"t": ("n", [1.0, 2.0])})
 Point = dataclasses.make_dataclass("Point", ["x"], slots=True)
@@ -54,6 +54,8 @@ def test_they_replay_strictly_with_no_word_of_a_change(journal, page, server):
     shown = "".join(cell.text for cell in nb.run_all())
     assert shown.count("Replayed") == 3 and "Stale" not in shown and "Since this answer" not in shown
     assert nb.kernel.value("list(labels)") == ["long", "short"] and not server.requests
+    nb.add("%config Squilla.replay = 'auto'\n%agent And now?")
+    assert "2 columns (float64) whose labels may be values" in server.said("tool")[len(LOOKS) + 2]
 
 
 def test_a_change_in_what_they_looked_at_is_still_seen(journal, page):

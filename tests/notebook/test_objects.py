@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import sqlite3
 import threading
 
@@ -15,6 +16,7 @@ import pytest
 import scipy.sparse
 import sqlalchemy
 
+from squilla_nb import tool
 from squilla_nb.errors import ToolError
 from squilla_nb.notebook.values.details import inspected
 from squilla_nb.notebook.values.summaries import Summariser
@@ -66,6 +68,8 @@ def test_a_sqlite_connection_gives_its_tables_columns_keys_and_sizes(connect):
     ]
     assert not lacks(look(connection), "1, 'Oslo'", "1, 12.5, [masked:password]")
     assert look(connection, "x['SITES']").split("\n")[2:] == ["        1, 'Oslo'", "        2, 'Lima'"]
+    connection.executemany("INSERT INTO sites (name) VALUES (?)", [["Oslo"]] * 20 + [["Pune"]])
+    assert not lacks(look(connection), "name, in the first 23 rows: 'Oslo', 'Lima', 'Pune'", ENDLESS)
     with pytest.raises(ToolError, match=r'no table "site"\. Did you mean "sites"'):
         look(connection, "x['site']")
 
@@ -135,7 +139,7 @@ def test_duckdb_gives_its_tables_and_keeps_a_waiting_result():
     assert "1, 'Oslo'" in look(connection) and connection.fetchall() == [(42,)]
     assert look(relation) == "duckdb.DuckDBPyRelation (lazy, not computed), columns 'total' BIGINT"
     connection.close()
-    assert summary(connection) == "duckdb.DuckDBPyConnection, closed" and "closed" in look(relation)
+    assert summary(connection) == "duckdb.DuckDBPyConnection, closed" and "could not" not in look(relation)
 
 
 def test_sqlalchemy_gives_tables_without_making_a_file_or_a_transaction(connect, tmp_path):
@@ -152,7 +156,7 @@ def test_sqlalchemy_gives_tables_without_making_a_file_or_a_transaction(connect,
     assert not (tmp_path / "new.db").exists()
 
 
-@pytest.mark.parametrize("pool", [sqlalchemy.SingletonThreadPool, sqlalchemy.StaticPool])
+@pytest.mark.parametrize("pool", [sqlalchemy.pool.SingletonThreadPool, sqlalchemy.pool.StaticPool])
 def test_looking_at_an_engine_in_memory_rolls_nothing_back(pool):
     engine = sqlalchemy.create_engine("sqlite://", poolclass=pool)
     with engine.connect() as connection:
@@ -204,6 +208,22 @@ def test_containers_and_records_give_their_frames_shapes_and_columns():
     assert summary(collections.namedtuple("Point", "x y")(1, 2)).endswith("Point with x=1, y=2")
 
 
+def test_a_records_summary_has_its_declared_fields_and_does_not_change_as_caches_fill():
+    @dataclasses.dataclass
+    class Run:
+        rate: float
+        log: str = dataclasses.field(default="long", repr=False)
+        total = functools.cached_property(lambda self: 1)
+
+    @tool
+    def wait_for(seconds: float):
+        """Wait."""
+
+    run = Run(0.5)
+    assert run.total and wait_for.schema
+    assert summary(run).endswith("Run with rate=0.5") and summary(wait_for) == "tool(seconds): Wait."
+
+
 def test_a_sparse_matrix_gives_its_shape_and_is_never_made_dense():
     huge = scipy.sparse.coo_matrix(([2.5], ([0], [7])), shape=(10**7, 10**7))
     assert look(huge) == "scipy.coo_matrix, shape (10000000, 10000000), float64, 1 stored (1e-12%): 2.5"
@@ -238,6 +258,8 @@ def test_a_statsmodels_result_gives_its_coefficients_and_counts_as_unchanged():
     assert not lacks(text, "OLS 'pulse ~ dose + arm', 6 observations", f"rsquared {fit.rsquared:.6g}", row, "arm[T.b]")
     assert f"{row}, {fit.conf_int().loc['dose', 0]:.6g}" in long
     assert f"dose,{fit.params['dose']}" in look(fit, "x.params") and str(fit.aic) in look(fit, "x.aic")
+    assert fit.bse.size and fit.remove_data() is None and f"dose: {fit.params['dose']:.6g}" in summary(fit)
+    assert "'smoothing_level': " in summary(sm.tsa.ExponentialSmoothing(FRAME.pulse).fit())
     counts = sm.GLM([1, 3, 2, 6], [[1, 0], [1, 1], [1, 1], [1, 2]], sm.families.Poisson()).fit()
     assert not lacks(summary(counts), "GLM (Poisson)", f"x1: {counts.params[1]:.6g}")
 
@@ -272,6 +294,7 @@ def test_a_frames_summary_shows_what_bites(make):
 def test_mixed_types_repeated_labels_and_unchecked_rows_are_named():
     odd = pd.DataFrame([[1, [1]], ["x", [2]]], columns=["a", "a"], index=["p", "p"])
     assert not lacks(look(odd), "mixed types (int, str)", "with repeated labels", "share a name: 'a'")
+    assert "header may be in a later row" in summary(pd.DataFrame(columns=["Title", "Unnamed: 1", "Unnamed: 2"]))
     assert "Only the first 200,000 rows were checked" in summary(pd.DataFrame({"a": np.zeros(300_000)}))
     assert summary(FRAME[:0]).startswith("pandas.DataFrame, 0 rows × 3 columns\n    'dose' float64\n")
 
@@ -324,6 +347,12 @@ def test_a_path_runs_no_code(path):
     with pytest.raises(ToolError, match="use run_python"):
         look(Watched(), path)
     assert look(Watched(), "x.plain") == "int = 3" and Watched.ran == []
+
+
+@pytest.mark.parametrize("path", ["x.loc[:3]", "x['a':'m']", "x.loc[:, :'m']"])
+def test_a_slice_by_label_is_refused_while_values_are_private(path):
+    with pytest.raises(ToolError, match="Slice by position"):
+        inspected(path, {"x": FRAME.set_index("arm").sort_index()}, Summariser(str, values=False))
 
 
 def test_a_path_adds_no_key_to_a_defaultdict():

@@ -20,7 +20,7 @@ def stored(connection, frame, name="patients"):
     frame.to_sql(name, connection, index=False)
     return connection
 def ducked(query):
-    (connection := duckdb.connect()).register("source", df.astype({"name": object, "diagnosis": object}))
+    (connection := duckdb.connect()).execute("CREATE TEMP TABLE source AS FROM 'patients.csv'").fetchall()
     connection.execute(query).fetchall()
     return connection
 def workbook(sheets):
@@ -67,6 +67,8 @@ OBJECTS = {
     "Slotted(df.name[0], df)": ".who .rows",
     "attrs.make_class('Held', ['who'])(df.name[0])": "",
     "enum.Enum('Who', df.name.tolist())(1)": "",
+    "dataclasses.make_dataclass('Doses', df.name)(*df.dose)": "",
+    "ducked('CREATE TABLE t AS FROM source SELECT list(name) AS n').sql(f'SELECT {{{df.name[0]}: 1}} AS s')": "",
     "df.dose[0]": "",
     "df.name[0]": "[:8]",
     "scipy.sparse.csr_matrix(df[['dose']])": ".data",
@@ -97,6 +99,7 @@ OUTPUTS = [
     "display({'application/vnd.vegalite.v5+json': {'mark': 'bar', 'title': df.name[0]}}, raw=True)",
 ]
 FILES = """
+%matplotlib inline
 df.to_parquet("p.parquet"); df.to_excel("p.xlsx"); df.to_csv("p.csv.gz")
 (document := __import__("docx").Document()).add_paragraph(df.name[0]); document.save("p.docx")
 (figure := Figure()).text(0, 0, df.name[0]); figure.savefig("p.pdf"); del figure, document
@@ -161,7 +164,7 @@ def test_below_samples_no_output_or_file_gives_a_value_away(page, kernel, server
     if level == "samples":  # which shows that each of them holds a marked value
         said = server.said("tool")[: len(READS) + len(cells)]
         unmarked = [call for call, text in zip([*READS, *OUTPUTS], said, strict=True) if not leaks(text)]
-        assert unmarked == [("run_python", {"code": "drawn().figure"}), "drawn().figure"]
+        assert unmarked == [("run_python", {"code": "drawn().figure"})]  # which gives a picture
         assert "data:image" in json.dumps(server.requests[-1])
     else:
         sent = json.dumps(server.requests)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...engine.interfaces import active_call
 from ...features.masking import Mask
+from ...runtime.results import Reworded
 from ...types.tool import Policy, Tool
 from ..values import legacy, variables
 from ..values.details import inspected
@@ -21,7 +22,12 @@ def inspect_tool(shell: Any, summariser: Callable[[], Summariser], wide_mask: Ma
         """
         namespace = dict(variables(shell))
         if (call := active_call()) and call.is_legacy:
-            return legacy.inspected(name, namespace, legacy.FormerSummariser(wide_mask, summariser().values))
+            former = legacy.inspected(name, namespace, legacy.FormerSummariser(wide_mask, summariser().values))
+            if summariser().values:
+                return former
+            text = Reworded(inspected(name, namespace, summariser()))  # the former text may have labels that are values
+            text.former = former
+            return text
         if names_an_output(name):
             namespace |= {key: value for key, value in shell.user_ns.copy().items() if names_an_output(str(key))}
         return inspected(name, namespace, summariser())

@@ -1,6 +1,8 @@
 """Writes single values and labels shortly, within what the privacy level allows. All summaries are built from these."""
 
 import itertools
+import re
+import types
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +12,7 @@ from ...features.secrets import is_secret_field
 from ...text import one_line
 from . import kind_of, library_of
 from .labels import Labels
-from .natures import slots_of, state_of
+from .natures import is_cache, slots_of, state_of
 
 CONTAINERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
 _BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")")}
@@ -29,17 +31,23 @@ def listed(items: Iterable[str], total: int, noun: str = "more") -> str:
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
-    """Return the fields of a dataclass, a pydantic model, an attrs class, a named tuple or a namespace."""
+    """Return what repr() shows of a dataclass, a pydantic model, an attrs class, a named tuple or a namespace."""
     kind, exact = kind_of(value), type(value)
     if kind == "tuple":
         names = getattr(exact, "_fields", None)
         return dict(zip(names, tuple.__iter__(value), strict=False)) if isinstance(names, tuple) else None
-    is_attrs = kind == "other" and any("__attrs_attrs__" in vars(base) for base in exact.__mro__)
-    if kind == "record" or is_attrs or exact.__name__ == "SimpleNamespace":
-        state = state_of(value, slots_of(exact))
-        declared = [name for name in getattr(exact, "__match_args__", ()) if name in state]  # slots come sorted
-        return {name: state[name] for name in [*declared, *state] if not str(name).startswith("__")}
-    return None
+    if kind not in ("record", "other"):
+        return None
+    declared = getattr(exact, "__dataclass_fields__", {}).values() or getattr(exact, "__attrs_attrs__", ())
+    if not (declared or kind == "record" or exact is types.SimpleNamespace):
+        return None
+    state = state_of(value, slots_of(exact))
+    names = [field.name for field in declared if field.repr] if declared else list(state)
+    return {
+        name: state[name]
+        for name in names
+        if name in state and not str(name).startswith("__") and (declared or not is_cache(exact, name, state[name]))
+    }
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Brief:
     def dtype(self, dtype: Any) -> str:
         """Return a type as text. Without `values`, its categories and fields are left out, since they may be data."""
         text = str(dtype)
-        if not self.values and any(quote in text for quote in "'\"{"):
+        if not self.values and re.search(r"(?i)['\"{]|struct", text):
             text = text.partition("(")[0].partition("<")[0].strip("[{") or "fields"
         return one_line(text, self.width)
 

@@ -24,7 +24,7 @@ _MAX_CELLS = 2_000
 
 def inspected(path: str, namespace: Mapping[str, Any], summariser: Summariser) -> str:
     """Describe the value at a path. A small one is given whole."""
-    found = look_up(path, namespace, shows_names=summariser.values)
+    found = look_up(path, namespace, values=summariser.values)
     if found.secret:
         return f"{type_name(found.value)} {mask_for(found.secret)}"
     summariser = summariser.for_variable(found.root)

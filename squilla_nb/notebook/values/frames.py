@@ -14,6 +14,7 @@ from .labels import has_named_columns
 
 _CHECKED_CELLS, _CHECKED_ROWS, _ROWS_IN_DETAIL = 1_200_000, 200_000, 1_000_000
 _DETAILED_COLUMNS = 40  # that get statistics
+_FEW_VALUES = 8  # that are counted one by one
 _TEXTS, _TEXTS_IN_DETAIL = 60, 5_000  # that are read of a column
 
 
@@ -79,9 +80,9 @@ def frame_text(frame: Any, brief: Brief, *, has_samples: bool = True) -> str:
         if not (is_counted or brief.shows(name, doubtful=has_named_columns(frame))):
             private.append(brief.dtype(cells.dtype))
             continue
-        distinct = dict.fromkeys(brief.entry(name, cell) for cell in few.to_list())
+        notes, has_all = _notes(_Column(name, cells), brief, has_statistics=has_samples and shown <= _DETAILED_COLUMNS)
+        distinct = {} if has_all else dict.fromkeys(brief.entry(name, cell) for cell in few.to_list())
         sample = f", such as {', '.join(itertools.islice(distinct, brief.rows))}" if distinct else ""
-        notes = _notes(_Column(name, cells), brief, has_statistics=has_samples and shown <= _DETAILED_COLUMNS)
         lines.append("; ".join([f"    {brief.brief(name)} {brief.dtype(cells.dtype)}{sample}", *notes]))
     if private:
         types = ", ".join(list(dict.fromkeys(private))[:4])
@@ -95,6 +96,8 @@ def _frame_notes(frame: Any, checked: Any, brief: Brief) -> Iterator[str]:
     if _is_pandas(frame) and not frame.columns.is_unique:
         twice = frame.columns[frame.columns.duplicated()].unique()
         yield f"Columns that share a name: {brief.names(twice, len(twice), doubtful=has_named_columns(frame))}"
+    if 2 * sum(str(name).startswith(("Unnamed: ", "__UNNAMED__")) for name in checked.columns) > checked.shape[1]:
+        yield "Most columns have no name, so the header may be in a later row."
     if brief.detailed and brief.values and checked.shape == frame.shape and len(frame) <= _CHECKED_ROWS:
         with contextlib.suppress(Exception):  # lists in cells
             if copies := int(frame.duplicated().sum()) if _is_pandas(frame) else len(frame) - frame.n_unique():
@@ -103,30 +106,28 @@ def _frame_notes(frame: Any, checked: Any, brief: Brief) -> Iterator[str]:
         yield f"Only the first {len(checked):,} rows were checked."
 
 
-def _notes(column: _Column, brief: Brief, *, has_statistics: bool) -> list[str]:
+def _notes(column: _Column, brief: Brief, *, has_statistics: bool) -> tuple[list[str], bool]:
+    """Return remarks on a column, and whether they name all its values."""
     notes: list[str] = []
     with contextlib.suppress(Exception):  # lists in cells, or an odd type
-        missing = column.missing() if brief.values else 0
+        name, missing = column.name, column.missing() if brief.values else 0
         notes += [f"{missing:,} missing"] if missing else []
         if column.is_text:
-            texts = column.spread(_TEXTS_IN_DETAIL if brief.detailed else _TEXTS)
-            notes += pitfalls.of_texts(column.name, texts, brief)
-        if brief.values and (known := len(column.cells) - missing) > 1:
-            if pitfalls.is_key(column.name):
-                notes.append(pitfalls.of_key(known, column.distinct()))
-            elif brief.detailed and has_statistics:
-                notes.append(_statistics(column, brief))
-    return notes
-
-
-def _statistics(column: _Column, brief: Brief) -> str:
-    distinct, name = column.distinct(), column.name
-    if distinct <= 8:
-        return ", ".join(f"{brief.entry(name, value)} ×{count:,}" for value, count in column.counts())
-    if not column.is_ordered():
-        return f"{distinct:,} distinct"
-    low, high = (brief.entry(name, end) for end in (column.cells.min(), column.cells.max()))
-    return f"{distinct:,} distinct, from {low} to {high}"
+            notes += pitfalls.of_texts(name, column.spread(_TEXTS_IN_DETAIL if brief.detailed else _TEXTS), brief)
+        known, is_key = len(column.cells) - missing, pitfalls.is_key(name)
+        if not brief.values or known < 2 or not (is_key or (brief.detailed and has_statistics)):
+            return notes, False
+        distinct = column.distinct()
+        if is_key:
+            notes.append(pitfalls.of_key(known, distinct))
+        elif distinct <= _FEW_VALUES:
+            return [*notes, ", ".join(f"{brief.entry(name, cell)} ×{count:,}" for cell, count in column.counts())], True
+        elif column.is_ordered():
+            low, high = (brief.entry(name, end) for end in (column.cells.min(), column.cells.max()))
+            notes.append(f"{distinct:,} distinct, from {low} to {high}")
+        else:
+            notes.append(f"{distinct:,} distinct")
+    return notes, False
 
 
 def index_text(index: Any, brief: Brief) -> str:
@@ -145,15 +146,16 @@ def series_text(series: Any, brief: Brief, *, has_samples: bool = True) -> str:
     cells = series.iloc if has_index else series
     title = f" {brief.brief(name)}" if name is not None and brief.shows(name, doubtful=True) else ""
     text = f"{title}, {len(series):,} × {brief.dtype(series.dtype)}"
-    if brief.values and has_samples and len(series):
-        first = cells[: brief.items].tolist() if is_pandas else cells[: brief.items].to_list()
-        text += f": {listed((brief.entry(name, cell) for cell in first), len(series))}"
-    notes = []
+    notes: list[str] = []
+    has_all = False
     if has_index or not is_pandas:
         checked = cells[: _ROWS_IN_DETAIL if brief.detailed else _CHECKED_ROWS]
-        notes = _notes(_Column(name, checked), brief, has_statistics=has_samples)
+        notes, has_all = _notes(_Column(name, checked), brief, has_statistics=has_samples)
         if brief.values and len(checked) < len(series):
             notes.append(f"only the first {len(checked):,} were checked")
+    if brief.values and has_samples and len(series) and not has_all:
+        first = cells[: brief.items].tolist() if is_pandas else cells[: brief.items].to_list()
+        text += f": {listed((brief.entry(name, cell) for cell in first), len(series))}"
     index = index_text(series.index, brief).replace(",", ";", 1) if has_index and has_samples else ""
     return "; ".join([text, *notes]) + index
 

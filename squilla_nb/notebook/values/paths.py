@@ -49,8 +49,8 @@ def names_an_output(path: str) -> bool:
     return bool(_OUTPUT.match(path))
 
 
-def look_up(path: str, namespace: Mapping[str, Any], *, shows_names: bool) -> Found:
-    """Return what a path leads to. An error suggests attributes only if `shows_names`, as they may be data."""
+def look_up(path: str, namespace: Mapping[str, Any], *, values: bool) -> Found:
+    """Return what a path leads to. Without `values`, no error suggests a name, and no slice goes by label."""
     root, steps = _parsed(path)
     if root not in namespace:
         raise ToolError(f'There is no variable "{root}".{suggest(root, namespace)}')
@@ -62,9 +62,11 @@ def look_up(path: str, namespace: Mapping[str, Any], *, shows_names: bool) -> Fo
         if not is_attribute and isinstance(key, str) and objects.has_parts(value):
             part = key
             continue
+        if not values and _slices_by_label(value, key):
+            raise ToolError("Values are private, and a slice by label would tell of them. Slice by position.")
         if kind_of(value).endswith("frame"):
             value = frames.without_secrets(value)
-        value = _attribute(value, key, shows_names) if is_attribute else _item(value, key)
+        value = _attribute(value, key, values) if is_attribute else _item(value, key)
         if isinstance(key, str) and not (secret and not is_plain_setting(key)):
             secret = key if is_secret(key, value) else ""
     reshaped = names_an_output(root) or any(is_attribute and key in RESHAPING for is_attribute, key in steps)
@@ -94,6 +96,12 @@ def _key(node: ast.expr | None) -> Any:
     return None if node is None else ast.literal_eval(node)
 
 
+def _slices_by_label(value: Any, key: Any) -> bool:
+    slices = [part for part in (key if isinstance(key, tuple) else [key]) if isinstance(part, slice)]
+    ends = [end for part in slices for end in (part.start, part.stop) if end is not None]
+    return bool(ends) and (type(value).__name__ == "_LocIndexer" or any(type(end) is not int for end in ends))
+
+
 def _item(value: Any, key: Any) -> Any:
     kind, exact = kind_of(value), type(value)
     is_indexer = library_of(exact) == "pandas" and exact.__name__.endswith("Indexer")
@@ -110,7 +118,7 @@ def _item(value: Any, key: Any) -> Any:
         raise ToolError(f"That {type_name(value)} has no item {key!r:.100}.") from None
 
 
-def _attribute(value: Any, name: str, shows_names: bool) -> Any:
+def _attribute(value: Any, name: str, values: bool) -> Any:
     kind = kind_of(value)
     if name.startswith("_") or kind in ("module", "function", "type"):
         raise ToolError(f"Private attributes, and those of modules, functions and classes, are not read. {_USE_CODE}")
@@ -131,7 +139,7 @@ def _attribute(value: Any, name: str, shows_names: bool) -> Any:
     except AttributeError:
         if kind in ("pandas frame", "pandas series", "xarray", "dict"):
             return _item(value, name)
-        hint = suggest(name, [own for own in attributes_of(value) if isinstance(own, str)]) if shows_names else ""
+        hint = suggest(name, [own for own in attributes_of(value) if isinstance(own, str)]) if values else ""
         raise ToolError(f'That {type_name(value)} has no plain attribute "{name}".{hint} {_USE_CODE}') from None
     if name not in attributes_of(value) and hasattr(type(found), "__get__"):
         raise ToolError(f'"{name}" is a method or is computed, and looking runs no code. {_USE_CODE}')

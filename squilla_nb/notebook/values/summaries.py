@@ -10,10 +10,11 @@ from ... import _private, _registry
 from ...features.masking import mask_for
 from ...features.secrets import is_secret
 from ...text import one_line, plural
+from ...types.tool import Tool
 from . import attributes_of, frames, kind_of, library_of, objects
 from .brief import CONTAINERS, Brief, fields_of, listed, type_name
 from .labels import has_named_columns
-from .natures import slots_of, state_of
+from .natures import is_cache, slots_of, state_of
 
 _FRAMES = ("pandas frame", "polars frame")
 
@@ -37,6 +38,8 @@ class Summariser(Brief):
     def _described(self, value: Any, kind: str) -> str:
         if text := objects.summary(value, self):
             return text
+        if type(value) is Tool and kind_of(value.function) == "function":
+            return f"tool{self._function(value.function)}"
         if (fields := fields_of(value)) is not None:
             return f"{type_name(value)}{self._of_fields(fields)}"
         if kind in _FRAMES:
@@ -61,7 +64,9 @@ class Summariser(Brief):
         size = {**CONTAINERS, "str": str, "bytes": bytes}[kind].__len__(value)
         head = f"{type_name(value)}, {plural(size, {'str': 'character', 'bytes': 'byte'}.get(kind, 'item'))}"
         held = self._held(value, kind) if kind in ("list", "tuple", "dict") else []
-        return "\n".join([f"{head}: {self.brief(value)}" if self.values else head, *held])
+        items = dict.values(value) if kind == "dict" else CONTAINERS[kind].__iter__(value) if held else ()
+        has_only_frames = held and all(kind_of(item) in _FRAMES for item in itertools.islice(items, self.columns))
+        return "\n".join([f"{head}: {self.brief(value)}" if self.values and not has_only_frames else head, *held])
 
     def _of_fields(self, fields: dict[str, Any]) -> str:
         first = list(itertools.islice(fields.items(), self.columns))
@@ -92,14 +97,15 @@ class Summariser(Brief):
                 columns = listed((f"{self.brief(name)} {self.dtype(dtype)}" for name, dtype in shown), frame.shape[1])
                 groups.setdefault(columns, []).append(f"{path or 'a frame'} ({plural(len(frame), 'row')})")
         lines = [f"    {listed(paths[: self.items], len(paths))}: {columns}" for columns, paths in groups.items()]
-        return lines[: self.items] + (["    … and more"] if len(lines) > self.items else [])
+        return lines[: 2 * self.items] + (["    … and more"] if len(lines) > 2 * self.items else [])
 
     def _scalar(self, value: Any) -> str:
         return f" = {self.brief(value)}" if self.values else ""
 
     def _other(self, value: Any) -> str:
         state = state_of(value, slots_of(type(value)))
-        names = [name for name in state if isinstance(name, str) and not name.startswith("_")]
+        public = (name for name in state if isinstance(name, str) and not name.startswith("_"))
+        names = [name for name in public if not is_cache(type(value), name, state[name])]
         return f" with {listed(filter(self.shows, names[: self.items]), len(names))}" if names else ""
 
     def _module(self, value: Any) -> str:
@@ -107,7 +113,8 @@ class Summariser(Brief):
 
     def _type(self, value: type) -> str:
         fields = list(inspect.get_annotations(value))
-        return f" (a class with fields {listed(fields[: self.columns], len(fields))})" if fields else " (a class)"
+        shown = filter(self.shows, fields[: self.columns])
+        return f" (a class with fields {listed(shown, len(fields))})" if fields else " (a class)"
 
     def _function(self, value: Any) -> str:
         code = value.__code__

@@ -5,6 +5,7 @@ import inspect
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ....text import one_line, plural
@@ -131,19 +132,23 @@ def stand_in(value: Any, copies: dict[int, Any] | None = None) -> Any:
 
 def results(value: Any, brief: Brief) -> str:
     fit = stand_in(value)
-    model, observations = fit.model, len(fit.model.endog)
+    model = fit.model
+    observations = int(getattr(model, "nobs", 0)) if model.endog is None else len(model.endog)  # remove_data() drops it
     formula, response = getattr(model, "formula", None), getattr(model, "endog_names", None)
     if isinstance(formula, str) and brief.values:
         subject = f" {one_line(formula, 300)!r}"
     else:
         subject = f" of {brief.brief(response)}" if response and brief.shows(response, doubtful=True) else ""
     family = f" ({type(model.family).__name__})" if hasattr(model, "family") else ""
-    head = f": {type(model).__name__}{family}{subject}, {plural(observations, 'observation')}"
+    size = f", {plural(observations, 'observation')}" if observations else ""
+    head = f": {type(model).__name__}{family}{subject}{size}"
     with warnings.catch_warnings(action="ignore"):
-        params = fit.params
+        if isinstance(params := fit.params, dict):  # of exponential smoothing
+            return f"{head}, params: {replace(brief, items=_TERMS).brief(params)}" if brief.values else head
         names = list(getattr(params, "index", getattr(model, "exog_names", None) or ()))
         if not brief.values or params.ndim != 1:
-            return f"{head}, params of shape {params.shape}: {brief.names(names, len(names), doubtful=True)}"
+            head += f", params of shape {params.shape}"
+            return head + (f": {brief.names(names, len(names), doubtful=True)}" if names else "")
         is_quick = brief.detailed or observations <= _QUICK_UP_TO
         lines = [", ".join([head, *(_measures(fit, brief) if is_quick else ())])]
         names = names if len(names) == len(params) else [f"x{at}" for at in range(len(params))]
@@ -156,7 +161,7 @@ def _measures(fit: Any, brief: Brief) -> Iterator[str]:
             yield f"{name} {_number(getattr(fit, name))}"
     if (kind := getattr(fit, "cov_type", "nonrobust")) != "nonrobust":
         yield f"{kind} errors"
-    if (getattr(fit, "mle_retvals", None) or {}).get("converged", getattr(fit, "converged", True)) is False:
+    if not (getattr(fit, "mle_retvals", None) or {}).get("converged", getattr(fit, "converged", True)):
         yield "did not converge"
 
 

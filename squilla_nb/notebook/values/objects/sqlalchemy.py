@@ -65,12 +65,16 @@ def _reflected(value: Any, brief: Brief) -> str:
         inspector = sys.modules["sqlalchemy"].inspect(own)
         views = inspector.get_view_names()
 
+        def type_of(column: dict[str, Any]) -> str:
+            kind = column["type"]
+            return "" if type(kind).__name__ == "NullType" else str(kind.compile(own.dialect))
+
         def table(name: str, _: int) -> Table:
             keys = () if name in views else inspector.get_pk_constraint(name).get("constrained_columns") or ()
             foreign = () if name in views else inspector.get_foreign_keys(name)
             refers = {column: key["referred_table"] for key in foreign for column in key["constrained_columns"]}
             columns = [
-                Column(found["name"], str(found["type"]), found["name"] in keys, refers.get(found["name"], ""))
+                Column(found["name"], type_of(found), found["name"] in keys, refers.get(found["name"], ""))
                 for found in inspector.get_columns(name)
             ]
             return Table(columns, "view" if name in views else "")

@@ -58,7 +58,7 @@ def _described(value: Any, brief: Brief) -> str:
 class _Reader:
     def __init__(self, value: Any, brief: Brief) -> None:
         self._connection, self._brief = value, brief
-        self._found: dict[str, tuple[str, str, str]] = {}  # the schema, name and kind of each table
+        self._found: dict[str, tuple[str, str, str, str]] = {}  # the schema, name, kind and SQL of each table
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         """Run a query on a plain cursor, so that no subclass or row factory of the user's takes part."""
@@ -82,18 +82,18 @@ class _Reader:
     def names(self, schemas: list[str]) -> list[str]:
         for schema in schemas:
             query = (
-                "SELECT name, CASE WHEN type = 'table' AND NOT rootpage THEN 'virtual' ELSE type END "
+                "SELECT name, CASE WHEN type = 'table' AND NOT rootpage THEN 'virtual' ELSE type END, sql "
                 f"FROM {quoted(schema)}.sqlite_master WHERE type IN ('table', 'view') "
                 "AND name NOT LIKE 'sqlite~_%' ESCAPE '~' ORDER BY name"
             )
-            for name, kind in self.rows(query):
-                self._found[name if schema == "main" else f"{schema}.{name}"] = schema, name, kind
+            for name, kind, sql in self.rows(query):
+                self._found[name if schema == "main" else f"{schema}.{name}"] = schema, name, kind, sql
         return list(self._found)
 
     def table(self, label: str, rows: int) -> Table:
         import sqlite3
 
-        schema, name, kind = self._found[label]
+        schema, name, kind, sql = self._found[label]
         try:
             fields = self.rows(f"PRAGMA {quoted(schema)}.table_xinfo({quoted(name)})")
         except sqlite3.OperationalError:
@@ -103,7 +103,7 @@ class _Reader:
         refers = {row[3]: row[2] for row in self.rows(f"PRAGMA {quoted(schema)}.foreign_key_list({quoted(name)})")}
         columns = [Column(row[1], row[2], bool(row[5]), refers.get(row[1], "")) for row in fields if row[6] != 1]
         if kind != "table":
-            return Table(columns, kind)
+            return Table(columns, kind, query=sql)
         source = quoted(schema, name)
         most = _COUNTED_IN_DETAIL if rows or self._brief.part else _COUNTED
         [(count,)] = self.rows(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT {most + 1})")

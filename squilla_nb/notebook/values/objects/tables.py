@@ -6,13 +6,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ....text import plural
+from ....text import one_line, plural
 from ....types.errors import ToolError, suggest
 from ..brief import Brief, listed
 
 _T = TypeVar("_T")
 _ROOM, _ROOM_IN_DETAIL = 1_200, 12_000  # characters for tables; a third as many go to the names of the rest
 _FEW = 12  # tables, of each of which some rows are shown in detail
+_READ_ROWS, _FEW_VALUES = 500, 8  # among so many rows, a column with so few texts has them listed
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Column:
 class Table:
     columns: Sequence[Column]
     size: str = ""  # such as "12 rows" or "view"
-    rows: Sequence[Sequence[Any]] = ()
+    rows: Sequence[Sequence[Any]] = ()  # the first ones
+    query: str = ""  # of a view
 
 
 def patience(brief: Brief) -> float:
@@ -67,14 +69,14 @@ def described(names: Sequence[str], read: Callable[[str, int], Table], brief: Br
     """Describe the tables. `read` gives one, with up to so many of its rows."""
     if brief.part is not None:
         name = the_part(names, "table", brief)
-        return "\n" + _table_text(name, read(name, 10 if brief.values else 0), brief)
+        return "\n" + _table_text(name, read(name, _READ_ROWS if brief.values else 0), 10, brief)
     lines = [f", {plural(len(names), 'table')}"]
-    rows = 3 if brief.detailed and brief.values and len(names) <= _FEW else 0
+    rows = _READ_ROWS if brief.detailed and brief.values and len(names) <= _FEW else 0
     room = whole_room = _ROOM_IN_DETAIL if brief.detailed else _ROOM
     rest = list(filter(brief.shows, names))
     while rest and room > 0:
         name = rest.pop(0)
-        lines.append(_table_text(name, read(name, rows), brief))
+        lines.append(_table_text(name, read(name, rows), 3, brief))
         room -= len(lines[-1])
     if left := len(names) - len(lines) + 1:
         room = whole_room // 3 + min(0, room)
@@ -83,13 +85,20 @@ def described(names: Sequence[str], read: Callable[[str, int], Table], brief: Br
     return "\n".join(lines)
 
 
-def _table_text(name: str, table: Table, brief: Brief) -> str:
+def _table_text(name: str, table: Table, rows: int, brief: Brief) -> str:
     shown = [column for column in table.columns[: brief.columns] if brief.shows(column.name)]
     columns = listed((_column_text(column, brief) for column in shown), len(table.columns))
     lines = [f"    {_name(name)}{f' ({table.size})' if table.size else ''}: {columns}"]
-    for row in table.rows:
+    for row in table.rows[:rows]:
         cells = zip(table.columns[: brief.columns], row, strict=False)
         lines.append(f"        {', '.join(brief.entry(column.name, cell) for column, cell in cells)}")
+    for at, column in enumerate(table.columns[: brief.columns] if len(table.rows) > rows else ()):
+        texts = dict.fromkeys(row[at] for row in table.rows if isinstance(row[at], str))
+        if 0 < len(texts) <= min(_FEW_VALUES, len(table.rows) // 2):
+            found = ", ".join(dict.fromkeys(brief.entry(column.name, text) for text in texts))
+            lines.append(f"        {_name(column.name)}, in the first {len(table.rows)} rows: {found}")
+    if table.query and brief.detailed and brief.values:
+        lines.append(f"        {one_line(table.query, 1_000 if brief.part else 200)}")
     return "\n".join(lines)
 
 
