@@ -57,7 +57,7 @@ class Checks:
         expect((self.calls(), (self.folder / "allowed").exists()), ([(f"{self.name}-execute", "ok")], True))
 
     def its_own_shell_denied_with_a_reason(self):
-        self.server.otherwise = "I left it."
+        self.server.last_resort = "I left it."
         self.server.script([("shell", "touch denied")])
         self.page.add("%%agent\nMake another.", answers=["one is plenty"])
         expect((self.calls(), (self.folder / "denied").exists()), ([(f"{self.name}-execute", "denied")], False))
@@ -73,7 +73,7 @@ class Checks:
 
     def a_steer_during_a_call(self):
         wait = "touch waiting; until [ -e steered ]; do sleep 0.1; done"
-        self.server.otherwise = "In grams."
+        self.server.last_resort = "In grams."
         self.server.script([("exec_command", {"command": wait})])
         self.kernel.run("%%agent --bg -y\nWeigh it.", stdin=True)
         self.kernel.until_file("waiting")
@@ -83,9 +83,9 @@ class Checks:
         expect((self.calls(), "Use grams, please." in self.server.sent()), ([("exec_command", "ok")], True))
 
     def an_error_of_its_model(self):
-        self.server.otherwise = status(400, {"error": {"message": "No such model here"}})
+        self.server.last_resort = status(400, {"error": {"message": "No such model here"}})
         cell = self.page.add("%%agent\nAnd now?", check=False)
-        self.server.otherwise = "Done."
+        self.server.last_resort = "Done."
         self.page.delete(-1)
         expect((cell.status, "No such model here" in cell.error), ("error", True))
 
@@ -127,9 +127,11 @@ class Checks:
 
     def choosing_its_model(self):
         self.kernel.run(f"%config Squilla.extra_body = {{'model': '{self.server.another_model}'}}")
-        self.page.add("%%agent --effort high\nWho are you?")
-        asked_for = self.server.requests[-1].get("model") or self.server.received[-1][0]
-        assert self.server.another_model.rpartition("/")[2] in asked_for, asked_for
+        self.server.script([("run_python", {"code": "total * 1001"})], "It is large.")
+        cell = self.page.add("%%agent --effort high\nScale the total.", answers=["y"])
+        expect((self.calls(), len(cell.prompts), "13837824" in self.server.sent()), ([("run_python", "ok")], 1, True))
+        name = self.server.another_model.rpartition("/")[2]
+        expect(f'"model": "{name}"' in self.server.sent() or f"/models/{name}:" in self.server.sent(), True)
 
     def no_sign_in(self):
         if not self.server.sign_in:

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections import deque
 from pathlib import Path
 
 from tests.support.protocols import Gemini
@@ -15,20 +16,32 @@ class Scripted(ModelServer):
     arguments = ""
     sign_in = ""  # the command that a user without a sign-in is to be told
 
+    def __init__(self):
+        super().__init__()
+        self.otherwise, self.last_resort = self._answer, "Done."
+        self._script, self._sent = deque(), ""
+
+    def script(self, *replies):
+        self._script.extend(replies)
+
+    def sent(self):
+        """Return the address and the body of the latest request that was made for the user."""
+        return self._sent
+
     def check(self, body):
-        if self.is_an_errand(body):
-            self.requests.pop()
-            self.replies.appendleft("A title")
         calls, results = self.count_calls_and_results(body)
         return None if calls == results else f"{calls} calls have {results} results"  # as a real server refuses that
 
-    def is_an_errand(self, body):
-        """Return whether the agent asks this for itself, and not for the user."""
+    def wants_a_title(self, body):
+        """Return whether the agent asks this for itself. It may do so at any time, so that takes no scripted reply."""
         return False
 
-    def sent(self):
-        """Return the latest request as text."""
-        return json.dumps(self.requests[-1])
+    def _answer(self, exchange):
+        if self.wants_a_title(exchange.body):
+            return exchange.stream(self.chunks_of("A title"))
+        self._sent = f"{exchange.path} {json.dumps(exchange.body)}"
+        reply = self._script.popleft() if self._script else self.last_resort
+        return reply(exchange) if callable(reply) else exchange.stream(self.chunks_of(reply))
 
 
 class OpenCode(Scripted):
@@ -44,8 +57,8 @@ class OpenCode(Scripted):
         off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE")
         return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)} | {f"OPENCODE_DISABLE_{name}": "1" for name in off}
 
-    def is_an_errand(self, body):
-        return not body.get("tools")  # it wants a title for the session
+    def wants_a_title(self, body):
+        return not body.get("tools")
 
     def count_calls_and_results(self, body):
         messages = body["messages"]
@@ -80,6 +93,9 @@ model_providers.scripted = {{ name = "scripted", base_url = "{self.url}", wire_a
         )
         return {}
 
+    def wants_a_title(self, body):
+        return "format" in (body.get("text") or {})
+
     def count_calls_and_results(self, body):
         kinds = [item.get("type") for item in body["input"]]
         return kinds.count("function_call"), kinds.count("function_call_output")
@@ -98,6 +114,9 @@ model_providers.scripted = {{ name = "scripted", base_url = "{self.url}", wire_a
 
     def _call(self, name, given):
         call = {"type": "function_call", "call_id": f"call_{secrets.token_hex(8)}"}
+        if f'"model": "{self.another_model}"' in self.sent():  # its own models call tools from JavaScript
+            script = f"text(await tools.mcp__squilla__{name}({json.dumps(given)}))"
+            return call | {"type": "custom_tool_call", "name": "exec", "input": script}
         if name != "shell":
             return call | {"namespace": "mcp__squilla", "name": name, "arguments": json.dumps(given)}
         arguments = {"cmd": given, "sandbox_permissions": "require_escalated", "justification": "It writes a file."}

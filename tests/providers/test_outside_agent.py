@@ -116,7 +116,8 @@ async def test_one_session_serves_the_conversation_and_typed_answers_are_correct
     await agent.run("Hi.")
     assert (await agent.run("Double 2.", output_type=list[int])).value == [4]
     first, second, third = outside.prompts
-    assert "Be brief." in first and second.startswith("Double 2.") and third.startswith("[That reply does not fit")
+    assert "Be brief." in first and "these tools: double, read_output." in first
+    assert second.startswith("Double 2.") and third.startswith("[That reply does not fit")
     assert len(outside.got("started")) == len(outside.got("session/new")) == 1
 
 

@@ -13,14 +13,16 @@ from .own_calls import SERVER
 MAX_IMAGES = 20  # in one prompt; older ones go as descriptions
 _ALREADY = "[This has already happened in our conversation. Don't repeat it.]"
 _ABOUT_TOOLS = (
-    f'The tools named in these instructions come from the MCP server "{SERVER}". They work in the user\'s live Python '
-    "session, and the user can undo them. Prefer them to your own shell and file tools, which can do neither."
+    'The MCP server "{server}" gives you these tools: {names}. If you don\'t see them, search your tools for '
+    '"{server}". They work in the user\'s live Python session, where the user can see and undo what they do. '
+    "Prefer them to your own shell and file tools, which can't reach that session."
 )
 
 
 def opening(request: Request) -> str:
-    """Return what a new session is told first."""
-    parts = list(filter(None, [request.system, _ABOUT_TOOLS if request.tools else ""]))
+    """Return what a new session is told first. It names our tools, as Codex hides them until its model looks."""
+    names = ", ".join(tool.name for tool in request.tools)
+    parts = list(filter(None, [request.system, names and _ABOUT_TOOLS.format(server=SERVER, names=names)]))
     return "<instructions>\n{}\n</instructions>".format("\n\n".join(parts)) if parts else ""
 
 
