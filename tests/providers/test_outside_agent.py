@@ -8,7 +8,7 @@ import sys
 
 import httpx
 import pytest
-from support import is_running, until
+from support import is_running, until, wait_until
 from support.acp_agent import Mcp
 from support.turns import Gates, of, statuses
 
@@ -371,8 +371,12 @@ def test_it_outlasts_event_loops_and_ends_with_its_agent_object(outside):
         asyncio.run(agent.run("Go."))
     (pid,) = outside.got("started")
     del agent
-    gc.collect()
-    asyncio.run(until(lambda: not is_running(pid)))
+
+    def has_ended():
+        gc.collect()  # each time, as the program's thread may hold the last turn for a moment
+        return not is_running(pid)
+
+    wait_until(has_ended)
 
 
 async def test_a_replay_needs_no_agent_and_repeats_none_of_its_own_calls(outside, monkeypatch, folder):

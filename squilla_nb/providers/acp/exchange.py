@@ -131,8 +131,8 @@ class Exchange:
             raise refusal(text or "it gave no reason")
         if self._session.ignores_our_tools:
             self._turn.notice_once(
-                f"{self._session.command.title} did not fetch our tools, so it could not use them. "
-                "Run it once in a terminal in this folder, and check that it trusts the folder and allows MCP servers."
+                f"{self._session.command.title} did not fetch our tools, so it could not use them. Run it in a "
+                "terminal in this folder, have it trust the folder and allow MCP servers, and restart the kernel."
             )
         self._session.note_told([*request.messages, *([Message("assistant", text)] if text.strip() else [])])
         return Reply(text, (), reason, _usage(result), reason in _CUT_OFF, model=model)
