@@ -26,7 +26,7 @@ lab: extension
 test: lint docs extension
 	$(BIN)/python -m compileall -q squilla_nb
 	$(BIN)/pytest -q -n 2 --dist worksteal
-	SQUILLA_REPLAY=strict $(BIN)/pytest -q --nbval --nbval-current-env notebooks --ignore notebooks/quickstart.ipynb
+	SQUILLA_REPLAY=strict SQUILLA_APPROVE=all $(BIN)/pytest -q --nbval --nbval-current-env notebooks --ignore notebooks/quickstart.ipynb
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .

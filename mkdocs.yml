@@ -28,6 +28,7 @@ markdown_extensions:
 nav:
   - Start:
       - Overview: README.md
+      - docs/tutorial.md
       - docs/notebook.md
       - docs/windows.md
       - docs/troubleshooting.md
@@ -52,6 +53,8 @@ nav:
       - docs/plugins.md
   - Example notebooks:
       - notebooks/quickstart.ipynb
+      - notebooks/tutorial.ipynb
+      - notebooks/build.ipynb
       - notebooks/explore.ipynb
       - notebooks/label.ipynb
       - notebooks/review.ipynb

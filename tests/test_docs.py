@@ -75,3 +75,11 @@ def test_each_message_that_the_troubleshooting_page_quotes_is_in_the_source():
     source = "\n".join(texts_in_the_source())
     missing = [text for text in messages if not re.search(".*".join(map(re.escape, text.split("…"))), source)]
     assert messages and missing == []
+
+
+def test_the_tutorials_cells_are_those_of_its_recorded_notebook():
+    cells = nbformat.read(ROOT / "notebooks" / "tutorial.ipynb", as_version=4).cells
+    *taught, _last = [cell.source for cell in cells if cell.cell_type == "code"]
+    assert examples(ROOT / "docs" / "tutorial.md") == taught
+    records = [output.get("metadata", {}).get("squilla_record") for cell in cells for output in cell.get("outputs", [])]
+    assert [record["label"] for record in records if record] == ["local:small"] * 4
