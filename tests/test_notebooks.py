@@ -18,7 +18,7 @@ def test_nbval_fails_on_a_changed_answer_and_nothing_else(folder):
     nbformat.write(notebook, folder / "changed.ipynb")
     argv = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", "changed.ipynb"]
     report = subprocess.run(argv, capture_output=True, text=True).stdout
-    assert re.findall(r"FAILED changed.ipynb::Cell (\d+)", report) == ["5", "7", "8"]  # it, the next turn, the history
+    assert re.findall(r"FAILED changed.ipynb::Cell (\d+)", report) == ["5", "8"]  # that turn, and the history
 
 
 def test_an_html_copy_has_the_answer_code_plot_and_timeline():
