@@ -43,6 +43,7 @@ class Film:
     def save(self, path: Path) -> None:
         step = len(self._frames) // MOST_FRAMES + 1
         kept = [(frame, time) for at, (frame, time) in enumerate(self._frames) if at % step == 0 or time > 500]
+        kept.insert(0, (kept[-1][0], 1000))  # a viewer that doesn't animate shows the first frame
         size = max(frame.width for frame, _ in kept), max(frame.height for frame, _ in kept)
         first, *rest = [padded(frame, size).quantize(255, Image.Quantize.FASTOCTREE) for frame, _ in kept]
         first.save(path, save_all=True, append_images=rest, duration=[time for _, time in kept], loop=0)
