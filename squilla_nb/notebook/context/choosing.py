@@ -124,7 +124,8 @@ class _Fitter:
 
     def parts(self) -> dict[Cell, Part]:
         parts = dict(self._in_short())
-        focus, room = self._focus, self._room[_ASKED_ABOUT]
+        spare = self._whole[_ASKED_ABOUT] // 3 if self._is_small else 0  # so that a light request stays light
+        focus, room = self._focus, self._room[_ASKED_ABOUT] - spare
         for cell in [*focus.subjects, *focus.related] if self._is_small else focus.cells:
             if cell.kind != "code" or not self._writer.may_show(cell) or room < _FAR_CODE:
                 continue
