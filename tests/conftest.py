@@ -8,7 +8,7 @@ import psutil
 import pytest
 from support import ROOT, is_running, wait_until
 from support.acp_agent import ScriptedAgent
-from support.kernel import FORGET, PATIENCE, Kernel
+from support.kernel import FORGET, PATIENCE, PRELUDE, Kernel
 from support.page import Page
 from support.server import ModelServer
 from support.system import WINDOWS
@@ -104,15 +104,6 @@ def no_backoff(monkeypatch):
 def module_kernel(tmp_path_factory):
     with Kernel(tmp_path_factory.mktemp("kernel")) as kernel:
         yield kernel
-
-
-PRELUDE = """\
-%load_ext squilla_nb
-import asyncio, os, pathlib, threading, time
-from squilla_nb import Agent, errors, is_interrupted, tool
-%squilla model openai-chat:m --base-url {url}
-def mark(name): pathlib.Path(name).touch()
-"""
 
 
 @pytest.fixture

@@ -25,7 +25,9 @@ def test_the_exports_are_these_and_no_more():
         "Cancelled DeadlineExceeded InvalidOutput ModelError ReplayError SquillaError "
         "Stalled ToolError TurnInterrupted UsageError"
     )
-    assert exports(squilla_nb.plugins) == "register_summariser register_tools"
+    assert exports(squilla_nb.plugins) == (
+        "CallRequest Model Reply Usage register_provider register_summariser register_tools"
+    )
     assert exports(testing) == "ScriptedModel call"
     assert exports(tools) == "builtin feishu mcp mcp_servers sessions web"
     assert exports(events) == (

@@ -7,8 +7,7 @@ import sys
 import nbclient
 import nbformat
 import pytest
-from conftest import PRELUDE
-from support.kernel import needs_clicks
+from support.kernel import PRELUDE, needs_clicks
 from support.server import by_prompt, hang, status
 
 HELD = """\

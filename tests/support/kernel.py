@@ -28,6 +28,14 @@ FORGET = """%reset -f
 get_ipython().magics_manager.registry.pop('AgentMagics', None); get_ipython().config.pop('Squilla', None)
 __import__('gc').collect(); __import__('gc').freeze()"""
 
+PRELUDE = """\
+%load_ext squilla_nb
+import asyncio, os, pathlib, threading, time
+from squilla_nb import Agent, errors, is_interrupted, tool
+%squilla model openai-chat:m --base-url {url}
+def mark(name): pathlib.Path(name).touch()
+"""
+
 # How long the kernel waits to hear that widgets work. This front end knows at once whether it runs them.
 PATIENCE = "__import__('importlib').import_module('squilla_nb.notebook.view.views').WAIT_FOR_WIDGETS = {seconds}"
 
