@@ -90,7 +90,8 @@ class Story:
             return Part(key, f'<div class="squilla-prose">{SLOT}</div>', children)
         if row.is_cut_off:
             mark = drawing.remark("■ Cut off here. The model won't remember this text.", markup.AMBER)
-            return Part(key, f'<div class="squilla-prose squilla-cut-off">{markup.markdown(text)}{mark}</div>')
+            as_streamed = "".join(self._blocks.get(row, _Blocks()).of(text.replace("\r", "")))  # so Stop is quick
+            return Part(key, f'<div class="squilla-prose squilla-cut-off">{as_streamed}{mark}</div>')
         if is_answer:
             return Part(key, f'<div class="squilla-answer">{self._answer(text)}</div>')
         return Part(key, f'<div class="squilla-prose">{markup.markdown(clip(text, _LONGEST_EARLIER))}</div>')
