@@ -6,7 +6,11 @@ BIN = $(VENV)/bin
 PEERS = .venv-peers
 FLOORS = .venv-floors
 FRONTEND = squilla_nb/notebook/frontend
+INSTALL = -m pip install -q --no-compile
 DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
+
+# Modules are compiled as they are first imported, which takes a fraction of the time that pip would spend on all of them.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs extension lab test lint soak bench eval race floors install-check windows agents
 
@@ -22,11 +26,10 @@ extension: $(VENV)/.has-lab
 lab: extension
 	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
 
-# Hundreds of kernels import us, and some machines tell Python to keep no bytecode.
+# The tests often wait for a kernel, so it takes three workers to fill two cores.
 test: lint docs extension
-	$(BIN)/python -m compileall -q squilla_nb
-	$(BIN)/pytest -q -n 2 --dist worksteal
-	SQUILLA_REPLAY=strict SQUILLA_APPROVE=all $(BIN)/pytest -q --nbval --nbval-current-env notebooks --ignore notebooks/quickstart.ipynb
+	$(BIN)/pytest -q -n 3 --dist worksteal
+	SQUILLA_REPLAY=strict SQUILLA_APPROVE=all $(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env notebooks --ignore notebooks/quickstart.ipynb
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
@@ -72,9 +75,9 @@ race: $(PEERS)/.has-peers
 
 floors:
 	$(PYTHON) -m venv $(FLOORS)
-	$(FLOORS)/bin/python -m pip install -q -e ".[dask,examples,files,test]"
-	$(PYTHON) scripts/floors.py | $(FLOORS)/bin/python -m pip install -q --no-warn-conflicts -r /dev/stdin
-	$(FLOORS)/bin/pytest -q -n 2
+	$(FLOORS)/bin/python $(INSTALL) -e ".[dask,examples,files,test]"
+	$(PYTHON) scripts/floors.py | $(FLOORS)/bin/python $(INSTALL) --no-warn-conflicts -r /dev/stdin
+	$(FLOORS)/bin/pytest -q -n 3 --dist worksteal
 
 windows: $(BIN)/python
 	@$(BIN)/python scripts/windows.py
@@ -95,11 +98,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-lab: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[lab,local]"
+	$(BIN)/python $(INSTALL) -e ".[lab,local]"
 	touch $@
 
 # rfc3987-syntax only lets jsonschema check IRIs, and adds seconds to each process that imports nbformat. The tests start dozens.
 $(VENV)/.has-test: $(VENV)/.has-lab
-	$(BIN)/python -m pip install -q -e ".[lab,local,files,acp,mcp,dask,azure,bedrock,vertex,databricks,examples,test]"
+	$(BIN)/python $(INSTALL) -e ".[lab,local,files,acp,mcp,dask,azure,bedrock,vertex,databricks,examples,test]"
 	$(BIN)/python -m pip uninstall -q -y rfc3987-syntax
 	touch $@
