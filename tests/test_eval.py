@@ -61,7 +61,7 @@ def test_both_arms_run_code_and_a_second_run_does_only_what_is_missing(server, f
     server.script(count, "There are 11.", count, "There are 12.")
     assert "right  agent" in (printed := evaluate()) and "WRONG  bare" in printed
     for arm in ("agent", "bare"):
-        saved = json.loads((folder / f"no-sex.{arm}.1.json").read_text())
+        saved = json.loads((folder / f"no-sex.{arm}.1.json").read_text("utf-8"))
         assert saved["expected"] == {"number": 11} and saved["messages"][2]["text"].strip() == "11"
 
     (folder / "no-sex.bare.1.json").unlink()

@@ -22,7 +22,7 @@ def install(site, name, source, entry=None):
 
 
 def test_the_manuals_package_installs_and_works(new_kernel, server, tmp_path):
-    project, module, _ = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text(), re.DOTALL)
+    project, module, _ = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text("utf-8"), re.DOTALL)
     (source := tmp_path / "source").mkdir()
     (source / "pyproject.toml").write_text(project)
     (source / "squilla_networks.py").write_text(module)

@@ -101,4 +101,4 @@ def test_a_replay_gives_the_value_that_the_model_gave(server, tmp_path, reply, v
     agents = (Agent("openai-chat:m", base_url=server.url, journal=tmp_path / "j.jsonl") for _ in range(2))
     first, second = (agent.run_sync("Show one.", output_type=list[str]) for agent in agents)
     assert second.replayed and first.value == second.value == [value or reply]
-    assert MIXED not in (tmp_path / "j.jsonl").read_text()
+    assert MIXED not in (tmp_path / "j.jsonl").read_text("utf-8")

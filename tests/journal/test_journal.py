@@ -216,7 +216,7 @@ def test_a_record_holds_no_secret(make, server, folder, monkeypatch):
         f"It is {key}.",
     )
     make(api_key="another-made-up-key").run_sync(f"Is it {key}?")
-    assert "made-up" not in (folder / "j.jsonl").read_text()
+    assert "made-up" not in (folder / "j.jsonl").read_text("utf-8")
 
 
 def test_steering_and_a_turn_that_was_cut_short_replay_as_they_were(make, server):

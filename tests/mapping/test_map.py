@@ -219,7 +219,9 @@ def test_a_killed_process_has_kept_its_finished_items(server, folder):
     answering(server, lambda n: n if int(n) < 30 else hang())
     code = f"import squilla_nb; squilla_nb.Agent('openai-chat:m', base_url='{server.url}', journal='j.jsonl')"
     with subprocess.Popen([sys.executable, "-c", f"{code}.map_sync('$`item`', range(50), concurrency=4)"]) as process:
-        wait_until(lambda: (folder / "j.jsonl").exists() and (folder / "j.jsonl").read_text().count('"key"') == 30)
+        wait_until(
+            lambda: (folder / "j.jsonl").exists() and (folder / "j.jsonl").read_text("utf-8").count('"key"') == 30
+        )
         process.kill()
     with (folder / "j.jsonl").open("a") as journal:
         journal.write('{"squilla_record":2,"id":"cut off')

@@ -115,10 +115,10 @@ def test_inspect_variable_gives_more_and_runs_none_of_the_models_code(kernel, se
 
 def test_agents_md_beside_the_notebook_joins_the_system_prompt_and_the_path_is_told(kernel, server, folder):
     (folder / "project").mkdir()
-    (folder / "project" / "AGENTS.md").write_text("Use °C.\r\n", encoding="utf-16")
+    (folder / "project" / "AGENTS.md").write_text("Use °C.\r\n", encoding="utf-16", newline="")
     (folder / "project" / "a.ipynb").write_text("{}")
     kernel.run(f"__session__ = {str(folder / 'project' / 'a.ipynb')!r}")
-    assert f"Notebook: {folder}/project/a.ipynb" in told(kernel, server)
+    assert f"Notebook: {folder.as_posix()}/project/a.ipynb" in told(kernel, server)
     assert server.said("system")[0].endswith("AGENTS.md:\nUse °C.")
 
 

@@ -92,7 +92,7 @@ def test_below_samples_markdown_and_outputs_are_withheld_and_secrets_are_masked_
 def test_other_front_ends_ids_let_a_cell_replay_and_no_path_is_stored(kernel, server, folder, metadata):
     cells = [kernel.run("%agent go", stdin=True, **metadata) for _ in range(2)]
     assert len(server.requests) == 1 and "Replayed" in cells[1].text
-    assert "someone" not in json.dumps(cells[0].outputs) + (folder / ".squilla" / "journal.jsonl").read_text()
+    assert "someone" not in json.dumps(cells[0].outputs) + (folder / ".squilla" / "journal.jsonl").read_text("utf-8")
 
 
 def test_a_renamed_file_is_found_by_its_ids_and_corrected_by_what_has_run_since(page, server, kernel, folder):

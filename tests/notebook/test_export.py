@@ -38,7 +38,7 @@ def test_an_exported_notebook_works_without_us_and_markdown_has_the_conversation
     kernel.run("%squilla undo\n%squilla export out.md\n%squilla export out.md")
     assert printed_by_export(kernel, "print(total, found)") == "10 Sum(value=10.0)\n"
     assert all(
-        part in (folder / "out.md").read_text()
+        part in (folder / "out.md").read_text("utf-8")
         for part in ["> Sum it", "````python\ntotal", "NameError", '{"value": 10}']
     )
     (folder / "mine.ipynb").write_text("precious")
@@ -50,7 +50,7 @@ def test_calls_of_a_function_that_needs_us_are_left_out_and_marked(new_kernel):
     kernel.run("def check():\n    return tool(lambda: 1, name='f').name\nname = check()\nprint(name)")
     kernel.run("def twice(tool):\n    return 2 * tool\nfour = twice(2)\n%agent Hi")
     assert printed_by_export(kernel, "print(four, 'name' in globals())") == "4 False\n"
-    assert (kernel.folder / "out.ipynb").read_text().count("is left out here") == 2
+    assert (kernel.folder / "out.ipynb").read_text("utf-8").count("is left out here") == 2
 
 
 def test_a_map_is_exported_as_last_run_with_its_errors_and_its_frame(new_kernel, server):
@@ -64,7 +64,7 @@ def test_a_map_is_exported_as_last_run_with_its_errors_and_its_frame(new_kernel,
     show = "print(labels, labels.errors, labels.to_frame().to_csv(), labels.to_frame().dtypes)"
     here = kernel.run(show).printed
     assert here.startswith("[Label(n=11), None, Label(n=3)] {1: ") and printed_by_export(kernel, show) == here
-    exported = (kernel.folder / "out.ipynb").read_text()
+    exported = (kernel.folder / "out.ipynb").read_text("utf-8")
     assert exported.count("Asked of each item of `df`") == exported.count("2 of 3 have an answer") == 1
 
 
@@ -105,4 +105,4 @@ def test_a_hash_in_a_quoted_name_is_no_comment(kernel, server, folder):
     server.script("Hello.")
     kernel.run("%agent Hi")
     kernel.run('%squilla export "run #1.md"  # for Monday\'s talk')
-    assert "Hello." in (folder / "run #1.md").read_text()
+    assert "Hello." in (folder / "run #1.md").read_text("utf-8")

@@ -86,7 +86,7 @@ def test_an_earlier_releases_record_depends_only_on_the_file_beside_it(page, fol
     notebook = page("%agent Hello")
     notebook.run(0)
     journal = folder / ".squilla" / "journal.jsonl"
-    record = json.loads(journal.read_text())
+    record = json.loads(journal.read_text("utf-8"))
     record["depends"]["instructions"] = digest(beside and f"\n\nThe user's instructions, from AGENTS.md:\n{beside}")
     journal.write_text(json.dumps(record) + "\n")
     root.write_text("Use SI units.")

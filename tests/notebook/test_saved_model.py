@@ -89,6 +89,6 @@ def test_a_kernels_own_default_is_not_saved_and_names_the_records_of_turns_and_m
     kernel.run(f"{session}.use_by_default('openai-chat:here', {server.url!r});")
     assert "(this kernel's default)" in kernel.run("%squilla model").printed and not saved_file().exists()
     kernel.run("%agent Hello\n%agent --each [1] -o each Say $`item`")
-    lines = (folder / ".squilla" / "journal.jsonl").read_text().splitlines()
+    lines = (folder / ".squilla" / "journal.jsonl").read_text("utf-8").splitlines()
     assert [request["model"] for request in server.requests] == ["here", "here"]
     assert len(lines) > 1 and all('"openai-chat:here"' in line for line in lines)

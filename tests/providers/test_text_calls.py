@@ -206,7 +206,7 @@ def test_a_turn_with_a_call_in_text_replays(server, folder):
     for replayed in (False, True):
         turn = Agent("openai-chat:m", base_url=server.url, tools=[total], journal="j.jsonl").run_sync("go")
         assert (turn.replayed, turn.text, turn.calls[0].result) == (replayed, "It is 3 kg.", "3 kg")
-    assert "The total is" not in (folder / "j.jsonl").read_text()
+    assert "The total is" not in (folder / "j.jsonl").read_text("utf-8")
 
 
 @pytest.mark.parametrize("provider", [name for name in SERVERS if ":" not in name and name != "vertex"])

@@ -249,7 +249,7 @@ class ScriptedAgent:
         (self.folder / "script.json").write_text(json.dumps(self._script), encoding="utf-8")
 
     def got(self, kind):
-        lines = (self.folder / "log.jsonl").read_text().split("\n")[:-1] if self.has("log.jsonl") else []
+        lines = (self.folder / "log.jsonl").read_text("utf-8").split("\n")[:-1] if self.has("log.jsonl") else []
         return [value for logged, value in map(json.loads, lines) if logged == kind]
 
     @property
