@@ -1,6 +1,7 @@
 """The executors (thread, kernel thread, event loop, process and cluster), and the choice of one for each tool."""
 
 import asyncio
+import contextlib
 import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -29,9 +30,9 @@ class Executors:
         job.owner = self.background
         await (kernel_thread.run if self.serves_kernel else run_on_thread)(job)
 
-    @property
-    def callers_loop(self) -> Runner:
-        return functools.partial(run_coroutine, loop=self.loop, unblock=kernel_thread.signal)
+    async def callers_loop(self, job: Job) -> None:
+        with kernel_thread.watched() if self.loop else contextlib.nullcontext():
+            await run_coroutine(job, loop=self.loop, unblock=kernel_thread.signal)
 
     def is_kernel(self, runner: Runner) -> bool:
         return self.serves_kernel and runner == self.kernel

@@ -61,7 +61,7 @@ class KernelThread:
         """Queue the job, and wait for it to end. It is never abandoned, as the kernel would stay busy anyway."""
         self._queue.append(job)
         self.wake()
-        with repeating(LOOK_FOR_SIGNALS, self._look_for_signals):
+        with self.watched():
             if await job.ended_before_stop():
                 return
             with contextlib.suppress(ValueError):
@@ -71,6 +71,10 @@ class KernelThread:
             while not job.done.is_set:
                 self.signal(job)
                 await first(job.done, timeout=GRACE / 4)
+
+    def watched(self) -> contextlib.AbstractContextManager[object]:
+        """Wake the kernel thread if it sleeps through an interrupt during the block. Use it on another thread."""
+        return repeating(LOOK_FOR_SIGNALS, self._look_for_signals)
 
     def _look_for_signals(self) -> float:
         self._signal_waker.wake_if_asleep()
@@ -122,8 +126,10 @@ class KernelThread:
     def listening(self, on_interrupt: Callable[[], object]) -> Iterator[None]:
         """Call `on_interrupt` on SIGINT in the block. An idle kernel would ignore it, and an awaiting one not wake."""
         self._listeners.append(on_interrupt)  # added before the handler and removed after it, so no signal is lost
+        # On Windows even a coroutine that blocks the kernel's loop must be woken.
+        waking = contextlib.nullcontext() if _system.LOOPS_HANDLE_SIGNALS else self._signal_waker.connected()
         try:
-            with self._handling():
+            with waking, self._handling():
                 yield
         finally:
             self._listeners.remove(on_interrupt)
