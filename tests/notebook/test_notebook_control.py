@@ -119,7 +119,8 @@ def test_a_stop_keeps_what_finished_skips_the_rest_and_the_next_turn_works(kerne
 
 
 def test_an_interrupt_reaches_a_slow_expression_in_the_prompt(kernel, server):
-    cell = kernel.start("%agent See $`mark('began') or time.sleep(600)`")
+    slow = "any(map(time.sleep, [0.01] * 60_000))" if WINDOWS else "time.sleep(600)"  # as in any cell there
+    cell = kernel.start(f"%agent See $`mark('began') or {slow}`")
     kernel.until_file("began")
     kernel.interrupt()
     assert (kernel.finish(cell).error, server.requests) == ("Interrupted.", [])
