@@ -92,6 +92,11 @@ def ipython_shell() -> Any:
     return module.get_ipython() if module else None
 
 
+def on_shell_reader_thread() -> bool:
+    """Whether this is a thread on which IPython reads a ! line's output, as it does on Windows."""
+    return threading.current_thread().name.endswith(("(stdout_read)", "(stderr_read)"))
+
+
 def in_cell_task() -> bool:
     """Whether the running task is a cell's own, rather than one that a cell has started."""
     task = asyncio.current_task()

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ... import _private
-from ...runtime.context import own_call
+from ...runtime.context import own_call, take_text
 from ...runtime.interception import intercepted
 from ...runtime.workers import WorkerPrints
 
@@ -36,6 +36,24 @@ def exit_status_told(shell: Any) -> Iterator[None]:
             own_call().output.write(f"[The command's exit status was {status}]\n")
         if before is not None:
             shell.user_ns.setdefault("_exit_code", before)
+
+
+@contextlib.contextmanager
+def shell_lines_heard() -> Iterator[None]:
+    """Collect what a ! line prints on Windows, where IPython passes that on from threads of its own."""
+    if sys.platform != "win32":
+        yield
+        return
+    output = own_call().output
+
+    def if_reading() -> object:
+        return output if _private.on_shell_reader_thread() else None
+
+    with (
+        intercepted(sys.stdout, "write", take_text, if_reading),
+        intercepted(sys.stderr, "write", take_text, if_reading),
+    ):
+        yield
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ from ..capture import as_display
 from ..code import mentions
 from ..undo.restoring import taken_back
 from .cell_outputs import note_result
-from .like_a_cell import exit_status_told, like_a_cell
+from .like_a_cell import exit_status_told, like_a_cell, shell_lines_heard
 
 
 def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[[str], object]) -> Tool:
@@ -73,7 +73,7 @@ def _run(
         steps.append(compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True))
     value = None
     for step in steps:
-        with around_step():
+        with around_step(), shell_lines_heard():
             value = _evaluate(shell, step)
     return None if source.rstrip().endswith(";") else value
 
