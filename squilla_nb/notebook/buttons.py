@@ -33,6 +33,7 @@ class TurnButtons:
         if name not in self.names():
             return "That has been done, or is no longer possible."
         situation = self.session.look()
+        self.session.cell_log.forget(situation.run)
         if name == "undo":
             return undoing.undo_for_good(self.session, situation, self.run)
         if (placed := next((item for item in situation.placed if item.asked is self.run.asked), None)) is None:

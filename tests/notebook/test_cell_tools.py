@@ -194,3 +194,17 @@ def test_a_built_analysis_runs_from_top_to_bottom_without_us(page, server, folde
     for cell in nb.cells[2:]:
         exec(cell["source"], namespace)
     assert namespace["mean"] == 2 == after_run_all(nb, server, "mean")
+
+
+@needs_clicks
+def test_a_button_under_a_turn_leaves_no_gap_in_the_outline(kernel, page, server):
+    server.script(python("x = 1"))
+    notebook = page("%agent -y Set x")
+    notebook.run(0)
+    magics = 'get_ipython().magics_manager.registry["AgentMagics"]'
+    press = f"{magics}.press(*{magics}.session.screens.pages._entries, 'undo')"
+    link = {"version": 1, "comm": notebook._comm}
+    pressed = kernel.run(press, cell_id=notebook.id(0), client=notebook._comm, history=False, squilla_link=link)
+    assert "x" in pressed.printed
+    notebook.add("%agent Next")
+    assert "This message is from cell 2." in server.said("user")[-1]

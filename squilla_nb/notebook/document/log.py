@@ -62,6 +62,10 @@ class CellLog:
         request = ExecuteRequest.running_in(self._shell)
         return self._run or self._begin("", None, dataclasses.replace(request, cell_id=None, id_is_saved=False))
 
+    def forget(self, run: Run) -> None:
+        """Drop a run that stands for no cell, so that later documents don't hold it as an empty one."""
+        self.runs.pop(run.key, None)
+
     def add(self, id: str, source: str, beside: Run, output: Output | None, error: BaseException | None) -> None:
         """Log a cell that a turn has run, as if the front end of the turn's own cell had."""
         run = self._begin(source, beside.count, ExecuteRequest(beside.request.client, id, id_is_saved=True))
