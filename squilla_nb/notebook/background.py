@@ -144,11 +144,12 @@ class BackgroundTurns:
         start_in_background(handle._run)
 
     def give_up(self, cell: str | None) -> None:
-        """Stop the turns that this cell started earlier, since running it again clears the output that shows them."""
+        """Stop this cell's earlier turns and forget their failures, since running it again clears their output."""
         for handle in self.handles:
-            if cell and handle._cell == cell and handle.status == "running":
+            if cell and handle._cell == cell and handle.status != "ok":
                 handle._given_up = handle._reported = True
-                handle._run.interrupt("its cell was run again")
+                if handle.status == "running":
+                    handle._run.interrupt("its cell was run again")
 
     def _after_cell(self, _: object) -> None:
         for handle in self.handles:

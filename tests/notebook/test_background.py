@@ -268,6 +268,14 @@ def test_running_its_cell_again_stops_the_earlier_run(lab, kernel, server):
     assert kernel.run("%squilla history").printed == "1. [ok, m] go\n   → Second.\n"
 
 
+def test_a_failure_no_longer_fails_the_wait_once_its_cell_has_been_run_again(lab, kernel, server):
+    server.script(status(400), "Second.")
+    lab("a", "%agent --bg go")
+    kernel.until(lambda: "failed" in kernel.run("%squilla status").printed)
+    lab("a", "%agent --bg go")
+    assert kernel.run("%squilla wait").printed == "bg2: ok → Second.\n"
+
+
 @pytest.mark.parametrize("ids", [True, False], ids=["by cell id", "by order"])
 def test_it_replays_before_its_cell_returns_and_nothing_around_it_is_stale(lab, kernel, server, folder, ids):
     server.otherwise = by_prompt({"sum rows": [[("safe", {"name": "a"})], python("total = 6"), "Six."]})
