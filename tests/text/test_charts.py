@@ -94,6 +94,15 @@ def test_many_points_and_marks_give_a_short_description_that_counts_them():
     assert "… 31 more marks" in charts.described(axes)
 
 
+@pytest.mark.parametrize("draw", [px.box, px.violin])
+@pytest.mark.parametrize("axes", [{"x": "site", "y": "depth"}, {"y": "site", "x": "depth"}, {"y": "depth"}])
+def test_plotlys_boxes_give_their_medians(draw, axes):
+    chart = draw({"site": list("aaabb") * 9, "depth": [1, 2, 30, 7, np.nan] * 9}, **axes)
+    wanted = "at: a, b; median: 2, 7" if len(axes) == 2 else "; median: 4.5"
+    assert wanted in charts.described(chart)
+    assert wanted in readable({"application/vnd.plotly.v1+json": json.loads(chart.to_json())})
+
+
 def test_seaborns_boxes_and_histograms_give_their_numbers():
     import seaborn as sns
 

@@ -1,7 +1,11 @@
 """Reads a Plotly chart, from its figure or from the JSON in its output."""
 
 import base64
+import itertools
+import math
+import numbers
 import re
+import statistics
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +13,7 @@ from .chart import MOST_MARKS, MOST_PANELS, Chart, Mark, Panel, axis, json_after
 
 _DATA = "x y z r theta lat lon locations labels parents values open high low close marker.size marker.color".split()  # noqa: SIM905
 _SETTINGS = ("mode", "histfunc", "histnorm", "nbinsx", "line.color", "line.dash", "opacity")
+_MOST_FOR_MEDIANS = 100_000  # values of one trace
 _FORMATS: dict[str, Any] = dict(zip(["f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4"], "dfbBhHiI", strict=True))
 
 
@@ -66,7 +71,22 @@ def _mark(trace: Any) -> Mark:
     given = {name.removeprefix("marker."): _decoded(_at(trace, name)) for name in _DATA}
     settings = {name: _at(trace, name) for name in _SETTINGS}
     settings |= {name: given.pop(name) for name in ("color", "size") if isinstance(given[name], str | int | float)}
+    if _at(trace, "type") in ("box", "violin") and _at(trace, "median") is None:
+        places, values = ("y", "x") if _at(trace, "orientation") == "h" or given["y"] is None else ("x", "y")
+        given |= _medians(given[places], given[values])
     return Mark(_at(trace, "type") or "scatter", _at(trace, "name") or "", given, settings)
+
+
+def _medians(places: Any, values: Any) -> dict[str, list[Any]]:
+    """Return each box's place and median. Plotly works them out in the browser, so the figure doesn't hold them."""
+    if values is None or len(values) > _MOST_FOR_MEDIANS:
+        return {}
+    groups: dict[object, list[float]] = {}
+    for place, value in zip(itertools.repeat("") if places is None else places, values, strict=False):
+        if isinstance(value, numbers.Real) and math.isfinite(value) and str(place) not in ("None", "nan", "<NA>"):
+            groups.setdefault(str(place), []).append(float(value))
+    medians = {"median": [statistics.median(group) for group in groups.values()]} if groups else {}
+    return {"at": list(groups), **medians} if groups and places is not None else medians
 
 
 def _decoded(values: Any) -> Any:
