@@ -94,7 +94,9 @@ class TurnContext:
             self.tree.asking.release()
         if answer.choice is None and answer.text not in options:
             return numbered.get(answer.text, answer.text)
-        return "" if answer.choice == "skip" else numbered.get(answer.choice or "", answer.text)
+        if answer.choice and answer.choice in numbered:  # words in the box add to the option that was clicked
+            return f"{numbered[answer.choice]}\n{answer.text}".strip()
+        return "" if answer.choice == "skip" else answer.text
 
     async def ask(self, question: Question, scope: Scope) -> Answer:
         """Ask the user: through the view if the turn has one, and otherwise with input()."""

@@ -8,11 +8,12 @@ from ..types.tool import Policy, Tool
 
 MAX_QUESTION, MAX_OPTION = 2_000, 200  # characters
 MAX_OPTIONS = 10
+_ANSWERED = "The user answered: "
 _SKIPPED = "The user skipped the question. Go on with the likeliest reading, say which you took, and don't ask again."
 
 
 async def ask_user(question: str, options: Sequence[str] = ()) -> str:
-    """Ask the user one short question, and wait for the answer. Only for a choice that matters and can't be looked up.
+    """Ask the user a short plain-text question, and wait. Only for a choice that matters and can't be looked up.
 
     Args:
         options: Likely answers. The user may give another.
@@ -29,7 +30,12 @@ async def ask_user(question: str, options: Sequence[str] = ()) -> str:
     turn = call.turn
     call.announce_wait("waits for your answer")
     answer = await turn.choose(turn.mask(question.strip()), list(map(turn.mask, choices)), call.scope)
-    return f"The user answered: {answer.strip()}" if answer.strip() else _SKIPPED
+    return f"{_ANSWERED}{answer.strip()}" if answer.strip() else _SKIPPED
+
+
+def answer_in(result: str) -> str:
+    """Return what the user said, from the result that the model got, or "" if they skipped the question."""
+    return "" if result == _SKIPPED else result.removeprefix(_ANSWERED)
 
 
 def question_tool() -> Tool:

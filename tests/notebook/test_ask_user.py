@@ -1,6 +1,7 @@
 """ask_user."""
 
 import pytest
+from support.kernel import needs_clicks
 from support.server_kinds import as_vllm
 
 ASK = [("ask_user", {"question": "Which year?", "options": ["1999", "2024"]})]
@@ -73,3 +74,25 @@ def test_an_interrupt_ends_the_wait(kernel, server):
     assert kernel.finish(cell).status == "error" and len(server.requests) == 1
     kernel.run("%agent Next")
     assert len(server.said("tool")) == 1
+
+
+@needs_clicks
+def test_words_in_the_box_go_with_the_option_that_is_clicked(kernel, server):
+    server.script(ASK)
+    kernel.show_widgets()
+    cell = kernel.start("%agent Count", stdin=True)
+    kernel.click("2024", "but only its summer")
+    kernel.finish(cell)
+    assert server.said("tool") == ["The user answered: 2024\nbut only its summer"]
+
+
+@pytest.mark.parametrize(("typed", "shown"), [("<b>2024", "You: &lt;b&gt;2024"), ("", "You skipped this question.")])
+def test_the_question_and_its_answer_stay_in_sight_after_the_turn_and_in_a_replay(page, server, typed, shown):
+    server.script(ASK)
+    notebook = page("%agent Count")
+    for _ in range(2):
+        notebook.run(0, answers=[typed])
+        html = "".join(output.get("data", {}).get("text/html", "") for output in notebook.cells[0]["outputs"])
+        below_the_timeline = html.rpartition("</details>")[2]
+        assert "Which year?" in below_the_timeline and shown in below_the_timeline
+        notebook.restart()

@@ -11,12 +11,13 @@ from support.server import status
 from support.turns import scripted, served
 
 from squilla_nb import events, tool
-from squilla_nb.notebook.view import drawing, markup, static
+from squilla_nb.notebook.view import controls, drawing, markup, static
 from squilla_nb.notebook.view.parts import Patcher, joined
 from squilla_nb.notebook.view.scene import Scene
 from squilla_nb.notebook.view.state import Timeline
 from squilla_nb.testing import call
-from squilla_nb.types.messages import Usage
+from squilla_nb.types.messages import Display, Usage
+from squilla_nb.types.question import Choice, Question
 
 EVIL = '"><script>alert(1)</script><img src="http://127.0.0.1:9/x"> $a$ \\(b\\) </pre>'
 echo = tool(lambda text="": text, name="echo", concurrency="safe")
@@ -157,3 +158,16 @@ def test_the_heading_says_what_overlap_saved_and_a_map_projects_its_cost():
         events.MapProgress(total=50, done=20, failed=0, reused=10, usage=spent, at_once=8, model="m", time=5)
     )
     assert all(said in drawing.heading(timeline) for said in ("0.50", "2.00 in all", "15.0 s left"))
+
+
+def test_an_interactive_chart_that_cannot_be_drawn_is_announced():
+    chart = Display({"application/vnd.plotly.v1+json": {"data": []}})
+    running, finished = Timeline(), timeline_of(["."])
+    running.displays, finished.displays, finished.in_background = [chart], [chart], True
+    assert "when the turn ends" in static.as_html(running) and "without --bg" in static.as_html(finished)
+
+
+def test_a_box_stands_just_before_the_button_that_sends_it():
+    choices = [Choice("1", "One"), Choice("send", "Send"), Choice("skip", "Skip")]
+    page = joined([controls.question_with_buttons(1, Question("Which?", choices, "", box="Own", box_choice="send"))])
+    assert page.index(">One<") < page.index("<input") < page.index(">Send<")

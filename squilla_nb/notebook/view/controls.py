@@ -37,10 +37,14 @@ def question_with_buttons(number: int, question: Question, *, with_stop: bool = 
         return f"{made}<span>{text(choice.hint)}</span>" if question.is_list else made
 
     says = _says(kind="answer", question=number, choice=question.box_choice)
-    controls = "".join(map(button, question.choices)) + (_box(question.box, says) if question.box else "")
+    controls, keys = [button(choice) for choice in question.choices], [choice.key for choice in question.choices]
+    if question.box:  # it stands just before the button that sends it
+        place = keys.index(question.box_choice) if question.box_choice else len(keys)
+        controls.insert(place, _box(question.box, says))
     layout = "squilla-list" if question.is_list else "squilla-choices"
     stop = turn_controls(takes_steering=False) if with_stop else ""
-    return _panel(number, question.title, _HINT + stop, f'<div class="{layout}">{controls}</div>', question.preview)
+    body = f'<div class="{layout}">{"".join(controls)}</div>'
+    return _panel(number, question.title, _HINT + stop, body, question.preview)
 
 
 def question_to_type(number: int, question: Question, where: str, *, with_box: bool) -> Part:

@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...text import clip, encodable, one_line
+from ...text import charts, clip, encodable, one_line
 from ...types.images import MEDIA_TYPES
 from ...types.messages import Display
+from ..ask_user import answer_in
 from . import drawing, markup
 from .parts import SLOT, Part
 from .rows import Row
@@ -18,6 +19,8 @@ from .state import FOLDED, Timeline
 
 PROPOSED = "Proposed cell, not run:"
 UNPLACED = "This {} cell could not be placed, as the page did not answer:"
+_CHART_LATER = "An interactive chart will appear here when the turn ends."
+_NO_CHART_HERE = "A background turn can't show this interactive chart. Run the cell without --bg to see it."
 _BLOCK, _LONGEST_BLOCK = 1_500, 6_000  # characters of streaming text that are drawn again together
 _LONGEST_LIVE, _LONGEST_EARLIER = 300_000, 20_000  # characters of the streaming reply, and of one before the answer
 _NAMED_CALLS = 6
@@ -57,10 +60,14 @@ class Story:
         return [*self._told(), *self._draft(), *self._left(), *self._displays()]
 
     def _told(self) -> Iterator[Part]:
-        """Yield each reply's prose. From the first that has any, a line names the calls between them."""
-        rows = [row for row in self._timeline.rows if not row.depth and (row.call_id or row.text or row.is_steer)]
-        from_first_prose = itertools.dropwhile(lambda row: not row.text, rows)
-        for are_calls, together in itertools.groupby(from_first_prose, lambda row: bool(row.call_id)):
+        """Yield each reply's prose and each answered question. From the first, a line names the calls between them."""
+        rows = [
+            row
+            for row in self._timeline.rows
+            if _is_answered(row) or (not row.depth and (row.call_id or row.text or row.is_steer))
+        ]
+        from_first_prose = itertools.dropwhile(lambda row: not (row.text or _is_answered(row)), rows)
+        for are_calls, together in itertools.groupby(from_first_prose, _is_named_call):
             if are_calls:
                 calls = list(together)
                 yield Part(f"{calls[0].key}s", drawing.calls_in_a_line(calls, _NAMED_CALLS))
@@ -81,6 +88,10 @@ class Story:
         timeline, key = self._timeline, f"{row.key}p"
         if row.is_steer:
             return Part(key, drawing.remark(f"You: {timeline.mask(row.arguments['said'])}", style="margin:0 0 1em"))
+        if _is_answered(row):
+            question = drawing.remark(str(row.arguments.get("question", "")))
+            said = f"You: {answer}" if (answer := answer_in(row.output)) else "You skipped this question."
+            return Part(key, f'<div style="margin:0 0 1em;white-space:pre-line">{question}{drawing.remark(said)}</div>')
         text, is_answer = timeline.mask("".join(row.text)), row is self._last_reply and not row.made_calls
         if timeline.turn is None:
             text = text.replace("\r", "")[:_LONGEST_LIVE]
@@ -138,9 +149,18 @@ class Story:
         timeline = self._timeline
         if timeline.turn is None:
             for item in timeline.latest_displays()[-3:]:
-                yield Part(f"shown{id(item)}", f"<div>{_inline(item, as_html=False)}</div>")
+                shown = _inline(item, as_html=False, in_background=timeline.in_background)
+                yield Part(f"shown{id(item)}", f"<div>{shown}</div>")
         elif timeline.in_background and timeline.displays:
             yield Part("shown", f"<div>{_embedded(timeline.displays)}</div>")
+
+
+def _is_answered(row: Row) -> bool:
+    return (row.name, row.status) == ("ask_user", "ok")
+
+
+def _is_named_call(row: Row) -> bool:
+    return bool(row.call_id) and not _is_answered(row)
 
 
 def _embedded(displays: Sequence[Display]) -> str:
@@ -149,7 +169,7 @@ def _embedded(displays: Sequence[Display]) -> str:
     return folded + "".join(_inline(item) for item in displays if not item.metadata.get(FOLDED))
 
 
-def _inline(display: Display, *, as_html: bool = True) -> str:
+def _inline(display: Display, *, as_html: bool = True, in_background: bool = True) -> str:
     """Return a display as HTML. Its own HTML is the kernel's, which would otherwise have been an output."""
     data = display.data
     if kind := next((kind for kind in MEDIA_TYPES if isinstance(data.get(kind), str)), None):
@@ -158,6 +178,8 @@ def _inline(display: Display, *, as_html: bool = True) -> str:
         return markup.picture("image/svg+xml", base64.b64encode(svg.encode()).decode())
     if as_html and data.get("text/html"):
         return str(data["text/html"])
+    if charts.is_in(data):
+        return drawing.remark(_NO_CHART_HERE if in_background else _CHART_LATER)
     return markup.code(clip(str(data.get("text/plain", "")), _LONGEST_BLOCK))
 
 
