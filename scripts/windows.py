@@ -38,6 +38,7 @@ WINE_ENV = {
     # Or Wine offers downloads, a crash waits for a click, a driver keeps polling, and NumPy misses C functions.
     "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;winebus.sys=;ucrtbase=n,b",
     "WINEPATH": r"C:\python;C:\python\Library\bin",
+    "OPENSSL_CONF": r"C:\python\Library\ssl\openssl.cnf",  # a test makes a certificate
     "LC_ALL": "C.UTF-8",  # Wine encodes file names by it
     "PYTHONPATH": "Z:" + str(ROOT).replace("/", "\\"),
     "XDG_CACHE_HOME": f"Z:{CACHE}",  # where `make demo` has put the embedded model
@@ -68,6 +69,7 @@ def install_python():
     platform = ["--platform", "win-64", "--override-channels", "-c", "conda-forge"]
     run("micromamba", "create", "-q", "-y", "-p", PYTHON, *platform, f"python={VERSION}")
     (PYTHON / "DLLs/_wmi.pyd").unlink()  # with it, platform.release() crashes Wine 8
+    (PYTHON / "DLLs/_tkinter.pyd").unlink()  # or matplotlib loads it, which faults without a screen
     run(COMPILER, "-shared", "-o", library, "-x", "c", "-", "-ladvapi32", input=RANDOM_BYTES.encode())
 
 

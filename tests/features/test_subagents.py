@@ -1,6 +1,7 @@
 """Sub-agents, through the Python API."""
 
 import asyncio
+import contextlib
 import json
 import time
 from collections import Counter
@@ -122,7 +123,12 @@ async def test_a_child_does_not_overwrite_what_its_sibling_wrote_after_it_had_re
     task = asyncio.create_task(agent.run("go"))
     await gates.expect("a", "b")
     gates.open("a")
-    await until(lambda: (folder / "notes").read_text() == "a")
+
+    def is_written():
+        with contextlib.suppress(PermissionError):  # Windows opens no file while it is being replaced
+            return (folder / "notes").read_text() == "a"
+
+    await until(is_written)
     gates.open("b")
     await task
     assert (folder / "notes").read_text() == "a"
