@@ -38,7 +38,7 @@ WINE_ENV = {
     # Or Wine offers downloads, a crash waits for a click, a driver keeps polling, and NumPy misses C functions.
     "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;winebus.sys=;ucrtbase=n,b",
     "WINEPATH": r"C:\python;C:\python\Library\bin",
-    "OPENSSL_CONF": r"C:\python\Library\ssl\openssl.cnf",  # a test makes a certificate
+    "OPENSSL_CONF": "NUL",  # a test makes a certificate, and this OpenSSL has no settings file
     "LC_ALL": "C.UTF-8",  # Wine encodes file names by it
     "PYTHONPATH": "Z:" + str(ROOT).replace("/", "\\"),
     "XDG_CACHE_HOME": f"Z:{CACHE}",  # where `make demo` has put the embedded model
