@@ -172,6 +172,11 @@ def test_a_turn_and_its_question_outlast_a_save_a_lost_connection_a_cleared_outp
     button(own, "Always").click()
     expect(lab.output(1)).to_contain_text("Replayed")
     expect(lab.output(1).locator(".squilla-answer")).to_have_text("Afresh.")
+    lab.insert(2, "while not os.path.exists('go'): time.sleep(0.01)")
+    lab.start(2), lab.start(1), lab.start(1)  # queued twice, it shows its last run alone
+    (lab.folder / "go").touch()
+    lab.run(2)
+    expect(lab.output(1).locator(".squilla-answer")).to_have_text(["Afresh."])
     button(own, "Undo").click()
     expect(own.get_by_role("status")).to_contain_text("y")
     expect(lab.run(2, "'x' in globals(), 'y' in globals()")).to_contain_text("(True, False)")

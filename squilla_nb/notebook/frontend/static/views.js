@@ -75,6 +75,8 @@ export class Views {
   #replaced = new Set();
   /** @type {Set<string>} The runs of cells whose older source and outputs have been cleared away. */
   #restored = new Set();
+  /** @type {Map<string, { cell: string, count?: number }>} This page's requests to run cells, by their ids, in order. */
+  #requests = new Map();
   #comm = "";
 
   /**
@@ -87,7 +89,10 @@ export class Views {
     kernel.iopubMessage.connect((_, message) => this.#hear(message));
     kernel.anyMessage.connect((_, { direction, msg }) => {
       if (direction === "send" && msg.header.msg_type === "execute_request") {
-        this.#onRun(msg.metadata?.cellId);
+        const cell = msg.metadata?.cellId;
+        if (!cell || !msg.content.store_history) return;
+        this.#requests.set(msg.header.msg_id, { cell });
+        this.#onRun(cell);
       }
     });
     kernel.statusChanged.connect((_, status) => {
@@ -140,6 +145,7 @@ export class Views {
       withdrawActions(cell);
     }
     this.#restored.clear();
+    this.#requests.clear();
   }
 
   /** Asks the kernel for its turns, if it has any. A busy kernel answers late, but tells of running turns unasked. */
@@ -169,11 +175,21 @@ export class Views {
     );
   }
 
-  /** @param {string | undefined} id */
+  /** @param {string} id */
   #onRun(id) {
     for (const [view, { summary }] of this.#running) {
       if (summary.cell === id) this.#replaced.add(view);
     }
+  }
+
+  /**
+   * Whether a turn's cell has been run again, which may have been before the turn began.
+   * @param {Summary} summary
+   */
+  #isReplaced({ view, cell, count }) {
+    const runs = [...this.#requests.values()].filter((r) => r.cell === cell);
+    return this.#replaced.has(view) ||
+      runs.slice(0, -1).some((run) => run.count === count);
   }
 
   /** @param {string} view */
@@ -184,7 +200,12 @@ export class Views {
   }
 
   /** @param {Json} message */
-  #hear({ header, content: { comm_id, data } }) {
+  #hear({ header, parent_header, content }) {
+    const { comm_id, data } = content;
+    if (header.msg_type === "execute_input") {
+      const request = this.#requests.get(parent_header.msg_id);
+      if (request) request.count = content.execution_count;
+    }
     if (header.msg_type !== "comm_msg" || !this.openView()?.context.isReady) {
       return;
     }
@@ -219,10 +240,10 @@ export class Views {
         cell && holdsLive(cell, view, (o) => !o.metadata.squilla_snapshot);
       if (!isShown) this.#say("describe", view);
     } else if (
-      this.#replaced.has(view) || (cell && holdsEnding(cell, summary))
+      this.#isReplaced(summary) || (cell && holdsEnding(cell, summary))
     ) {
       this.#drop(view);
-      if (cell && !this.#replaced.has(view)) this.#offer(cell, summary);
+      if (cell && !this.#isReplaced(summary)) this.#offer(cell, summary);
       if (!arrived) this.#say("arrived", view);
     } else if (
       !arrived || this.#running.has(view) || (cell && holdsLive(cell, view))
