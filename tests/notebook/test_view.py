@@ -164,7 +164,7 @@ def test_an_interactive_chart_that_cannot_be_drawn_is_announced():
     chart = Display({"application/vnd.plotly.v1+json": {"data": []}})
     running, finished = Timeline(), timeline_of(["."])
     running.displays, finished.displays, finished.in_background = [chart], [chart], True
-    assert "when the turn ends" in static.as_html(running) and "without --bg" in static.as_html(finished)
+    assert "until the turn ends" in static.as_html(running) and "without --bg" in static.as_html(finished)
 
 
 def test_a_box_stands_just_before_the_button_that_sends_it():

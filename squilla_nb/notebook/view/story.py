@@ -19,7 +19,7 @@ from .state import FOLDED, Timeline
 
 PROPOSED = "Proposed cell, not run:"
 UNPLACED = "This {} cell could not be placed, as the page did not answer:"
-_CHART_LATER = "An interactive chart will appear here when the turn ends."
+_CHART_LATER = "An interactive chart was drawn. This view can't show it until the turn ends."
 _NO_CHART_HERE = "A background turn can't show this interactive chart. Run the cell without --bg to see it."
 _BLOCK, _LONGEST_BLOCK = 1_500, 6_000  # characters of streaming text that are drawn again together
 _LONGEST_LIVE, _LONGEST_EARLIER = 300_000, 20_000  # characters of the streaming reply, and of one before the answer
