@@ -13,6 +13,7 @@ from ..types.messages import FROM_WORKERS, NO_OUTPUT, Display, Result
 
 # Gives the result for what was printed. It sets `printed` if that is for the user only.
 ResultFor = Callable[[str], Result]
+SHOWN = "[Shown to the user"  # starts the remark that follows a plot or a table in a result
 
 
 async def finished(result_for: ResultFor, output: Output) -> Result:
@@ -45,8 +46,8 @@ def _for_model(display: Display) -> str:
     """Return a display's text. A picture's words go with the picture, since records never compare what is drawn."""
     text = readable(display.data) if has_picture(display) else text_of(display)
     if has_picture(display) and "\n" not in text:
-        return f"[Shown to the user: {caption(display)}]"
-    return text and f"{text}\n[Shown to the user]"
+        return f"{SHOWN}: {caption(display)}]"
+    return text and f"{text}\n{SHOWN}]"
 
 
 async def finished_as_before(result_for: ResultFor, output: Output) -> Result:

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
+from ..engine.call_output import SHOWN
 from ..journal.record import Record, RecordedCall
 from ..types.errors import ToolError
 from ..types.messages import Call, Turn, every_call
@@ -82,6 +83,15 @@ def code_that_worked(calls: Iterable[Call]) -> str:
     return "\n\n".join(str(call.arguments["code"]).strip("\n") for call in worked if not call.arguments.get("scratch"))
 
 
+def _as_cells(calls: Iterable[Call]) -> list[str]:
+    """Return the code that worked as cells. One ends at each plot or table, as a cell shows only its last value."""
+    cells: list[list[Call]] = [[]]
+    for call in calls:
+        cells[-1].append(call)
+        cells += [[]] if SHOWN in call.result and code_that_worked([call]) else []
+    return list(filter(None, map(code_that_worked, cells)))
+
+
 def _went_as_recorded(turn: Turn, record: Record) -> bool:
     """Return whether the same code worked in a replay as in its record."""
     now = [call.arguments for call in every_call(turn) if (call.name, call.status) == ("run_python", "ok")]
@@ -107,10 +117,8 @@ def keep(session: Session, situation: Situation, placed: Placed, *, attended: bo
     asked, record, document = placed.asked, placed.asked.record, situation.document
     assert asked.turn is not None
     from_turn = dataclasses.replace(document, here=placed.index)
-    code, source = (
-        session.mask(code_that_worked(every_call(asked.turn))),
-        session.mask(code_that_worked(calls_of_the_turn(asked, from_turn))),
-    )
+    code, calls = session.mask(code_that_worked(every_call(asked.turn))), calls_of_the_turn(asked, from_turn)
+    source, unplaced = session.mask(code_that_worked(calls)), list(map(session.mask, _as_cells(calls)))
     if not source or (record is None and any(stands_in(source, cell.source) for cell in from_turn.below)):
         return code, ["It stands in a cell already."] if code else []
     if asked.played and not _went_as_recorded(asked.turn, asked.played):
@@ -120,16 +128,19 @@ def keep(session: Session, situation: Situation, placed: Placed, *, attended: bo
     editor = CellEditor(session.documents, situation.run, session.mask, private=False)
     editor.turn_id = asked.turn.id
     try:
-        id = editor.insert("code", source, [document.cells[placed.index].id], kept=True)
-        notes = ["It is now a cell under its turn, and a replay leaves it to that cell."]
-        if not (asked.is_restored or asked.undone):
-            session.cell_log.add(id, source, situation.run, None, None)
-        for run in session.runs.undoable:
-            run.changes.cells += editor.changes if run.asked is asked and not asked.undone else []
+        while unplaced:
+            id = editor.insert("code", unplaced[0], [id or document.cells[placed.index].id], kept=True)
+            if not (asked.is_restored or asked.undone):
+                session.cell_log.add(id, unplaced[0], situation.run, None, None)
+            del unplaced[0]
+        made, them = ("a cell", "that cell") if len(editor.changes) == 1 else (f"{len(editor.changes)} cells", "them")
+        notes = [f"It is now {made} under its turn, and a replay leaves it to {them}."]
     except (NoAnswer, ToolError):
-        notes = offer_cells(session.shell, [source])
+        notes = offer_cells(session.shell, ["\n\n".join(unplaced)])
         if any(cell.is_users_code or cell.asks_the_agent for cell in document.cells[placed.index + 1 : document.here]):
             notes.append("Move the new cell to just under its turn: a replay leaves this code to that cell.")
+    for run in session.runs.undoable:
+        run.changes.cells += editor.changes if run.asked is asked and not asked.undone else []
     if record and (id or attended):
         offered = None if id else time.time_ns() // 10**6
         in_cells = calls_in_cells(record, from_turn)

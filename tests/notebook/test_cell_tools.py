@@ -150,6 +150,16 @@ def test_kept_code_is_left_to_its_cell_and_keep_adds_it_only_once(page, server, 
     assert [after_run_all(nb, server, "x") for _ in range(2)] == [4, 4]
 
 
+def test_keep_starts_a_new_cell_after_each_table_so_that_run_all_shows_them_all(page, server, kernel):
+    codes = [HALVE, "pd.DataFrame({'first': [x]})", "x += 1", "pd.DataFrame({'second': [x]})"]
+    server.script(*map(python, codes))
+    nb = page("import pandas as pd; x = 8", "%agent -y tables", "%squilla keep")
+    nb.run_all()
+    assert nb.sources[2:] == ["\n\n".join(codes[:2]), "\n\n".join(codes[2:]), "%squilla keep"]
+    assert after_run_all(nb, server, "x") == 5
+    assert "first" in str(nb.cells[2]["outputs"]) and "second" in str(nb.cells[3]["outputs"])
+
+
 @pytest.mark.parametrize("restarts", [False, True])
 def test_keep_makes_a_cell_of_a_replay_with_scratch_work_and_a_failure(page, server, restarts):
     server.script(python("print(x)", scratch=True), python("x / missing"), python(HALVE))
