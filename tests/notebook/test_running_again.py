@@ -172,6 +172,13 @@ def test_keep_then_run_all_twice_converts_once(converted, server, weight):
     assert nb.run(3).printed.startswith("df['w'] /= 1000") and len(nb.cells) == len(sources) + 1
 
 
+def test_the_history_says_which_turn_was_undone(converted):
+    nb = converted()
+    assert "Undone" not in nb.add("%squilla history").printed
+    nb.add("%squilla undo")
+    assert "  » Undone" in nb.add("%squilla history").printed
+
+
 @pytest.mark.parametrize("source", ["link", "file", "log"])
 def test_an_undone_turn_stays_undone_with_its_undo_cell_or_without(converted, server, weight, source):
     nb = converted(source)

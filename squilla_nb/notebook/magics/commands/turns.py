@@ -75,14 +75,15 @@ def keep(session: Session, _: str) -> str:
 @command()
 def history(session: Session, _: str) -> str:
     """List the conversation's turns."""
-    lines = []
-    for number, turn in enumerate(turns_of(session.look().conversation), 1):
+    lines, conversation = [], session.look().conversation
+    for number, (asked, turn) in enumerate(zip(conversation, turns_of(conversation), strict=True), 1):
         marks = [turn.status, turn.model, *["stale"] * bool(turn.stale)]
         lines.append(f"{number}. [{', '.join(marks)}] {one_line(turn.prompt, 200)}")
         counts = Counter((call.name, call.status) for call in turn.calls)
         calls = [f"{name} {state}" + (f" ×{count}" if count > 1 else "") for (name, state), count in counts.items()]
         lines += [f"   calls: {', '.join(calls)}"] if calls else []
         lines += [f"   → {one_line(session.mask(turn.text), 400)}"] if turn.text else []
+        lines += [f"{NOTE}Undone, so the model is not sent this turn."] if asked.undone else []
     return "\n".join(lines) or "No turns yet."
 
 
