@@ -71,7 +71,7 @@ def test_an_interrupt_ends_the_wait(kernel, server):
     cell = kernel.start("%%time\n%%agent\nCount", stdin=True)
     kernel.until(lambda: cell.prompts)
     kernel.interrupt()
-    assert kernel.finish(cell).status == "error" and len(server.requests) == 1
+    assert "Interrupted." in kernel.finish(cell).error and len(server.requests) == 1
     kernel.run("%agent Next")
     assert len(server.said("tool")) == 1
 

@@ -38,7 +38,7 @@ def test_the_users_plots_go_on_after_the_agent_chooses_a_backend_for_files(kerne
 
 
 def test_a_backend_that_the_user_chose_stays(kernel, server):
-    kernel.run("import matplotlib.pyplot as plt\n%matplotlib svg")
+    kernel.run("import matplotlib.pyplot as plt\nplt.switch_backend('svg')")
     try:
         results(kernel, server, AGG)
         assert kernel.value("plt.get_backend()") == "svg"

@@ -8,7 +8,7 @@ import sys
 import types
 
 import pytest
-from support.kernel import WIDGET, Kernel
+from support.kernel import WIDGET, Kernel, needs_clicks
 from support.server import status
 from support.system import not_on_windows
 
@@ -30,6 +30,7 @@ def test_a_turn_shows_its_answer_and_calls_and_binds_its_text(kernel, server, fo
     assert not any(message["msg_type"] == "comm_open" for message in cell.messages)  # nobody is there
 
 
+@needs_clicks
 def test_a_live_widget_becomes_static_output_and_is_closed(kernel):
     cell = kernel.run("%agent hello", stdin=True)
     assert any(WIDGET in message["content"].get("data", ()) for message in cell.messages)

@@ -264,6 +264,7 @@ def test_no_child_outlives_the_kernel(new_kernel, server, folder, end):
 
 
 @pytest.mark.parametrize("load", ["calls", "deltas"])
+@needs_clicks
 def test_a_huge_turn_sends_few_updates_and_saves_little(kernel, server, load):
     def deltas(exchange):
         exchange.stream([], end=False)
