@@ -19,7 +19,7 @@ State = Literal["left", "new", "further"]  # as the run left it; as it found it,
 Ask = Callable[[Question], Answer]
 
 
-class Aftermath:
+class ChangesNow:
     """How the things that a run changed stand now."""
 
     def __init__(self, session: Session, situation: Situation, changes: Changes) -> None:
@@ -94,22 +94,22 @@ class Rerun:
         self.is_as_left = False
         self.was_kept = False
 
-    def aftermath(self, situation: Situation) -> Aftermath:
+    def changes_now(self, situation: Situation) -> ChangesNow:
         assert self.last is not None
-        return Aftermath(self._session, situation, self.last.changes)
+        return ChangesNow(self._session, situation, self.last.changes)
 
     def unchanged(self, situation: Situation, record: Record) -> None:
         """Decide whether the replay of the same record runs its code."""
         if self.last is None:
             return
         in_cells = keeping.names_in_cells(record, situation.document)
-        aftermath = self.aftermath(situation)
-        if not (at_risk := aftermath.at_risk(in_cells)):
+        now = self.changes_now(situation)
+        if not (at_risk := now.at_risk(in_cells)):
             return
         changes, names = self.last.changes, few(at_risk)
         is_sure = bool(changes.files.touched or changes.names().intersection(at_risk))
         did = f"changed {names}" if is_sure else f"used {names}, which may have had outside effects"
-        if self.last.is_complete and aftermath.is_as_left(in_cells):
+        if self.last.is_complete and now.is_as_left(in_cells):
             self.runs_nothing = self.is_as_left = True
             self.notes.append(f"Its code was not run again: it already {did}, and all is as it left it.")
         elif self._ask and _wants_it_run_again(self._ask, did):
@@ -125,15 +125,15 @@ class Rerun:
         last = self.last
         if last is None or last.is_undone or not last.can_start_over:
             return False
-        changes, aftermath, record = last.changes, self.aftermath(situation), last.asked.record
-        not_its_own = {name for name in changes.names() if aftermath.state(name) == "new"}
+        changes, now, record = last.changes, self.changes_now(situation), last.asked.record
+        not_its_own = {name for name in changes.names() if now.state(name) == "new"}
         not_its_own |= keeping.names_in_cells(record, situation.document) if record else set()
         not_its_own |= {
             name for id in last.asked.left_to_cells if id in changes.effects for name in changes.effects[id].changed
         }
         did = changes.summary(but=[*not_its_own, *(change.id for change in changes.cells)])
         outside = [
-            name for name in aftermath.at_risk(not_its_own) if name not in {*changes.names(), *changes.files.written()}
+            name for name in now.at_risk(not_its_own) if name not in {*changes.names(), *changes.files.written()}
         ]
         if not did:
             if outside:

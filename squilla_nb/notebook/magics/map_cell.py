@@ -17,7 +17,7 @@ from ...types.messages import Turn
 from ...types.tool import Tool
 from ..context.prompt import evaluate, item_renderer
 from ..replay import with_replay
-from ..rerun import Aftermath
+from ..rerun import ChangesNow
 from ..undo.runs import PastRun
 from ..values.summaries import Summariser
 from ..view.state import Ending
@@ -72,14 +72,10 @@ class MapCell(AgentCell):
         """Return this map's earlier runs whose calls must not run again, as their effects are still there."""
 
         def stands(run: PastRun) -> bool:
-            aftermath, names = (
-                Aftermath(self._session, self._situation, run.changes),
-                [*run.changes.read, *self._arguments.tools],
-            )
+            now = ChangesNow(self._session, self._situation, run.changes)
+            names = [*run.changes.read, *self._arguments.tools]
             may_write = any(item.concurrency == "mutex" for item in tools)
-            return bool(aftermath.at_risk()) or (
-                may_write and not aftermath.is_afresh(names) and aftermath.is_as_left()
-            )
+            return bool(now.at_risk()) or (may_write and not now.is_afresh(names) and now.is_as_left())
 
         return [run for run in self._session.runs.of_maps.get(question, ()) if not run.is_undone and stands(run)]
 

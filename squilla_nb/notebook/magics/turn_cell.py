@@ -73,8 +73,8 @@ class TurnCell(AgentCell):
         prompt = session.filled_in(text, self._namespace())
         # A value in the prompt that the turn itself has changed doesn't make it another question.
         if last and last.typed == self._past.typed and prompt.wholes != last.wholes and not is_as_typed:
-            names, aftermath = named_in_prompt(text), self._rerun.aftermath(self._situation)
-            if any(aftermath.state(name) != "new" for name in names & last.changes.names()):
+            names, now = named_in_prompt(text), self._rerun.changes_now(self._situation)
+            if any(now.state(name) != "new" for name in names & last.changes.names()):
                 prompt = prompt._replace(wholes=list(last.wholes))
         if session.settings.replay == "off":
             return prompt, None
