@@ -83,9 +83,9 @@ def _undo_run(session: Session, run: PastRun, editor: CellEditor, report: Report
     if run.held and run.is_undone:
         restore_all(run.held, later, returned := Report())
         run.held = None
-        notes.append(
-            f"What this turn started over from is back, but Run All won't rebuild it. {' '.join(returned.lines())}"
-        )
+        returned.restored = [name for name in returned.restored if name not in report.restored]
+        is_back = "What this turn started over from is back, but Run All won't rebuild it."
+        notes.append(" ".join([is_back, *returned.lines()]))
     return notes
 
 
