@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -212,10 +212,11 @@ class Session:
         self.masker.refresh()
         return filled_in(text, namespace, self.mask, self.wide_mask)
 
-    def briefer(self, situation: Situation, prompt: Filled) -> Briefer:
+    def briefer(self, situation: Situation, prompt: Filled, unlisted: Set[str] = frozenset()) -> Briefer:
         whole = functools.partial(self.documents.whole, situation.document)
         summariser = self._summariser_at(situation.privacy)
-        return Briefer(self.shell, situation, self.notes, summariser, prompt.message, self.conversation.sent(), whole)
+        earlier = self.conversation.sent()
+        return Briefer(self.shell, situation, self.notes, summariser, prompt.message, earlier, whole, unlisted)
 
     def optional_tools(self, prompt: str, also: Sequence[str] = ()) -> set[Tool]:
         """Return our tools that the user has not named, in a command, a flag or this prompt."""

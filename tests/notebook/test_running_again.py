@@ -150,7 +150,20 @@ def test_what_was_taken_back_returns_if_the_new_run_fails_or_is_undone(page, ker
     server.script(python("df['w'] *= 2"))
     nb.run(1, "pass\n%agent double", answers=["", "y"])
     assert weight() == 8400 and not (folder / "out.txt").exists()
-    assert "What this turn started over from is back" in nb.add("%squilla undo").printed and is_back()
+    undone = nb.add("%squilla undo").printed
+    assert "What this turn started over from is back" in undone and is_back()
+    assert undone.count("df") == 1 and "big" in undone
+
+
+def test_asking_again_does_not_show_the_model_its_last_answer(page, kernel, server):
+    server.script("Lima.", "Quito.", "Cusco.", "Arequipa.", "Done.")
+    nb = page("%agent -o city name a town", "%agent --fresh -o city improve on city")
+    nb.run(0), nb.run(0, "%agent --fresh -o city name a town")
+    assert "Lima" not in str(server.requests[-1]) and kernel.value("city") == "Quito."
+    kernel.run("city = 'Mine'"), nb.run(0)
+    assert "Mine" in server.said("user")[-1]
+    nb.run(1), nb.run(1)
+    assert "- city: str" in server.said("user")[-1] and "Arequipa" in server.said("user")[-1]
 
 
 def test_what_was_taken_back_is_still_held_after_a_replay(page, kernel, server):

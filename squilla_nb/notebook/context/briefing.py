@@ -67,8 +67,9 @@ class Briefer:
         message: Message,
         earlier: Iterable[Message],
         whole: Callable[[Cell], Cell],
+        unlisted: Set[str],
     ) -> None:
-        """`whole` gives a cell with its pictures."""
+        """`whole` gives a cell with its pictures. The model is not told of the `unlisted` variables."""
         document, self._level = situation.document, situation.privacy
         self._summariser, self._message, self._notes, mask = summariser, message, list(notes), summariser.mask
         self._held, self._told = Briefing.held_by(earlier), Briefing()
@@ -85,8 +86,9 @@ class Briefer:
         self._place = self._describe_location(document.path)
         present = dict(variables(shell))
         self._names = list(present)
+        listed = {name: value for name, value in present.items() if name not in unlisted}
         ran = sorted((cell.run for cell in document.cells if cell.run and cell.run.mark), key=lambda run: -run.began)
-        self._lines = self._summaries(present, [message.text, *(run.source[:20_000] for run in ran[:30])])
+        self._lines = self._summaries(listed, [message.text, *(run.source[:20_000] for run in ran[:30])])
         self._plots = self._plots_of(focus.cells, whole)
 
     @property

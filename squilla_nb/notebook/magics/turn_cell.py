@@ -107,7 +107,7 @@ class TurnCell(AgentCell):
         self._cells = cells = TurnCells(
             session.shell, session.cell_log, situation, editor, self._changes, offers=offers
         )
-        spec, briefer = self._turn_spec(), session.briefer(situation, prompt)
+        spec, briefer = self._turn_spec(), session.briefer(situation, prompt, self._last_answer())
         briefer.remark(self._rerun.for_model)
         if session.settings.replay != "off":
             self._inputs = inputs = self._new_inputs(prompt, briefer, record)
@@ -133,6 +133,14 @@ class TurnCell(AgentCell):
         level = recorded_privacy(record, session.settings.privacy) if record else situation.privacy
         run.context.attached |= {TurnCells: cells, Summariser: level}
         return run
+
+    def _last_answer(self) -> set[str]:
+        """Return the variable that holds this same question's last answer, which the model would only repeat."""
+        last, out = self._rerun.last, self._arguments.out
+        if not (out and last and last.asked.turn and last.typed == self._past.typed):
+            return set()
+        is_unchanged = self._namespace().get(out) is last.asked.turn.value
+        return {out} - named_in_prompt(self._arguments.text) if is_unchanged else set()
 
     def _tools(self) -> list[Tool]:
         choose = self._session.tools_that_look if self._arguments.plans else self._session.tools
