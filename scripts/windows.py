@@ -19,10 +19,12 @@ PYTHON = PREFIX / "drive_c/python"
 PACKAGES = PYTHON / "Lib/site-packages"
 VERSION = "3.12"
 COMPILER = "x86_64-w64-mingw32-gcc"
+# A worker that is replaced after a time-out can leave the run hanging at its end.
+IN_PARALLEL = ["-n", "3", "--dist", "worksteal", "--max-worker-restart", "0"]
 
 # pip judges a requirement's markers by the machine that it runs on, so it misses these.
 ONLY_ON_WINDOWS = ["colorama", "pywin32", "tzdata"]
-WITHOUT_JUPYTERLAB = ["nbclient", "nbconvert"]  # which would bring them
+BROUGHT_BY_OTHERS = ["grimp", "nbclient", "nbconvert", "pip"]  # by import-linter, JupyterLab and venv
 NOT_NEEDED = ("deno", "import-linter", "mkdocs", "mypy", "notebook", "ruff", "types-")
 
 # Rust's standard library, and so pydantic, gets random bytes from a function that Wine 8 lacks.
@@ -32,16 +34,20 @@ BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
 """
 
+# Microsoft's own come with Python. With Wine's, NumPy misses C functions and llama.cpp's threads never wake.
+RUNTIMES = "ucrtbase,msvcp140,vcomp140,vcruntime140,vcruntime140_1"
+
 WINE_ENV = {
     "WINEPREFIX": str(PREFIX),
     "WINEDEBUG": "-all",
-    # Or Wine offers downloads, a crash waits for a click, a driver keeps polling, and NumPy misses C functions.
-    "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;winebus.sys=;ucrtbase=n,b",
+    # Or Wine offers downloads, a crash waits for a click, and a driver keeps polling.
+    "WINEDLLOVERRIDES": f"mscoree=;mshtml=;winedbg.exe=;winebus.sys=;{RUNTIMES}=n,b",
     "WINEPATH": r"C:\python;C:\python\Library\bin",
     "OPENSSL_CONF": "NUL",  # a test makes a certificate, and this OpenSSL has no settings file
     "LC_ALL": "C.UTF-8",  # Wine encodes file names by it
     "PYTHONPATH": "Z:" + str(ROOT).replace("/", "\\"),
     "XDG_CACHE_HOME": f"Z:{CACHE}",  # where `make demo` has put the embedded model
+    "JUPYTER_PATH": r"C:\python\Lib\site-packages\share\jupyter",  # where pip's --target puts templates
     "PYTEST_PLUGINS": "squilla_nb.notebook.nbval_plugin",  # we are not installed there, so we have no entry point
     "PYTHONPYCACHEPREFIX": r"C:\pycache",
     "PYTHONDONTWRITEBYTECODE": "",
@@ -78,7 +84,7 @@ def install_packages():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = [item for name, items in project["optional-dependencies"].items() if name != "lab" for item in items]
     wanted = [item for item in [*project["dependencies"], *extras] if not item.startswith(NOT_NEEDED)]
-    wanted += [*ONLY_ON_WINDOWS, *WITHOUT_JUPYTERLAB]
+    wanted += [*ONLY_ON_WINDOWS, *BROUGHT_BY_OTHERS]
     listing = PYTHON / "requirements.txt"
     installed = listing.read_text().splitlines() if listing.exists() else []
     if missing := [item for item in wanted if item not in installed]:
@@ -93,6 +99,11 @@ def adapt_packages():
     # Dask waits for Windows's coarse clock to give one reading three times, which Wine's fine one may never do.
     clocks = PACKAGES / "distributed/metrics.py"
     clocks.write_bytes(clocks.read_bytes().replace(b"\nif WINDOWS and", b"\nif False and"))
+    # Wine 8 lacks this function, and shutil does without it.
+    (PACKAGES / "wine.pth").write_text("import _winapi; vars(_winapi).pop('CopyFile2', None)\n")
+    # Anthropic's SDK tunes TCP's keep-alive, with options that Wine refuses.
+    client = PACKAGES / "anthropic/_base_client.py"
+    client.write_bytes(client.read_bytes().replace(b"socket_options.append(", b"("))
 
 
 def main():
@@ -101,8 +112,10 @@ def main():
     install_wine()
     install_python()
     install_packages()
-    arguments = ["--ignore", "tests/notebook/browser", *(sys.argv[1:] or ["-n", "2", "--dist", "worksteal"])]
+    arguments = ["--ignore", "tests/notebook/browser", *(sys.argv[1:] or IN_PARALLEL)]
     command = ["wine", r"C:\python\python.exe", "-m", "pytest", "-q", *arguments]
+    # Started apart, or what it says as it ends would follow pytest's count. It fails if one is running already.
+    subprocess.run(["wineserver"], env=os.environ | WINE_ENV, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     # Through a pipe, as a Windows Python under Wine can't use every kind of Linux file for its standard streams.
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=ROOT, env=os.environ | WINE_ENV, **streams) as tests:
