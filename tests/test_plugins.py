@@ -13,6 +13,10 @@ from squilla_nb import Agent, errors, plugins
 from squilla_nb.providers import PROVIDERS
 
 
+def with_us(site):
+    return f"{site}{os.pathsep}{ROOT}"
+
+
 def install(site, name, source, entry=None):
     """Leave the files that pip would, for a plug-in of one module."""
     (info := site / f"{name}-1.0.dist-info").mkdir(parents=True)
@@ -29,7 +33,7 @@ def test_the_manuals_package_installs_and_works(new_kernel, server, tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation"]
     subprocess.run([*pip, "--target", tmp_path / "site", source], check=True)
 
-    kernel = new_kernel(PYTHONPATH=str(tmp_path / "site"))
+    kernel = new_kernel(PYTHONPATH=with_us(tmp_path / "site"))
     kernel.run("import ipaddress, sys\noffice = ipaddress.ip_network('192.0.2.0/30')")
     assert kernel.value("'squilla_networks' in sys.modules") is False
     calls = [("count_addresses", {"network": text}) for text in ("192.0.2.0/24", "x")]
@@ -53,7 +57,7 @@ def test_each_broken_plugin_gives_one_warning_and_the_rest_work(new_kernel, serv
     install(site, "exits", "raise SystemExit(1)")
     install(site, "no_module", "def setup(): pass", "no_module:setup")
     install(site, "sound", "from squilla_nb import plugins\ndef ping(): return 'pong'\nplugins.register_tools(ping)")
-    kernel = new_kernel(PYTHONPATH=str(site))
+    kernel = new_kernel(PYTHONPATH=with_us(site))
     server.script(*["Hello."] * (first == "%agent Hi"), [("ping", {})], "Done.")
     cells = [kernel.run(code) for code in (first, "%agent Ping.", "%squilla tools")]
     warned = [sorted(re.findall(r'» The plug-in "(\w+)"', cell.text + cell.printed)) for cell in cells]
@@ -128,7 +132,7 @@ def test_an_installed_provider_is_found_and_one_from_a_cell_replaces_it(new_kern
         "plugins.register_provider('mine', lambda name, **given: testing.ScriptedModel([f'{name} {given}', 'Two.']))"
     )
     install(tmp_path / "site", "mine", source)
-    kernel = new_kernel(PYTHONPATH=f"{tmp_path / 'site'}{os.pathsep}{ROOT}")
+    kernel = new_kernel(PYTHONPATH=with_us(tmp_path / "site"))
     kernel.run("%squilla model mine:a:b")
     assert kernel.run("%agent Hi").text.endswith("a:b {'base_url': None, 'api_key': None}")
     assert kernel.run("%agent Again").text.endswith("Two.")

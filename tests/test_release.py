@@ -7,6 +7,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from support import public_api
@@ -63,6 +64,8 @@ def test_pickled_values_load():
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=[path.stem for path in NOTEBOOKS])
 def test_a_notebook_passes_strict_nbval(folder, notebook):
     pytest.importorskip("statsmodels", reason="it needs the examples extra")
+    if notebook.stem == "tour" and time.get_clock_info("monotonic").resolution > 0.001:
+        pytest.skip("its own tools fill a dict after equal sleeps, which end in another order on a coarse clock")
     for path in [notebook, *notebook.parent.glob("*.txt")]:
         shutil.copy(path, folder)
     command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", notebook.name]

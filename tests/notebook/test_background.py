@@ -105,7 +105,7 @@ def test_an_interrupt_just_before_a_cell_awaits_is_not_held_up_by_the_turns_code
     assert kernel.value("h.status, h.turn.calls[1].status") == ("cancelled", "skipped")
 
 
-@pytest.mark.parametrize("other", ["mark('other'); time.sleep(60)", "%agent -y other"])
+@pytest.mark.parametrize("other", ["mark('other')\nwhile True: time.sleep(0.05)", "%agent -y other"])
 def test_interrupting_another_cell_leaves_it_running(kernel, server, folder, other):
     command = "python wait.py&& echo fine"
     (folder / "wait.py").write_text(

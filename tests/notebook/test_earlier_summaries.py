@@ -5,6 +5,7 @@ That release made earlier_summaries.jsonl from these cells, with a scripted mode
 
 import pathlib
 import shutil
+import sys
 
 import pytest
 from support.page import code
@@ -36,6 +37,15 @@ REPLIES = [
     [("inspect_variable", {"name": name}) for name in LOOKS],
     "Seen.",
 ]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def dataclasses_as_recorded(module_kernel):
+    """Before Python 3.12, a class from make_dataclass named `types` as its module."""
+    if sys.version_info >= (3, 12):
+        module_kernel.run(
+            "import dataclasses as d, functools\nd.make_dataclass = functools.partial(d.make_dataclass, module='types')"
+        )
 
 
 def opened(page, data=DATA):
