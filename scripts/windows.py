@@ -40,8 +40,8 @@ RUNTIMES = "ucrtbase,msvcp140,vcomp140,vcruntime140,vcruntime140_1"
 WINE_ENV = {
     "WINEPREFIX": str(PREFIX),
     "WINEDEBUG": "-all",
-    # Or Wine offers downloads, a crash waits for a click, and a driver keeps polling.
-    "WINEDLLOVERRIDES": f"mscoree=;mshtml=;winedbg.exe=;winebus.sys=;{RUNTIMES}=n,b",
+    # Or Wine offers downloads, a crash waits for a click, one driver keeps polling, and another slows each stat().
+    "WINEDLLOVERRIDES": f"mscoree=;mshtml=;winedbg.exe=;winebus.sys=;mountmgr.sys=;{RUNTIMES}=n,b",
     "WINEPATH": r"C:\python;C:\python\Library\bin",
     "OPENSSL_CONF": "NUL",  # a test makes a certificate, and this OpenSSL has no settings file
     "LC_ALL": "C.UTF-8",  # Wine encodes file names by it
