@@ -19,7 +19,7 @@ def connection(value: Any, brief: Brief) -> str:
     try:
         # Another thread's query would hold up ours. A connection that refuses other threads can't be running one.
         with contextlib.suppress(sqlite3.ProgrammingError):
-            tables.within(tables.patience(brief), lambda: _Reader(value, brief).rows("PRAGMA busy_timeout"))
+            tables.within(tables.patience(brief), lambda: _wait_until_idle(value))
         return _described(value, brief)
     except TimeoutError:
         return ", busy: another thread is running a query on it"
@@ -30,6 +30,18 @@ def connection(value: Any, brief: Brief) -> str:
             return ", locked: another connection is writing to its database"
         cause = str(error) if brief.values else getattr(error, "sqlite_errorname", "an error")
         return f", whose database can't be read: {one_line(cause, 100)}"
+
+
+def _wait_until_idle(value: Any) -> None:
+    """Block while another thread runs a query on the connection.
+
+    A query of ours could wait with the GIL held, which freezes the kernel. A backup releases it, and this one copies
+    nothing, as no schema has that name.
+    """
+    import sqlite3
+
+    with contextlib.closing(sqlite3.connect(":memory:")) as target, contextlib.suppress(sqlite3.OperationalError):
+        sqlite3.Connection.backup(value, target, name="no such schema")
 
 
 def file(path: Path, brief: Brief) -> str:
