@@ -19,8 +19,9 @@ PYTHON = PREFIX / "drive_c/python"
 PACKAGES = PYTHON / "Lib/site-packages"
 VERSION = "3.12"
 COMPILER = "x86_64-w64-mingw32-gcc"
-# A worker that is replaced after a time-out can leave the run hanging at its end.
-IN_PARALLEL = ["-n", "3", "--dist", "worksteal", "--max-worker-restart", "0"]
+IN_PARALLEL = ["-n", "3", "--dist", "worksteal"]
+# Jupyter picks a kernel's ports before the kernel binds them. It starts so slowly here that another may take one.
+AGAIN_IF_A_PORT_IS_TAKEN = ["--reruns", "1", "--only-rerun", "Kernel (didn't respond|died before replying)"]
 
 # pip judges a requirement's markers by the machine that it runs on, so it misses these.
 ONLY_ON_WINDOWS = ["colorama", "pywin32", "tzdata"]
@@ -84,7 +85,7 @@ def install_packages():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = [item for name, items in project["optional-dependencies"].items() if name != "lab" for item in items]
     wanted = [item for item in [*project["dependencies"], *extras] if not item.startswith(NOT_NEEDED)]
-    wanted += [*ONLY_ON_WINDOWS, *BROUGHT_BY_OTHERS]
+    wanted += [*ONLY_ON_WINDOWS, *BROUGHT_BY_OTHERS, "pytest-rerunfailures"]
     listing = PYTHON / "requirements.txt"
     installed = listing.read_text().splitlines() if listing.exists() else []
     if missing := [item for item in wanted if item not in installed]:
@@ -112,7 +113,7 @@ def main():
     install_wine()
     install_python()
     install_packages()
-    arguments = ["--ignore", "tests/notebook/browser", *(sys.argv[1:] or IN_PARALLEL)]
+    arguments = ["--ignore", "tests/notebook/browser", *AGAIN_IF_A_PORT_IS_TAKEN, *(sys.argv[1:] or IN_PARALLEL)]
     command = ["wine", r"C:\python\python.exe", "-m", "pytest", "-q", *arguments]
     # Started apart, or what it says as it ends would follow pytest's count. It fails if one is running already.
     subprocess.run(["wineserver"], env=os.environ | WINE_ENV, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
