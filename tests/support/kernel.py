@@ -118,8 +118,9 @@ class Kernel:
         return self
 
     def __exit__(self, *_):
-        self.client.stop_channels()
+        # In this order, since Wine spins on a socket that closes just as its owner is killed.
         self.manager.shutdown_kernel(now=True)
+        self.client.stop_channels()
 
     def start(self, code, *, stdin=False, cell_id=None, client=None, history=True, **metadata):
         content = {"code": code, "silent": False, "allow_stdin": stdin, "stop_on_error": True, "store_history": history}
