@@ -6,7 +6,7 @@ import contextlib
 
 from ..runtime.activity import repeating
 from ..runtime.context import enter_call, prints_captured
-from ..runtime.executors.thread import fast_thread_switches_after_stop
+from ..runtime.executors.switching import fast_thread_switches_after_stop
 from ..runtime.scopes import Latch, Scope, Stop, Stopped, first, interruption
 from ..types import events
 from ..types.errors import Cancelled, DeadlineExceeded, SquillaError

@@ -114,6 +114,29 @@ def test_a_timeout_ends_its_call_alone(folder, function, place):
     assert [made.status for made in calls_of([call("slow"), call("quick")], [slow, quick])] == ["timed_out", "ok"]
 
 
+async def test_threads_switch_fast_until_the_last_tool_thread_of_any_turn_ends():
+    began, may_end = set(), set()
+
+    def held(name: str):
+        began.add(name)
+        wait_until(lambda: name in may_end)
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.02)
+    try:
+        agents = {name: scripted([[call("held", name=name)], "done"], [held]) for name in "ab"}
+        turns = {name: asyncio.create_task(agent.run("go")) for name, agent in agents.items()}
+        await until(lambda: len(began) == 2)
+        intervals = [sys.getswitchinterval()]
+        for name, turn in turns.items():
+            may_end.add(name)
+            assert statuses(await turn) == ["ok"]
+            intervals.append(sys.getswitchinterval())
+    finally:
+        sys.setswitchinterval(usual)
+    assert intervals == pytest.approx([0.0005, 0.0005, 0.02])
+
+
 def test_kernel_code_that_swallows_every_interrupt_is_still_stopped():
     def stubborn():
         while True:

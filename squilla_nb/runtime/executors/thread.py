@@ -1,17 +1,15 @@
 """Runs a plain function on a worker thread of its own."""
 
-import contextlib
 import ctypes
-import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar, cast
 
 from ..scopes import Scope, first
 from .job import GRACE, PATIENCE, Job
+from .switching import fast_thread_switches
 
 T = TypeVar("T")
-_FAST_SWITCH_INTERVAL = 0.0005  # seconds
 
 
 class Worker(threading.Thread):
@@ -49,32 +47,14 @@ class Worker(threading.Thread):
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
 
 
-@contextlib.contextmanager
-def fast_thread_switches_after_stop(scope: Scope) -> Iterator[None]:
-    """Shorten Python's thread switch interval after a stop. Otherwise each busy thread delays us by 5 ms a step."""
-    usual: list[float] = []
-
-    def shorten_interval() -> None:
-        if (interval := sys.getswitchinterval()) > 2 * _FAST_SWITCH_INTERVAL:
-            usual.append(interval)
-            sys.setswitchinterval(_FAST_SWITCH_INTERVAL)
-
-    unsubscribe = scope.subscribe(shorten_interval)
-    try:
-        yield
-    finally:
-        unsubscribe()
-        for interval in usual:
-            sys.setswitchinterval(interval)
-
-
 async def run_on_thread(job: Job) -> None:
     """Run the job on a new thread, and return when it has ended or been abandoned."""
     worker = Worker(job)
-    worker.start()
-    if not await job.ended_before_stop() and not await job.ended_within(GRACE):
-        worker.interrupt()
-        await job.ended_within(PATIENCE, at_least=PATIENCE - GRACE)
+    with fast_thread_switches():
+        worker.start()
+        if not await job.ended_before_stop() and not await job.ended_within(GRACE):
+            worker.interrupt()
+            await job.ended_within(PATIENCE, at_least=PATIENCE - GRACE)
 
 
 async def run_to_its_end(job: Job) -> None:
