@@ -6,7 +6,7 @@ import time
 from .report import table, verdict
 from .workloads import CALLS, kernel_and_server
 
-RUNS = 15
+RUNS = 40  # fewer can miss a slow stop that comes one time in ten
 CASES = [  # what is in flight, and the target in milliseconds
     ("Six coroutines", ["coroutine"] * 6, 50),
     ("A shell command with two children", ["shell"], 50),
