@@ -1,5 +1,6 @@
 """What users wrote and stored with release cab7672 still works. That release made the fixtures: never remake them."""
 
+import inspect
 import json
 import os
 import pathlib
@@ -41,7 +42,7 @@ def test_the_magics_keep_their_flags_commands_and_settings(kernel):
     magics = API["magics"]
     help_text = kernel.value("get_ipython().find_line_magic('agent').__doc__")
     commands, settings = kernel.run("%squilla help").printed, kernel.run("%config Squilla").printed
-    assert [flag for flag in magics["flags"] if f"  {flag} " not in help_text] == []
+    assert [flag for flag in magics["flags"] if f"\n{flag} " not in inspect.cleandoc(help_text)] == []
     assert [name for name in magics["commands"] if f"%squilla {name}" not in commands] == []
     assert [name for name in magics["settings"] if f"Squilla.{name}=" not in settings] == []
 
