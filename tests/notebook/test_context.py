@@ -173,3 +173,11 @@ def test_keep_offers_the_code_that_worked(kernel, server):
     kernel.run("%agent -y go")
     cell = kernel.run("%squilla keep")
     assert cell.reply["payload"][0]["text"] == cell.printed.strip() == "a = 1\n\nb = a"
+
+
+@pytest.mark.parametrize("ask", ["%agent go", "%agent --bg -o h go\n%squilla wait", "%agent --each [1,2] -o done go"])
+def test_a_variable_deleted_after_a_turn_is_freed(kernel, ask):
+    kernel.run("import gc, weakref\nclass Big: pass\nbig = Big()\nalive = weakref.ref(big)")
+    kernel.run(ask)
+    kernel.run("del big\ngc.collect();")
+    assert kernel.value("alive() is None")

@@ -56,6 +56,7 @@ class Briefer:
     """Puts the context ahead of one prompt, in the same message.
 
     It reads the kernel once, when created, on the kernel's thread. message() fits that to a window learned later.
+    It keeps only text, and not the summariser, which would keep deleted variables in memory.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class Briefer:
     ) -> None:
         """`whole` gives a cell with its pictures. The model is not told of the `unlisted` variables."""
         document, self._level = situation.document, situation.privacy
-        self._summariser, self._message, self._notes, mask = summariser, message, list(notes), summariser.mask
+        self._message, self._notes, mask = message, list(notes), summariser.mask
         self._held, self._told = Briefing.held_by(earlier), Briefing()
         self._remarks = [part for part in map(Part, _remarks_on(situation.above)) if part not in self._held.parts]
         self._names: list[str] = []
@@ -88,7 +89,7 @@ class Briefer:
         self._names = list(present)
         listed = {name: value for name, value in present.items() if name not in unlisted}
         ran = sorted((cell.run for cell in document.cells if cell.run and cell.run.mark), key=lambda run: -run.began)
-        self._lines = self._summaries(listed, [message.text, *(run.source[:20_000] for run in ran[:30])])
+        self._lines = self._summaries(summariser, listed, [message.text, *(run.source[:20_000] for run in ran[:30])])
         self._plots = self._plots_of(focus.cells, whole)
 
     @property
@@ -170,7 +171,9 @@ class Briefer:
             return [writer.outline(self._held.outline, within(OUTLINE_BUDGET, window, _OUTLINE_SHARE)), *parts]
         return [Part(f"[{plural(left_out, 'earlier cell')} left out]"), *parts] if parts and left_out else parts
 
-    def _summaries(self, present: dict[str, Any], mentions: Sequence[str]) -> dict[str, str | None]:
+    def _summaries(
+        self, summariser: Summariser, present: dict[str, Any], mentions: Sequence[str]
+    ) -> dict[str, str | None]:
         """Describe the variables that the model doesn't know yet. None stands for one that had no room or time.
 
         Those named in the prompt come first, then those in recent cells, then the newest.
@@ -189,7 +192,7 @@ class Briefer:
                 lines[name] = None
                 continue
             else:
-                line = clip(self._summariser.variable(name, value), _ONE_VARIABLE)
+                line = clip(summariser.variable(name, value), _ONE_VARIABLE)
             if line != known:
                 lines[name] = line
                 room -= cost if (cost := _cost(name, line)) <= room else 0
