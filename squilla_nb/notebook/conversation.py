@@ -101,10 +101,14 @@ class TurnBook:
         self._resets[run.key] = reset = Reset()
         self._of_run.setdefault(run, []).append(reset)
 
+    def finished(self) -> list[tuple[Asked, Turn]]:
+        """Return each turn that is kept, whether it ran in this kernel or was restored."""
+        known = [*self._restored.values(), *(item for items in list(self._of_run.values()) for item in items)]
+        return [(item, item.turn) for item in known if isinstance(item, Asked) and item.turn]
+
     def set_turn(self, asked: Asked, turn: Turn) -> None:
         """Keep a finished turn. Its calls get other ids if another turn has theirs, as they may meet in a request."""
-        known = [*self._restored.values(), *(item for items in list(self._of_run.values()) for item in items)]
-        others = (item.turn for item in known if isinstance(item, Asked) and item.turn and item.turn.id != turn.id)
+        others = (other for _, other in self.finished() if other.id != turn.id)
         asked.turn = with_other_ids(turn, {call.id for other in others for call in other.calls}) if turn.calls else turn
 
     def placed(self, document: Document, records: Records, *, private: bool) -> list[Placed]:

@@ -23,7 +23,7 @@ from .context import light
 from .context.briefing import Briefer
 from .context.privacy import stricter, strictest_level
 from .context.prompt import Filled, evaluate, filled_in
-from .context.told import brought_up_to_date
+from .context.told import brought_up_to_date, without_context
 from .conversation import Records, TurnBook
 from .document.cells import Document
 from .document.reader import DocumentReader
@@ -157,6 +157,8 @@ class Session:
         """Start a new conversation. A running background turn still joins the old one when it ends."""
         self.conversation = Conversation(self.conversation)
         self.book.reset(self.cell_log.running())
+        for asked, turn in self.book.finished():  # they stay with their cells, and their context is most of their size
+            asked.turn = without_context(turn)
         self.notes.clear()
         self.prompter.always.clear()
 

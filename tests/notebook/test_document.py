@@ -154,3 +154,13 @@ def test_a_link_that_does_not_answer_gives_way_to_the_saved_file(page, server):
     nb.add("%agent look")
     assert "Use metres." in sent(server) and "edit_cell" not in json.dumps(server.requests[-1]["tools"])
     assert "as last saved" in nb.add("%squilla status").printed
+
+
+@with_markdown
+def test_a_turn_above_a_reset_gets_the_earlier_answers_and_its_context_anew(page, server, source):
+    server.script("One.", "Two.")
+    nb = page("x = 'needle'", "%agent one", "%agent two", "%squilla reset", source=source)
+    nb.run_all(), nb.add("%agent three", 3)
+    *earlier, last = server.said("user")
+    assert answers(server) == ["One.", "Two."] and earlier == ["one", "two"]
+    assert "x = 'needle'" in last

@@ -78,6 +78,16 @@ def as_context(parts: Sequence[Part]) -> str:
     return encodable(f"<kernel>\n{body}{_END}") if parts else ""
 
 
+def without_context(turn: Turn) -> Turn:
+    """Return the turn with only its prompt in the first message. The next turn after it tells the context anew."""
+    first = turn.messages[0]
+    if not (first.briefing and first.briefing.parts):
+        return turn
+    images = first.images[sum(part.images for part in first.briefing.parts) :]
+    first = dataclasses.replace(first, text=first.text.partition(_END)[2], images=images, briefing=None)
+    return dataclasses.replace(turn, messages=(first, *turn.messages[1:]))
+
+
 def brought_up_to_date(turns: Sequence[Turn], document: Document) -> list[Turn]:
     """Return the turns without the cells that have changed or gone since, and without an outline that is now wrong.
 
