@@ -6,6 +6,7 @@ Nothing here imports IPython: a shell is reached only if the process already has
 import asyncio
 import contextlib
 import functools
+import inspect
 import re
 import signal
 import sys
@@ -142,12 +143,45 @@ def shield_the_reply(shell: Any) -> None:
         return
 
     def restore_input() -> None:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _ignore_interrupts()
         del kernel._restore_input
         kernel._restore_input()
 
     kernel._restore_input = restore_input
+
+
+def _ignore_interrupts() -> None:
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def always_reply(shell: Any) -> None:
+    """End a cell with an error if an interrupt lands in the kernel's code around it, before that shield is up.
+
+    ipykernel would send no reply, and go on to the queued cells. A kernel that is wrapped already is left alone.
+    """
+    kernel: Any = getattr(shell, "kernel", None)
+    execute: Any = getattr(kernel, "do_execute", None)
+    if not inspect.iscoroutinefunction(execute) or "do_execute" in vars(kernel):
+        return
+
+    @functools.wraps(execute)  # the kernel reads its signature
+    async def execute_and_reply(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return await execute(*args, **kwargs)
+        except KeyboardInterrupt:
+            _ignore_interrupts()
+            error = {"ename": "KeyboardInterrupt", "evalue": "", "traceback": []}
+            return {"status": "error", "execution_count": shell.execution_count - 1, **error}
+
+    vars(execute_and_reply)["is_squillas"] = True
+    kernel.do_execute = execute_and_reply
+
+
+def undo_always_reply(shell: Any) -> None:
+    kernel: Any = getattr(shell, "kernel", None)
+    if hasattr(getattr(kernel, "do_execute", None), "is_squillas"):
+        del kernel.do_execute
 
 
 async def earlier_interrupt() -> None:

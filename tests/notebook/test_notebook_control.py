@@ -306,3 +306,18 @@ def test_an_answer_belongs_to_one_question_and_late_repeated_or_unknown_messages
     assert "1 finished, 1 denied" in kernel.finish(cell).text and str(server.requests[-1]).count("Once.") == 1
     kernel.say(widget, **second, text="")
     assert not kernel.run("pass").outputs and not (folder / "ran").exists() and not cell.printed
+
+
+@pytest.mark.parametrize("before", ["", "%%time\n"], ids=["awaited", "blocking"])
+def test_an_interrupt_that_lands_in_the_kernels_own_code_leaves_the_cell_its_reply(kernel, before):
+    kernel.run("%reload_ext squilla_nb")
+    kernel.run(
+        "import signal\nours = get_ipython().kernel\n"
+        "def interrupt_once():\n    del ours._restore_input\n    signal.raise_signal(signal.SIGINT)"
+    )
+    cell = kernel.start(f"{before}%agent See $`setattr(ours, '_restore_input', interrupt_once)`")
+    queued = kernel.start("mark('queued')")
+    assert kernel.finish(cell, timeout=20).reply["ename"] == "KeyboardInterrupt"
+    assert kernel.finish(queued).status == "aborted"
+    kernel.run("%unload_ext squilla_nb")
+    assert not kernel.value("'do_execute' in vars(ours)")

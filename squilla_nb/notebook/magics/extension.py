@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ... import _private
 from ..watch import Watch
 from .definitions import AgentMagics
 from .syntax import Rewriter
@@ -16,6 +17,7 @@ def load(shell: Any) -> None:
     # IPython takes a %%agent below %load_ext for a line magic of this name, as the cell was read before we were loaded.
     shell.magics_manager.magics["line"]["%agent"] = magics.refuse_below_code
     magics.watch.cell_log.attach()
+    _private.always_reply(shell)
     shell.configurables.append(magics.watch.settings)
     # They go ahead of the transformers that strip >>> and indentation.
     shell.input_transformers_cleanup[1:1] = [Rewriter(shell, cell_magics=False), Rewriter(shell, cell_magics=True)]
@@ -29,6 +31,7 @@ def unload(shell: Any) -> None:
     if (magics := shell.magics_manager.registry.get(AgentMagics.__name__)) is None:
         return
     magics.watch.cell_log.detach()
+    _private.undo_always_reply(shell)
     cleanup = shell.input_transformers_cleanup
     cleanup[:] = [step for step in cleanup if not isinstance(step, Rewriter)]
     shell.configurables[:] = [item for item in shell.configurables if item not in (magics, magics.watch.settings)]
