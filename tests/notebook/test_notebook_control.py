@@ -266,15 +266,17 @@ def test_no_child_outlives_the_kernel(new_kernel, server, folder, end):
 @pytest.mark.parametrize("load", ["calls", "deltas"])
 @needs_clicks
 def test_a_huge_turn_sends_few_updates_and_saves_little(kernel, server, load):
+    """The sleeps make the turn last long enough for 20 updates on any machine."""
+
     def deltas(exchange):
         exchange.stream([], end=False)
         for n in range(20_000):
             exchange.send_chunk(delta(content="word\n\n" if n % 50 == 0 else "word "))
-            time.sleep(0.01 * (n % 100 == 0))
+            time.sleep(0.015 * (n % 100 == 0))
         exchange.send_chunk("[DONE]")
 
     kernel.run(
-        "@tool(concurrency='safe')\nasync def nap(n: int):\n    await asyncio.sleep(0.01)\n    return 'z' * 5000"
+        "@tool(concurrency='safe')\nasync def nap(n: int):\n    await asyncio.sleep(0.04)\n    return 'z' * 5000"
     )
     server.script([("nap", {"n": n}) for n in range(1000)] if load == "calls" else deltas)
     kernel.show_widgets()
