@@ -56,7 +56,7 @@ class Briefer:
     """Puts the context ahead of one prompt, in the same message.
 
     It reads the kernel once, when created, on the kernel's thread. message() fits that to a window learned later.
-    It keeps only text, and not the summariser, which would keep deleted variables in memory.
+    It does not keep the summariser, which would hold deleted variables in memory.
     """
 
     def __init__(
