@@ -128,7 +128,7 @@ class KernelInputs(TurnInputs):
     def _prompt_digest(self, asked: Asked) -> str:
         return digest(self.session.wide_mask(asked.prompt))[:8]
 
-    def _shown(self, key: str) -> str | None:
+    def _shown(self, key: str, *, with_output: bool = True) -> str | None:
         """Return a short digest of a cell or a variable as the model would be shown it, or None if unknown."""
         kind, _, name = key.partition(" ")
         if kind == "variable":
@@ -136,7 +136,11 @@ class KernelInputs(TurnInputs):
         cell = self._document.get(name)
         if cell is None or cell.place != name or (cell.kind == "code" and cell.run is None):
             return None
-        return digest(self._structure(cell), cell.run and cell.run.output_digest)[:8]
+        return digest(self._structure(cell), cell.run and (cell.run.output_digest if with_output else ""))[:8]
+
+    def _shows_otherwise(self, key: str, then: str) -> bool:
+        """Whether a cell or a variable has changed. A cell that a turn had just made had no output to compare."""
+        return self._shown(key) not in (None, then) and self._shown(key, with_output=False) != then
 
     def calls_to_skip(self, record: Record) -> set[str]:
         return keeping.calls_in_cells(record, self._document) | self.skips
@@ -256,7 +260,7 @@ class KernelInputs(TurnInputs):
         for key, then in (record.depends.shown or {}).items() if not self.is_undone else ():
             kind, _, name = key.partition(" ")
             is_its_own = name in self._excused(record) or name in (record.notebook.cells if record.notebook else ())
-            if not is_its_own and name != self.out and self._shown(key) not in (None, then):
+            if not is_its_own and name != self.out and self._shows_otherwise(key, then):
                 changed.append(f"`{name}`" if kind == "variable" else f"cell {self._document.position_of(name)}")
         return [*([f"{few(changed)} changed"] if changed else []), *TurnInputs.quiet_changes(self, record, earlier)]
 

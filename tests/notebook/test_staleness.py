@@ -98,6 +98,18 @@ def test_harmless_changes_make_nothing_stale(page, server, folder, data):
     assert all(words in note for words in ["lists other files", "cell 1 changed", "1 turn that it never saw"])
 
 
+def test_a_kept_cell_has_not_changed_until_its_code_does(page, server):
+    server.script(python("x = 20\nprint(x)"), "Done.", "It is even.")
+    nb = page("%agent -y make x", "%squilla keep")
+    nb.run(0), nb.run(1), nb.add("y = 1"), nb.add("%agent what about x?")
+    nb.run(3), nb.run(4)
+    nb.restart()
+    again = nb.run_all()[-1]
+    assert "Replayed" in again.text and "changed" not in again.text
+    nb.run(1, "x = 10 + 10\nprint(x)")
+    assert "cell 2 changed" in nb.run(4).text
+
+
 def test_a_new_file_of_the_kind_that_it_read_all_of_is_stale(page, server, folder):
     for name in "ab":
         (folder / f"{name}.md").write_text(name)
