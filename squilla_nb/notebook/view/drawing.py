@@ -303,9 +303,8 @@ def remarks(timeline: Timeline) -> str:
         lines.append(remark(f"{mapped.reused:,} of these came from earlier runs, at no cost."))
     if timeline.changes:
         undo = f'<span style="{MONO}">%squilla undo</span>'
-        lines.append(
-            f'<div style="font-size:12px;margin:3px 0">{text(timeline.changes)} {dim(f"· undo with {undo}")}</div>'
-        )
+        hint = f'<span class="squilla-undo-hint">{dim(f"· undo with {undo}")}</span>'
+        lines.append(f'<div style="font-size:12px;margin:3px 0">{text(timeline.changes)} {hint}</div>')
     if timeline.turn and timeline.reason:
         lines.append(remark(timeline.reason, TURN_LOOKS[timeline.turn.status][2]))
     return "".join(lines)

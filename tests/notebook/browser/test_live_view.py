@@ -177,8 +177,10 @@ def test_a_turn_and_its_question_outlast_a_save_a_lost_connection_a_cleared_outp
     (lab.folder / "go").touch()
     lab.run(2)
     expect(lab.output(1).locator(".squilla-answer")).to_have_text(["Afresh."])
+    expect(own.get_by_text("undo with")).to_be_visible()
     button(own, "Undo").click()
     expect(own.get_by_role("status")).to_contain_text("y")
+    expect(own.get_by_text("undo with")).to_be_hidden()
     expect(lab.run(2, "'x' in globals(), 'y' in globals()")).to_contain_text("(True, False)")
 
 

@@ -79,6 +79,7 @@ export function offerActions(openView, kernel, cell, summary, isCurrent) {
     return Object.assign(button, { textContent, title });
   });
   bar.className = "squilla-bar-of-buttons";
+  bar.dataset.actions = summary.actions?.join(" ") ?? "";
   bar.dataset.lmSuppressShortcuts = "true";
   bar.replaceChildren(...buttons, status);
   if (!bar.parentNode && buttons.length) cell.node.append(bar);
