@@ -159,6 +159,13 @@ def test_a_download_that_is_stopped_at_its_question_or_declined_fetches_no_other
     assert not hub.starts
 
 
+def test_a_download_that_was_agreed_to_leaves_no_note_of_its_size_and_folder(hub, new_kernel):
+    kernel = new_kernel()
+    hub.go_on.set(), kernel.answers.append("y")
+    cell = kernel.attempt("%agent -m local Hello!", stdin=True)
+    assert hub.starts == [0] and "a download of" in cell.prompts[0] and "a download of" not in cell.text + cell.html
+
+
 @needs_tiny
 def test_in_a_notebook_the_stand_in_is_marked_and_its_server_survives_an_interrupt(hub, cached_tiny, new_kernel):
     hub.refuses, kernel = True, new_kernel()

@@ -52,8 +52,13 @@ def size_in_words(size: int) -> str:
 
 
 async def ask_first(name: str, offer: str, notifier: Notifier) -> None:
-    """Raise if the user declines a download. The error is not Unavailable, so no other model is fetched instead."""
-    if await notifier.confirm(f"{offer} Download it?") is False:
+    """Ask whether to download, or state the offer if nobody can be asked.
+
+    Declining raises an error that is not Unavailable, so no other model is fetched instead.
+    """
+    if (is_wanted := await notifier.confirm(f"{offer} Download it?")) is None:
+        notifier.notice(offer)
+    elif not is_wanted:
         raise ModelError(
             f'You declined the download of {name}. Run this again, or choose another model with "%squilla model NAME".'
         )
@@ -121,7 +126,6 @@ async def _download(client: httpx.AsyncClient, file: File, notifier: Notifier, a
     offer = f"{file.repo}/{file.name} is a download of {size_in_words(size)}, kept in {cache_folder()}."
     if announce:
         await ask_first(file.name, offer, notifier)
-        notifier.notice(offer)
 
     digest, next_report = hashlib.sha256(), 0.0
     async with client.stream(

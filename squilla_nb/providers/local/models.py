@@ -75,7 +75,8 @@ async def _announce(recipe: Recipe, notifier: Notifier) -> None:
         raise ModelError(f"{offer} Only {size(free)} is free there. Make room, or set SQUILLA_CACHE_DIR.")
     if recipe.asks_first:
         await hub.ask_first(recipe.label, offer, notifier)
-    notifier.notice(offer)
+    else:
+        notifier.notice(offer)
 
 
 async def _convert(recipe: Recipe, notifier: Notifier) -> None:
