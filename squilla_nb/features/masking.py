@@ -148,10 +148,13 @@ class Masker:
 
 
 def _masked(result: Result, mask: Mask) -> Result:
+    text, printed = mask(result.text), mask(result.printed)
+    if (text, printed) == (result.text, result.printed) and not (result.images or result.displays):
+        return result
     return dataclasses.replace(
         result,
-        text=mask(result.text),
-        printed=mask(result.printed),
+        text=text,
+        printed=printed,
         images=tuple(dataclasses.replace(image, description=mask(image.description)) for image in result.images),
         displays=tuple(_masked_display(display, mask) for display in result.displays),
     )
