@@ -20,14 +20,14 @@ _SYNONYMS = {
     "command": ("cmd",),
     "content": ("contents", "text"),
 }
-_JSON_TYPES = {
-    type(None): {"null"},
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"number"},
-    str: {"string"},
-    list: {"array"},
-    dict: {"object"},
+_TYPES_THAT_TAKE = {  # a schema with no type takes anything
+    type(None): {None, "null"},
+    bool: {None, "boolean"},
+    int: {None, "integer", "number"},
+    float: {None, "number"},
+    str: {None, "string"},
+    list: {None, "array"},
+    dict: {None, "object"},
 }
 _ANSWER_KEYS = ("value", "answer", "result", "label")
 _ABSENT = object()
@@ -158,13 +158,14 @@ def _options(schema: Schema, root: Schema) -> list[Schema]:
 
 def _options_accepting(value: Any, schema: Schema, root: Schema) -> list[Schema]:
     """Return the schema's options that take a value of this type."""
-    return [option for option in _options(schema, root) if option.get("type") in {None, *_JSON_TYPES[type(value)]}]
+    return [option for option in _options(schema, root) if option.get("type") in _TYPES_THAT_TAKE[type(value)]]
 
 
 def _fitted(value: Any, schema: Schema, root: Schema) -> Any:
-    if not _options_accepting(value, schema, root):
+    if not (options := _options_accepting(value, schema, root)):
         value = _converted(value, schema, root)
-    if (option := _only(_options_accepting(value, schema, root))) is None:
+        options = _options_accepting(value, schema, root)
+    if (option := _only(options)) is None:
         return value
     if isinstance(value, list) and "prefixItems" not in option:
         return [_fitted(item, option.get("items", {}), root) for item in value]
