@@ -61,7 +61,10 @@ class Target:
     ) -> bool:
         """Send these fields, and under `name` a list whose items are encoded already."""
         rest = dumps(_merged(fields, self.extra_body))[1:]
-        body = b'{"%s":[%s]%s%s' % (name.encode(), b",".join(encoded), b"," if len(rest) > 1 else b"", rest)
+        parts = encoded.copy() or [b""]  # the ends go onto the first and last item, so the whole is copied only once
+        parts[0] = b'{"%s":[%s' % (name.encode(), parts[0])
+        parts[-1] += b"]%s%s" % (b"," if len(rest) > 1 else b"", rest)
+        body = b",".join(parts)
         if self.sign:
             self.endpoint = await self.sign(body)
         return await http.stream(self.client, self.endpoint, body, on_event)
