@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import charts, encodable, one_line, paragraphs
+from . import encodable, one_line, paragraphs
 from .html_output import html_text
 from .screen import as_seen
 
@@ -28,6 +28,8 @@ def readable(bundle: Mapping[str, Any]) -> str:
         return ""
     rich = ""
     if bundle.keys() - {"text/plain", "image/png"}:
+        from . import charts  # slow to import, and most programs display nothing
+
         with contextlib.suppress(Exception):  # anything may have written the bundle
             rich = charts.in_bundle(bundle) or _rich(bundle, plain)
     if rich or plain:
