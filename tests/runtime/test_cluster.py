@@ -11,7 +11,7 @@ import dask
 import pytest
 from distributed import Client, LocalCluster
 from support import until
-from support.system import kill
+from support.system import WINDOWS, kill
 from support.turns import calls_of, of, scripted, statuses
 
 from squilla_nb import errors, events, is_interrupted, tool
@@ -52,7 +52,10 @@ def test_calls_run_on_the_workers_with_their_prints_errors_and_worker_names(clie
     assert "met b\n" in [event.printed for event in of(events.ToolFinished, seen)]
 
 
-async def test_a_stop_reaches_running_calls_and_cancels_queued_ones(client, folder):
+async def test_a_stop_reaches_running_calls_and_cancels_queued_ones(client, folder, monkeypatch):
+    if WINDOWS:  # under Wine the round trip can be so slow that the calls are abandoned
+        monkeypatch.setattr("squilla_nb.runtime.executors.cluster._NETWORK", 30)
+
     def work(name: str):
         (folder / name).touch()
         print("at", name)
