@@ -35,6 +35,23 @@ BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
 """
 
+# Under Wine, stat() takes nearly half of an import's time. A folder's listing has the same facts for all its files.
+QUICK_IMPORTS = r"""
+import _frozen_importlib_external as importing, os
+
+listings, stat = {}, importing._path_stat
+
+def stat_from_listing(path):
+    folder, name = os.path.split(path)
+    if not (folder.startswith("C:\\python") or "\\squilla_nb\\" in path):  # other folders change as tests run
+        return stat(path)
+    if folder not in listings:
+        listings[folder] = {entry.name: entry for entry in os.scandir(folder)}
+    return listings[folder][name].stat() if name in listings[folder] else stat(path)
+
+importing._path_stat = stat_from_listing
+"""
+
 # Microsoft's own come with Python. With Wine's, NumPy misses C functions and llama.cpp's threads never wake.
 RUNTIMES = "ucrtbase,msvcp140,vcomp140,vcruntime140,vcruntime140_1"
 
@@ -113,6 +130,7 @@ def main():
     install_wine()
     install_python()
     install_packages()
+    (PACKAGES / "sitecustomize.py").write_text(QUICK_IMPORTS)
     arguments = ["--ignore", "tests/notebook/browser", *AGAIN_IF_A_PORT_IS_TAKEN, *(sys.argv[1:] or IN_PARALLEL)]
     command = ["wine", r"C:\python\python.exe", "-m", "pytest", "-q", *arguments]
     # Started apart, or what it says as it ends would follow pytest's count. It fails if one is running already.
