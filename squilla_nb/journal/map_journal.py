@@ -11,8 +11,9 @@ from typing import Any
 
 from ..runtime.executors.thread import off_loop
 from ..runtime.scopes import Scope
+from .map_record import Item, MapRecord
 from .matching import Question, RecordStore
-from .record import Item, MapRecord, digest
+from .record import digest
 
 
 class MapJournal:

@@ -1,4 +1,4 @@
-"""The records of a turn and of a map. docs/record-format.md has the format; old ones must always stay readable."""
+"""The record of a turn. docs/record-format.md has the format; old ones must always stay readable."""
 
 import dataclasses
 import functools
@@ -170,7 +170,7 @@ class Record:
     def as_json(self) -> dict[str, Any]:
         is_third = self.rules >= 3 or self.notebook or any(call.cell_id or call.offered for call in self.every_call)
         version = 3 if is_third else 2 if len(self.family) > 1 else 1
-        return {MARKER: version, **dataclasses.asdict(self, dict_factory=_without_unused)}
+        return {MARKER: version, **dataclasses.asdict(self, dict_factory=without_unused)}
 
     def with_calls(self, change: Callable[[RecordedCall], RecordedCall]) -> "Record":
         """Return the record with `change` applied to each call, its sub-agents' included."""
@@ -184,7 +184,7 @@ class Record:
     @classmethod
     def from_json(cls, data: bytes) -> "Record":
         """Parse and validate a record, which may come from anyone. Raises ValueError if it is damaged."""
-        record: Record = _adapter(Record).validate_json(data)
+        record: Record = validator(Record).validate_json(data)
         if record.failure:
             raise ValueError("a turn that failed is never recorded")
         record.check()
@@ -211,63 +211,9 @@ _OPTIONAL: dict[str, object] = {
 }
 
 
-def _without_unused(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_unused(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """Build a dict of the fields, leaving out the empty ones that version 1 lacks."""
     return {name: value for name, value in fields if name not in _OPTIONAL or value not in (None, _OPTIONAL[name])}
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """The answer or permanent failure of one item of a map. Its whole turn is kept only if it made calls."""
-
-    key: str
-    time: int
-    text: str = ""
-    failure: str | None = None
-    label: str = ""
-    usage: Usage = field(default_factory=Usage)
-    spent_before: float = 0  # by all runs of the map, when this item began
-    turn: Record | None = None
-
-    def as_json(self) -> dict[str, Any]:
-        """Return the item as a dict without its empty fields, since one output may hold thousands of items."""
-        usage = {name: value for name in Usage.__slots__ if (value := getattr(self.usage, name)) or name == "cost"}
-        fields = {name: getattr(self, name) for name in self.__slots__}
-        fields["usage"] = {name: value for name, value in usage.items() if value is not None}
-        fields["spent_before"] = round(self.spent_before, 12)
-        fields["turn"] = self.turn and dataclasses.asdict(self.turn, dict_factory=_without_unused)
-        return {name: value for name, value in fields.items() if value}
-
-
-@dataclass(frozen=True)
-class MapRecord:
-    """Some of a map's items. `spent` is what all its runs had cost by then."""
-
-    id: str
-    time: int
-    question: str
-    model: str
-    prompt: str
-    items: tuple[Item, ...]
-    spent: float = 0
-    budgets: tuple[float, ...] = ()
-    caveat: str | None = None
-    outdated: dict[str, int] = field(default_factory=dict)  # by key, the time of a result that a fresh run replaces
-    home: Home | None = None
-
-    def as_json(self) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(self).items() if value or name not in ("outdated", "home")}
-        fields |= {"home": dataclasses.asdict(self.home)} if self.home else {}
-        version = 3 if any(item.turn and item.turn.rules >= 3 for item in self.items) else 2
-        return {MARKER: version, **fields, "items": [item.as_json() for item in self.items]}
-
-    @classmethod
-    def from_json(cls, data: bytes) -> "MapRecord":
-        record: MapRecord = _adapter(MapRecord).validate_json(data)
-        for item in record.items:
-            if item.turn:
-                item.turn.check()
-        return record
 
 
 @dataclass(frozen=True)
@@ -287,7 +233,7 @@ class TurnMark:
     def from_json(cls, data: object) -> "TurnMark | None":
         """Return the mark, or None if it is damaged."""
         try:
-            mark: TurnMark = _adapter(TurnMark).validate_python(data)
+            mark: TurnMark = validator(TurnMark).validate_python(data)
         except ValueError:
             return None
         return mark
@@ -298,7 +244,7 @@ def encoded(data: dict[str, Any]) -> bytes:
 
 
 @functools.cache
-def _adapter(kind: type) -> Any:
+def validator(kind: type) -> Any:
     import pydantic
 
     return pydantic.TypeAdapter(kind)

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Sequence
 
-from ..journal.record import Item
+from ..journal.map_record import Item
 from ..providers.faults import TOO_LONG
 from ..text import plural
 from ..types.cost import cost_at, dollars

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from ..features.masking import Mask
 from ..journal.map_journal import MapJournal
-from ..journal.record import Item, digest
+from ..journal.map_record import Item
+from ..journal.record import digest
 from ..types.messages import Message
 from .plan import Plan
 

@@ -10,7 +10,7 @@ from typing import Any
 from ..engine.run import Run, status_of
 from ..engine.turn_context import Origin, TurnContext
 from ..journal.map_journal import MapJournal
-from ..journal.record import Item
+from ..journal.map_record import Item
 from ..journal.recording import Recorder
 from ..journal.replaying import Replay, Replayer
 from ..journal.signing import signed
