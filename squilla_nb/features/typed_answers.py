@@ -44,6 +44,7 @@ class TypedAnswer:
         self._invalid = pydantic.ValidationError
         self._corrections = 0
         self._checked = False
+        self._cut_off_by: str | None = None
         self._value: Any = None
         self._problem: str | None = None
 
@@ -75,6 +76,9 @@ class TypedAnswer:
         """Validate a final reply, and send back one that does not fit."""
         if round.calls:
             return
+        self._cut_off_by = round.reply.stop_reason or "length" if round.reply.truncated else None
+        if self._cut_off_by:  # a fragment may well fit the type, and asking again would meet the same limit
+            return
         self._problem, self._checked = self._read(round.reply.text.strip()), True
         if self._problem and self._corrections < MAX_CORRECTIONS:
             self._corrections += 1
@@ -101,6 +105,11 @@ class TypedAnswer:
 
     async def conclude(self, turn: TurnMessages) -> None:
         """Set the turn's value, or raise InvalidOutput."""
+        if self._cut_off_by:
+            raise InvalidOutput(
+                f"No {self._name} was given: the server cut the reply off ({self._cut_off_by}). "
+                "Ask for a shorter answer, or raise the limit on output tokens, such as max_tokens, in extra_body."
+            )
         if not self._checked and turn.messages[-1].role == "assistant":  # it was replayed
             self._problem = self._read(turn.text.strip())
         if turn.messages[-1].role != "assistant":

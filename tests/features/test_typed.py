@@ -4,6 +4,7 @@ from typing import Literal
 
 import pydantic
 import pytest
+from support.server import delta, events
 from support.turns import scripted, served
 
 from squilla_nb import errors
@@ -81,3 +82,11 @@ def test_the_magic_binds_the_value_or_leaves_the_name_untouched(kernel, server):
     cell = kernel.attempt("%agent --type int -o x go")
     assert cell.error.startswith("InvalidOutput") and "\n" not in cell.error and kernel.value("x") == ["a b"]
     assert 'Did you mean "list"' in kernel.attempt("%agent --type lst[int] go").error
+
+
+@pytest.mark.parametrize(("kind", "fragment"), [(str, "The pati"), (int, "12"), (Literal["no", "none"], "no")])
+async def test_a_reply_that_was_cut_off_is_no_value(server, kind, fragment):
+    server.script(events(delta(content=fragment), delta("length"), "[DONE]"))
+    with pytest.raises(errors.InvalidOutput, match=r"cut the reply off \(length\).*max_tokens"):
+        await served(server).run("go", output_type=kind)
+    assert len(server.requests) == 1
