@@ -93,6 +93,11 @@ class Message:
     # A provider keeps its encoding here, so that each message is encoded once.
     encoded: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle what the message says. Its briefing holds whole cells, whose secrets are not masked."""
+        said = self.role, self.text, self.calls, self.call_id, self.name, self.failed, self.images
+        return Message, (*said, self.opaque, self.prompt)
+
     def masked(self, mask: Callable[[str], str]) -> "Message":
         """Return this prompt with its secrets masked."""
         return replace(self, text=mask(self.text), prompt=mask(self.prompt or self.text))
