@@ -12,7 +12,8 @@ from typing import Any, Literal
 from ..types.images import MEDIA_TYPES
 from ..types.messages import CallStatus, Image, Usage
 
-VERSION = 3  # the newest format; a record is written in the oldest that can hold it
+VERSION = 4  # of the format
+RULES = 3  # the version whose rules make a new record's digests
 RENDERING = 2  # of results for the model. In 1, a display was one line of its plain text, and a tool's frame its str()
 MARKER = "squilla_record"  # the key that holds the version, and the key in an output's metadata
 STALE_MARKER = "squilla_stale"  # in the metadata of an output that shows a stale answer
@@ -168,9 +169,7 @@ class Record:
         return [call for record in self.family for call in record.calls]
 
     def as_json(self) -> dict[str, Any]:
-        is_third = self.rules >= 3 or self.notebook or any(call.cell_id or call.offered for call in self.every_call)
-        version = 3 if is_third else 2 if len(self.family) > 1 else 1
-        return {MARKER: version, **dataclasses.asdict(self, dict_factory=without_unused)}
+        return {MARKER: VERSION, **dataclasses.asdict(self, dict_factory=without_unused)}
 
     def with_calls(self, change: Callable[[RecordedCall], RecordedCall]) -> "Record":
         """Return the record with `change` applied to each call, its sub-agents' included."""

@@ -17,7 +17,7 @@ from ..types.messages import Call, Result
 from .compare import result_digest
 from .order import tick
 from .portability import names_folder
-from .record import RENDERING, VERSION, Record, RecordedCall, RecordedRound, Said
+from .record import RENDERING, RULES, Record, RecordedCall, RecordedRound, Said
 
 
 def file_of(call: ActiveCall) -> Path | None:
@@ -88,7 +88,7 @@ class Recorder:
             facts["after"] = str(result.writes[0].after)
         if policy.delegates and result.status != "ok" and call.request.id not in self._children:
             facts["replay"] = "never"  # which spawn hit a limit depends on timing
-        facts |= {"digest": result_digest(result.status, result.text, VERSION), "order": (start, tick())}
+        facts |= {"digest": result_digest(result.status, result.text, RULES), "order": (start, tick())}
         self._facts[call.request.id] = facts
         return result
 
@@ -128,7 +128,7 @@ class Recorder:
             private=private,
             folder=folder if mentions_folder else None,
             failure=self._failure,
-            rules=VERSION,
+            rules=RULES,
             rendering=RENDERING,
         )
 
