@@ -21,6 +21,7 @@ from .features.image_limits import images_within_limits
 from .features.masking import Masker, announce_masks, refuse_masks
 from .features.number_sources import NumberSources
 from .features.simplifying import simplified_for_small_window
+from .features.spending import Spending
 from .features.subagents import Subagents, system_for_child
 from .features.typed_answers import TypedAnswer
 from .journal.recording import Recorder
@@ -124,6 +125,9 @@ def new_turn(
 
     subagents = Subagents(turn, conversation, new_child, replayer.child_keys if replayer else {})
     numbers = NumberSources(spec.system)
+    if origin is None and spec.config.budget is not None:
+        context.attached[Spending] = Spending(spec.config.budget)
+    spending: Spending | None = context.root.attached.get(Spending)
     request_wrappers: list[RequestWrapper | None] = [
         functools.partial(abandoned_calls.named, turn),
         spec.light_request,
@@ -133,6 +137,7 @@ def new_turn(
         simplified_for_small_window,
         functools.partial(retries.never_empty, turn),
         retries.retried,
+        spending and spending.around_request,
         spec.rate_limiter,
         functools.partial(images_within_limits, model),
         functools.partial(spec.masker.around_request, model),
@@ -157,7 +162,7 @@ def new_turn(
         answer_schema=answer.schema if answer else None,
         effort=spec.effort,
         takes_steering=is_live,
-        watchers=_given(observer and observer.watch),
+        watchers=_given(observer and observer.watch, spending and spending.count),
         openers=_given(fit_prompt, replayer and replayer.open),
         request_wrappers=[] if replayer else _given(*request_wrappers),
         call_checks=_given(replayer and replayer.check, refuse_masks if masks else None),

@@ -66,6 +66,10 @@ class Refused(Exception):
         self.result = Result(text, status, images)
 
 
+class EndOfTurn(Exception):
+    """Raised by a request wrapper to end the turn with the rounds that it has. Its text says why."""
+
+
 @dataclass(frozen=True)
 class Round:
     """One pass of the loop: a reply, its finished calls, and the tools that were available."""

@@ -3,8 +3,9 @@
 import asyncio
 import dataclasses
 
+from ..types.errors import SquillaError
 from ..types.model import Connection, Reply, Request
-from .interfaces import Round
+from .interfaces import EndOfTurn, Round
 from .open_batch import OpenBatch
 from .request import RequestRun
 from .scheduler import Batch
@@ -19,7 +20,13 @@ async def run_rounds(turn: TurnMessages, setup: Setup, connection: Connection) -
         request = Request(
             setup.system, messages, setup.tools(), turn.may_call, setup.answer_schema, effort=setup.effort
         )
-        reply = await RequestRun(context, setup.model, connection).send(request, setup.request_wrappers)
+        try:
+            reply = await RequestRun(context, setup.model, connection).send(request, setup.request_wrappers)
+        except EndOfTurn as end:
+            if not turn.rounds:
+                raise SquillaError(str(end)) from None
+            turn.cut_short = str(end)
+            return
         reply = context.tree.with_unique_ids(reply)
         await asyncio.sleep(0)  # whoever iterates the events may stop or steer on seeing the reply
         if connection.calls and reply.calls:

@@ -71,9 +71,14 @@ class TurnContext:
             self.tree.notices.add(text)
             self.root.notice(text)
 
+    @property
+    def can_ask(self) -> bool:
+        """Whether somebody is there to answer a question."""
+        return self.tree.executors.serves_kernel and _private.someone_can_type()
+
     async def confirm(self, question: str) -> bool | None:
         """Ask for a yes or no. Returns None in an unattended run."""
-        if not (self.tree.executors.serves_kernel and _private.someone_can_type()):
+        if not self.can_ask:
             return None
         choices = Choice("y", "Yes"), Choice("n", "No")
         answer = await self.ask(Question(question, choices, f"{question} [y/n] "), self.scope)

@@ -42,6 +42,9 @@ class Squilla(Configurable):
     undo_limit_mb = traitlets.Int(256, min=0, help="The size of the copies that one turn keeps for undo.").tag(
         config=True
     )
+    budget = traitlets.Float(5.0, min=0, allow_none=True, help="Dollars that a turn may spend unasked.").tag(
+        config=True
+    )
 
     max_iterations = traitlets.Int(_DEFAULTS.max_iterations, help="Rounds of calls in a turn.").tag(config=True)
     max_safe_tool_concurrency = traitlets.Int(_DEFAULTS.max_safe_tool_concurrency, help="Calls in flight.").tag(

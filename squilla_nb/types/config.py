@@ -25,9 +25,13 @@ def checked_effort(effort: object) -> str | None:
     return None if effort is None else str(effort)
 
 
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and value >= 0
+
+
 def _is_price(price: object) -> bool:
     numbers = price if isinstance(price, list | tuple) else ()
-    return len(numbers) in (2, 3, 4) and all(isinstance(number, int | float) and number >= 0 for number in numbers)
+    return len(numbers) in (2, 3, 4) and all(map(_is_amount, numbers))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +51,7 @@ class AgentConfig:
     repeated_read_guardrail: Thresholds = (2, 5)
     max_subagents: int = 20
     max_subagent_depth: int = 2
+    budget: float | None = None  # dollars for a turn and its sub-agents
 
     def __post_init__(self) -> None:
         check_count("max_iterations", self.max_iterations)
@@ -57,6 +62,8 @@ class AgentConfig:
         check_seconds("heartbeat_interval", self.heartbeat_interval)
         if self.inactivity_timeout is not None:
             check_seconds("inactivity_timeout", self.inactivity_timeout)
+        if self.budget is not None and not _is_amount(self.budget):
+            raise UsageError(f"budget must be a number of dollars, such as 2.5, or None; not {self.budget!r}.")
         if self.context_window is not None:
             check_count("context_window", self.context_window)
         if not isinstance(self.prices, Mapping) or not all(map(_is_price, self.prices.values())):

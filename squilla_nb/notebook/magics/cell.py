@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import dataclasses
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -129,11 +130,14 @@ class AgentCell(abc.ABC):
 
     def _spec(self, system: str, tools: Sequence[Tool], light_request: RequestWrapper | None = None) -> Spec:
         session, settings = self._session, self._session.settings
+        config = settings.agent_config()
+        if not self.is_map and self._arguments.budget is not None:
+            config = dataclasses.replace(config, budget=self._arguments.budget)
         spec = Spec(
             self._model,
             system,
             tools,
-            settings.agent_config(),
+            config,
             self._approver(self._approval),
             session.masker,
             self._effort,

@@ -97,6 +97,7 @@ class AgentMagics(Magics):
         -t, --tools a,b       also offer these functions of yours
         -y, --yes             approve every call of this turn
         --deadline SECONDS    end the turn after this long
+        --budget USD          ask before spending more; with --each, start no item once all runs have cost this
         -o, --out NAME        bind the answer to a variable
         --type EXPR           have the answer validated as this type, such as list[Paper]
         --fresh               ask the model even if the turn is recorded
@@ -105,7 +106,6 @@ class AgentMagics(Magics):
         --each EXPR           a turn of its own for each item or row, which the text sees as $`item`
         -j N                  so many items at once (8)
         --sample N            only the first N items, and what all would cost
-        --budget USD          start no item once all runs of this question have cost this much
         --retry               ask again for the items that failed
         --                    ends the flags
         """

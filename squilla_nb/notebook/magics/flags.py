@@ -36,8 +36,23 @@ JOBS = Flag("-j", None, "N")
 SAMPLE = Flag("--sample", None, "N")
 BUDGET = Flag("--budget", None, "USD")
 RETRY = Flag("--retry", None, None)
-MAP_FLAGS = (JOBS, SAMPLE, BUDGET, RETRY)
-AGENT_FLAGS = (MODEL, BASE_URL, EFFORT, TOOLS, YES, DEADLINE, OUT, TYPE, FRESH, PLAN, BACKGROUND, EACH, *MAP_FLAGS)
+MAP_FLAGS = (JOBS, SAMPLE, RETRY)
+AGENT_FLAGS = (
+    MODEL,
+    BASE_URL,
+    EFFORT,
+    TOOLS,
+    YES,
+    DEADLINE,
+    BUDGET,
+    OUT,
+    TYPE,
+    FRESH,
+    PLAN,
+    BACKGROUND,
+    EACH,
+    *MAP_FLAGS,
+)
 
 
 def next_word(line: str) -> tuple[str, str]:
