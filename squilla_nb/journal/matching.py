@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,8 +46,11 @@ class RecordStore:
         self.journals = list(journals)
         self.notebooks = Notebooks()
         self.used: set[str] = set()
+        self.written_here: set[str] = set()  # ids
         self._folders = folders
-        self._unwritten: list[Entry] = []
+        self._unwritten: list[Entry] = []  # lines that are only in memory
+        self._owed: list[Entry] = []  # those of them that the journal refused, and gets once it can be written
+        self._writing = threading.Lock()
         self._warnings: dict[str, bool] = {}
 
     def entries(self) -> list[Entry]:
@@ -71,6 +75,7 @@ class RecordStore:
                 self.journals[0].append(*missing.values())
 
     def _lines(self) -> list[Entry]:
+        self.write_unwritten()
         found = [
             *self.notebooks.read(self._folders()),
             *(entry for journal in self.journals for entry in journal.read()),
@@ -100,15 +105,42 @@ class RecordStore:
         return list(self._warnings)
 
     def keep(self, record: dict[str, Any]) -> bool:
-        """Save a record, and return whether it reached the disk. If not, it is kept in memory."""
-        for journal in self.journals[:1]:
-            try:
-                journal.append(record)
+        """Save a record, and return whether it reached the disk. If not, it waits in memory for the next try."""
+        self.written_here.add(record["id"])
+        with self._writing:
+            if self.journals and self._write([record]):
                 return True
-            except OSError as error:
-                self.warn(f"The journal can't be written in {journal.path.parent} ({error.strerror}). Turns still run.")
-        self._unwritten.append(Entry.of(encoded(record), record))
-        return False
+            entry = Entry.of(encoded(record), record)
+            self._unwritten.append(entry)
+            self._owed += [entry] if self.journals else []
+            return False
+
+    def write_unwritten(self) -> bool:
+        """Write the records that the journal has refused so far, as on a full disk. Return whether none is left."""
+        with self._writing:
+            return not self._owed or self._write([])
+
+    def _write(self, records: Sequence[dict[str, Any]]) -> bool:
+        journal, owed = self.journals[0], set(self._owed)
+        try:
+            # The oldest goes alone first, so that a disk which is still full costs little.
+            if self._owed:
+                journal.append(json.loads(self._owed[0].data))
+                self._unwritten.remove(self._owed.pop(0))
+            if lines := [*(json.loads(entry.data) for entry in self._owed), *records]:
+                journal.append(*lines)
+        except OSError as error:
+            self.warn(f"The journal can't be written in {journal.path.parent} ({error.strerror}). Turns still run.")
+            return False
+        self._owed = []
+        self._unwritten[:] = [entry for entry in self._unwritten if entry not in owed]
+        return True
+
+    def remove(self, entries: Collection[Entry]) -> None:
+        """Delete these entries from the first journal, and forget all that is only in memory. Raises OSError."""
+        with self._writing:
+            self.journals[0].remove(entries)
+            self._owed, self._unwritten, self.notebooks = [], [], Notebooks()
 
     def retire(self, ids: Collection[str]) -> None:
         """Mark these records so that they are never replayed again, even after a restart."""

@@ -1,15 +1,17 @@
 """Where records are kept: a JSON Lines journal, which we append to, and saved notebooks, which we only read."""
 
+import codecs
 import contextlib
+import errno
 import itertools
 import json
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 from .. import _system
 from ..types.errors import UsageError
@@ -18,6 +20,7 @@ from .record import MARKER, VERSION, Home, encoded, privacy_of, storable_cell_id
 MAX_NOTEBOOK = 300_000_000  # bytes; a larger one is not searched
 _LONGEST_IN_NOTEBOOK = 16_000_000  # bytes; a record grows when it is indented and escaped
 _BLOCK = 4_000_000  # bytes of a notebook that are searched at once
+_PRIVATE = 0o600
 _GIT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
 _IN_METADATA = re.compile(rb'"%s"\s*:\s*(?=\{)' % MARKER.encode())
 
@@ -108,8 +111,19 @@ class Journal:
             raise UsageError(f"{path} is not a journal. Name a new file, such as agent.jsonl.")
         return cls(path)
 
+    @property
+    def is_diverted(self) -> bool:
+        """Whether a link stands where our own files belong. A cloned folder may hold one that leads anywhere."""
+        return self.own_folder and any(map(_system.is_link, (self.path.parent, self.path, self._ignore_file)))
+
+    @property
+    def _ignore_file(self) -> Path:
+        return self.path.with_name(".gitignore")
+
     def read(self) -> list[Entry]:
         """Return the entries, reading the file again if it has changed. Damaged lines are skipped."""
+        if self.is_diverted:
+            return []
         with self._lock:
             if (stamp := _stamp(self.path)) != self._stamp:
                 self.entries, self.skipped, self._stamp = *self._parsed(), stamp
@@ -120,7 +134,7 @@ class Journal:
         entries, skipped = [], []
         with contextlib.suppress(OSError), self.path.open("rb") as file:
             for number, raw in enumerate(file.read().splitlines(), 1):
-                line = raw.strip().removeprefix(b"\xef\xbb\xbf")
+                line = _stripped(raw)
                 if line and not line.startswith(_GIT_MARKS):
                     try:
                         entries.append(known.get(line) or self._entry(line, json.loads(line)))
@@ -135,24 +149,61 @@ class Journal:
 
     def append(self, *records: dict[str, Any]) -> None:
         """Append records in a single write, so that two kernels never mix their lines. Raises OSError."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        if self.own_folder and not (ignore := self.path.with_name(".gitignore")).exists():
-            ignore.write_text("*\n")
         lines = list(map(encoded, records))
-        # Network file systems don't append atomically.
-        with self._lock, self.path.open("a+b", buffering=0) as file, _system.locked(file):
+        with self._opened("a+b") as file:
             size = file.seek(0, os.SEEK_END)
             was_current = _stamp(self.path) == self._stamp or not (size or self.entries)
             file.seek(max(0, size - 1))
-            whole = (b"" if file.read(1) in (b"", b"\n") else b"\n") + b"\n".join(
-                [*lines, b""]
-            )  # ends a line that was cut off
+            ends_last_line = b"" if file.read(1) in (b"", b"\n") else b"\n"
+            whole = ends_last_line + b"\n".join([*lines, b""])
             if file.write(whole) != len(whole):
-                raise OSError(28, "No space left on device")
+                file.truncate(size)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             os.fsync(file.fileno())
             if was_current:
                 self.entries += map(self._entry, lines, records)
                 self._stamp = _stamp(self.path)
+
+    def remove(self, entries: Iterable[Entry]) -> None:
+        """Take these entries' lines out of the file, and delete it if none is left. Raises OSError."""
+        if not (unwanted := {entry.data for entry in entries}):
+            return
+        with self._opened("r+b") as file:
+            file.seek(0)
+            kept = [raw for raw in file.read().splitlines(keepends=True) if _stripped(raw) not in unwanted]
+            file.seek(0)
+            file.truncate(file.write(b"".join(kept)))
+            if not kept:
+                with contextlib.suppress(PermissionError):  # Windows deletes no open file, so it stays empty
+                    self.path.unlink()
+
+    @contextlib.contextmanager
+    def _opened(self, mode: str) -> Iterator[IO[bytes]]:
+        """Open the file for writing, and lock it, since network file systems don't append atomically."""
+        if self.is_diverted:
+            raise OSError(errno.ELOOP, "It is a link, or holds one")
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if self.own_folder:
+            self._keep_private()
+        with self._lock, open(self.path, mode, buffering=0, opener=_open_privately) as file, _system.locked(file):
+            if not self.path.exists():
+                raise OSError(errno.ENOENT, "It has just been deleted")
+            yield file
+
+    def _keep_private(self) -> None:
+        """Keep the journal from git and from other users. A full disk may have left an empty .gitignore."""
+        if not (self._ignore_file.is_file() and self._ignore_file.read_bytes().split() == [b"*"]):
+            self._ignore_file.write_text("*\n")
+        with contextlib.suppress(OSError):  # it may not exist yet, and some file systems have no modes
+            self.path.chmod(_PRIVATE)
+
+
+def _open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags, _PRIVATE)
+
+
+def _stripped(line: bytes) -> bytes:
+    return line.strip().removeprefix(codecs.BOM_UTF8)
 
 
 class Notebooks:

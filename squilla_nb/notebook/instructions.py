@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import _system
 from ..journal.record import Record, digest
 from ..providers import keys
 from ..text import textfile
 from ..types.window import scaled
+from .links import leads_out_of
 
 MAX_INSTRUCTIONS = 20_000  # characters, of all the files together
 _SHARE = 0.12  # of a small window
@@ -31,8 +33,19 @@ class Instructions:
         own = keys.saved_file().with_name(_NAME)
         self._beside = folder / _NAME
         named = {above / _NAME: "../" * up + _NAME for up, above in enumerate(_up_to_the_root(folder))}
-        self._project = _read([(path, title) for path, title in reversed(named.items()) if path != own])
+        root = next(reversed(named)).parent
+        self._refused = [path for path in named if path != own and _is_diverted(path, root)]
+        wanted = [(path, title) for path, title in reversed(named.items()) if path not in (own, *self._refused)]
+        self._project = _read(wanted)
         self._files = [*_read([(own, f"their own {_NAME} for all projects")]), *self._project]
+
+    @property
+    def refusals(self) -> list[str]:
+        """A note for the user on each file that is left out because of where it leads."""
+        advice = "Copy its text there, or into your own AGENTS.md."
+        return [
+            f"{path} is not sent: it is a link to no Markdown file of this project. {advice}" for path in self._refused
+        ]
 
     def for_model(self, window: int | None = None) -> str:
         """Return the part of the system prompt."""
@@ -72,6 +85,13 @@ def _up_to_the_root(folder: Path) -> list[Path]:
         if any(os.path.exists(above / mark) for mark in _ROOT_MARKS):
             return folders[:count]
     return [folder]
+
+
+def _is_diverted(path: Path, root: Path) -> bool:
+    """Whether it is a link to anything but a Markdown file in the project. A clone's link may lead to any secret."""
+    if not _system.is_link(path):
+        return False
+    return leads_out_of(root, path) or Path(os.path.realpath(path)).suffix.lower() not in (".md", ".mdc")
 
 
 def _read(titled: Sequence[tuple[Path, str]]) -> list[InstructionFile]:

@@ -18,6 +18,7 @@ from .. import code
 from ..conversation import Asked
 from ..document.cells import Document
 from ..keeping import calls_of_the_turn
+from ..links import refuse_link
 from ..session import Session
 from ..situation import Situation, turns_of
 from .literals import as_code, definitions_for
@@ -30,6 +31,7 @@ def export(session: Session, name: str) -> str:
     path = Path(name).expanduser()
     if path.suffix not in (".md", ".ipynb"):
         raise UsageError('Name a .md or an .ipynb file, as in "%squilla export analysis.md".')
+    refuse_link(path)
     situation = session.look()
     turns = turns_of(situation.conversation)
     maps = sum(bool(item.asked.said) for item in situation.placed if item.is_current and path.suffix == ".ipynb")

@@ -107,6 +107,7 @@ class TurnCell(AgentCell):
         self._cells = cells = TurnCells(
             session.shell, session.cell_log, situation, editor, self._changes, offers=offers
         )
+        self._notes += Instructions(session.folder).refusals
         spec, briefer = self._turn_spec(), session.briefer(situation, prompt, self._last_answer())
         briefer.remark(self._rerun.for_model)
         if session.settings.replay != "off":

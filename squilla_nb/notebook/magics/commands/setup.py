@@ -163,6 +163,7 @@ def status(session: Session, rest: str) -> str:
     ]
     lines += [NOTE + situation.privacy_note] if situation.privacy_note else []
     lines += [NOTE + files] if situation.privacy != "none" and (files := _instructions_line(session)) else []
+    lines += [NOTE + refusal for refusal in Instructions(session.folder).refusals]
     if abandoned := session.conversation.still_running():
         lines.append(f"Abandoned and still running: {', '.join(abandoned)}")
     return "\n".join([*lines, *background])

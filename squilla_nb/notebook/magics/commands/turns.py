@@ -1,18 +1,13 @@
 """The commands that work on the conversation and its records."""
 
 import dataclasses
-import json
-import time
 from collections import Counter
 
 from .... import _private
 from ....features import abandoned_calls
 from ....features.simplifying import simplified
-from ....journal.modes import checked_mode
-from ....journal.store import Journal, Notebooks
 from ....text import one_line, plural
 from ....types import transcript
-from ....types.errors import UsageError
 from ....types.messages import Message
 from ....types.model import Request
 from ....types.window import is_small, smallest
@@ -85,38 +80,6 @@ def history(session: Session, _: str) -> str:
         lines += [f"   → {one_line(session.mask(turn.text), 400)}"] if turn.text else []
         lines += [f"{NOTE}Undone, so the model is not sent this turn."] if asked.undone else []
     return "\n".join(lines) or "No turns yet."
-
-
-@command("[PATH|clear]", ["clear"])
-def journal(session: Session, rest: str) -> str:
-    """Show the journal, name one to commit, or delete it."""
-    store = session.store
-    if rest == "clear":
-        try:
-            store.journals[0].path.unlink(missing_ok=True)
-        except OSError as error:
-            raise UsageError(f"{store.journals[0].path} can't be deleted ({error.strerror}).") from None
-        store.notebooks = Notebooks()
-        return "The journal is deleted. Records in saved outputs stay until those are cleared."
-    if rest:
-        path, more = flags.next_word(rest)
-        store.journals = [Journal.named(rest if more else path), session.default_journal]
-        if getattr(session.shell, "kernel", None) is None and session.settings.replay == "off":
-            session.settings.replay = checked_mode(None, "auto")
-        return (
-            f"Journal: {rest if more else path}"  # nothing that changes from run to run, so that nbval can compare it
-        )
-    store.entries()
-    own = store.journals[0]
-    usable = (entry for entry in own.entries if not (entry.newer or entry.retired or entry.mark))
-    entries = list({(entry.question, entry.model) if entry.is_map else entry.id: entry for entry in usable}.values())
-    maps = sum(entry.is_map for entry in entries)
-    held = plural(len(entries) - maps, "turn") + (f" and {plural(maps, 'map')}" if maps else "")
-    lines = [f"Journal: {own.path}, {held}. Replay: {session.settings.replay}."]
-    for entry in entries[-10:]:
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(min(max(entry.time / 1000, 0), 4e9)))
-        lines.append(f"  {when}  {entry.model}  {one_line(str(json.loads(entry.data).get('prompt')), 80)}")
-    return "\n".join([*lines, *store.all_warnings()])
 
 
 @command()
