@@ -18,7 +18,7 @@ from ..types.errors import UsageError
 from .record import MARKER, VERSION, Home, encoded, privacy_of, storable_cell_id
 
 MAX_NOTEBOOK = 300_000_000  # bytes; a larger one is not searched
-_LONGEST_IN_NOTEBOOK = 16_000_000  # bytes; a record grows when it is indented and escaped
+_LONGEST_IN_NOTEBOOK = 64_000_000  # bytes; a record grows when it is indented and escaped
 _BLOCK = 4_000_000  # bytes of a notebook that are searched at once
 _PRIVATE = 0o600
 _GIT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
@@ -227,7 +227,7 @@ def records_in(path: Path) -> Iterator[Entry]:
     """Yield a notebook's records. Only they are parsed, so a huge notebook is cheap and a broken one still works."""
     with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
         for position, start in enumerate(_record_starts(file)):
-            for length in (50_000, 1_500_000, _LONGEST_IN_NOTEBOOK):
+            for length in (50_000, 1_500_000, 16_000_000, _LONGEST_IN_NOTEBOOK):
                 file.seek(start)
                 with contextlib.suppress(*_DAMAGE):
                     parsed = json.JSONDecoder().raw_decode(file.read(length).decode("utf-8", "ignore"))[0]

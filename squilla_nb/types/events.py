@@ -118,6 +118,9 @@ class MapProgress(Event):
     at_once: int
     model: str
     caveat: str | None = None
+    earlier_cost: float = 0  # of the reused items
+    is_paused: bool = False  # it waits for the server or the user
+    paused_seconds: float = 0  # in the pauses that have ended
 
 
 @dataclass(frozen=True, slots=True)
