@@ -28,6 +28,7 @@ class Question:
     box_choice: str = ""  # the key of the choice that Enter in that box makes
     is_list: bool = False  # the choices stand one under another, each beside its hint
     is_secret: bool = False  # it is always typed, into a hidden box
+    is_markdown: bool = False  # a model wrote the title and the labels
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from ...providers import keys
 from ...providers.acp.presets import installed
 from ...providers.local import DEFAULT, LocalModel, hub, models
 from ...providers.presets import PRESETS
+from ...types import events
 from ...types.errors import UsageError
 from ...types.model import Model
 from ...types.question import Answer, Choice, Question
 from ..key_prompt import ask_for_key
-from ..saved_model import SavedModel, save_model
+from ..saved_model import SavedModel
 from ..session import Session
 from . import flags
+from .model_trial import ModelTrial
 
 _ANOTHER, _DECLINE = "another", "decline"
 _DECLINED = (
@@ -57,16 +59,18 @@ class Chooser:
         self._session, self._ask, self._for_map = session, ask, for_map
 
     def choose(self) -> str:
-        """Return a note that says what was chosen. Raises UsageError if the user declines."""
+        """Return a note that says what was chosen, and keep the choice untried."""
+        trial = self.try_a_model()
+        trial.on_event(events.ModelResponseFinished(1, True))
+        return trial.conclude()
+
+    def try_a_model(self) -> ModelTrial:
+        """Return the choice, which its first turn will try. Raises UsageError if the user declines."""
         chosen, model = self._usable(self._pick())
         if isinstance(model, LocalModel) and chosen.spec in [choice.key for choice in _embedded()]:
             model.download_is_agreed = True  # the chooser gave its size
         self._session.use_by_default(chosen.spec, chosen.base_url)
-        if not self._wants_it_saved(chosen.spec):
-            return f'{chosen.spec} answers until the kernel restarts. "%squilla model --save" keeps it.'
-        save_model(chosen.spec, chosen.base_url)
-        self._session.default_model = None
-        return f'{chosen.spec} is saved as your default model. "%squilla model --forget" forgets it.'
+        return ModelTrial(self._session, chosen, wants_it_saved=self._wants_it_saved(chosen.spec))
 
     def _choices(self) -> list[Choice]:
         agents = [] if self._for_map else installed()
@@ -124,7 +128,7 @@ class Chooser:
 
     def _wants_it_saved(self, spec: str) -> bool:
         title = f"Use {spec} in every notebook that names no model?"
-        choices = Choice("y", "Save it", "As %squilla model --save does"), Choice("n", "Only in this kernel")
+        choices = Choice("y", "Save it", "It is saved once it has answered"), Choice("n", "Only in this kernel")
         return self._ask(Question(title, choices, f"{title} [y/N] ")).is_yes
 
 
