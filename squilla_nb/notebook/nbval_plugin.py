@@ -15,6 +15,10 @@ TOOL_LIST = r"(?m)^Tools: run_python, .*"  # it grows with our releases and the 
 CONTEXT = r"(?s)^=== system ===\n.*\n\nAbout [\d,]+ tokens\. Privacy: \w+\. "  # so does all that a request holds
 AFTER_THE_GUIDE = r"^\n(?=%squilla wait )"  # the line end that is left of the notes above the list of commands
 SAVED_MODEL = r"(?m)^Model: .* \((?:your saved|this kernel's) default\)$"  # the user's, not the notebook's
+COMMANDS = (
+    r"(?s)%squilla wait \[NAME\]\n    .*?\n%squilla reset\n    [^\n]*"  # the list of commands, whose words change
+)
+JOURNAL_CLEARED = r"(?m)^(?:The journal is deleted|This notebook's records are deleted from the journal)\. .*"
 
 
 def pytest_collectstart(collector: Any) -> None:
@@ -23,6 +27,8 @@ def pytest_collectstart(collector: Any) -> None:
         patterns[NOTES] = ""
         patterns[AFTER_THE_GUIDE] = ""
         patterns[SAVED_MODEL] = "Model: local (none is named)"
+        patterns[COMMANDS] = "(commands)"
+        patterns[JOURNAL_CLEARED] = "(journal cleared)"
         patterns[TOOL_LIST] = "(tools)"
         patterns[CONTEXT] = "(request) "
 
