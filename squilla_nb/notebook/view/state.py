@@ -45,6 +45,7 @@ class Ending:
     recorded: Mapping[str, RecordedCall] = field(default_factory=dict)  # its calls, by their ids in this run
     listing: str = ""  # a map's first answers and failures, by their labels
     plain_listing: str = ""  # the same by position, for the plain text that nbval compares
+    all_answers: str = ""  # the HTML of a fold that shows all that a map's record holds
     not_run: Mapping[str, RecordedCall] = field(default_factory=dict)
 
 
@@ -62,7 +63,7 @@ class Timeline:
         self.proposals: Sequence[str] = ()
         self.unplaced: Sequence[NewCell] = ()
         self.banner = ""
-        self.listing = self.plain_listing = ""
+        self.listing = self.plain_listing = self.all_answers = ""
         self.replayed = False
         self.in_background = False
         self.mapped: events.MapProgress | None = None
@@ -242,6 +243,7 @@ class Timeline:
         hidden = {id(item) for call_id in ending.not_shown & self.calls.keys() for item in self.calls[call_id].displays}
         self.displays = [item for item in self.displays if id(item) not in hidden]
         self.listing, self.plain_listing = ending.listing, ending.plain_listing
+        self.all_answers = ending.all_answers
         for call_id, then in ending.not_run.items():
             if (row := self.calls.get(call_id)) and then.started is not None:
                 row.remark = "not re-run"

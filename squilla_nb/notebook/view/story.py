@@ -143,6 +143,8 @@ class Story:
                     yield Part(title.split()[1], f"<div>{body}</div>")
         elif timeline.listing:
             yield Part("answer", f'<div class="squilla-answer">{markup.panel(markup.code(timeline.listing))}</div>')
+        if timeline.all_answers:
+            yield Part("all", timeline.all_answers)
 
     def _displays(self) -> Iterator[Part]:
         """Yield the plots and tables, unless they are outputs of their own. A background turn can't add outputs."""
