@@ -73,6 +73,8 @@ def heading(timeline: Timeline, state: str = "") -> str:
     if timeline.turn is None:
         running = sum(row.status == "running" for row in timeline.calls.values())
         doing = "Replaying" if timeline.replayed else "In the background" if timeline.in_background else "Running"
+        if timeline.mapped and timeline.mapped.is_paused:
+            state = state or "Paused"
         mark, word, colour = ("?" if state == WAITS_FOR_YOU else "■", state, AMBER) if state else ("●", doing, BLUE)
         facts = [f"{plural(running, 'tool')} in flight" if running else "", timeline.model]
         if timeline.mapped:
