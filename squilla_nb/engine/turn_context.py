@@ -93,7 +93,9 @@ class TurnContext:
         await self.tree.asking.acquire(scope)
         try:
             with self.activity.held():
-                asked = Question(question, choices, typed, preface, box="Your own answer", box_choice="send")
+                asked = Question(
+                    question, choices, typed, preface, box="Your own answer", box_choice="send", is_markdown=True
+                )
                 answer = await self.ask(asked, scope)
         finally:
             self.tree.asking.release()

@@ -54,6 +54,7 @@ class ApprovalPrompter:
             ),
             preview=preview,
             box="Reason, if you deny",
+            box_choice="deny",
         )
         answer = await call.turn.ask(question, scope)
         choice = answer.choice or _TYPED.get(answer.text.lower(), "deny")

@@ -102,6 +102,7 @@ class Kernel:
         self.ended = deque(maxlen=50)  # their displays can still be updated
         self.widgets = {}  # the open ones' scenes, by id
         self.runs_widgets, self._greeted, self._listening = False, set(), []
+        self.drops_updates = False  # as VS Code and jupyter-server-nbmodel do
         self.answers = deque()  # for input()
         self.on_comm = None  # is given each comm message's id and data
 
@@ -225,14 +226,15 @@ class Kernel:
                 self.on_comm(content["comm_id"], content["data"])
         elif kind == "comm_close":
             self.widgets.pop(content["comm_id"], None)
-        elif kind == "update_display_data":
+        elif kind == "update_display_data" and not self.drops_updates:
             for cell in [*self.cells.values(), *self.ended]:
                 cell.outputs = [content if o.get("transient") == content["transient"] else o for o in cell.outputs]
         if kind == "display_data" and "squilla_live" in content["metadata"]:
             self._listening = list(self.widgets)[-1:]  # one that has only been opened may not be listening yet
             for id in self._listening if self.runs_widgets else ():
                 self._say_hello(id)
-        if (cell := self.cells.get(message["parent_header"].get("msg_id"))) is None:
+        parent = message["parent_header"].get("msg_id")
+        if (cell := self.cells.get(parent) or next((c for c in self.ended if c.id == parent), None)) is None:
             return
         cell.messages.append(message)
         if kind == "execute_reply":
@@ -241,6 +243,8 @@ class Kernel:
             cell.idle = content["execution_state"] == "idle"
         elif kind in ("stream", "display_data", "execute_result", "error"):
             cell.outputs.append(content)
+        elif kind == "clear_output":
+            cell.outputs = []
         elif kind == "input_request":
             cell.prompts.append(content["prompt"])
             if self.answers:

@@ -15,6 +15,7 @@ class ExecuteRequest:
     id_is_saved: bool = False  # whether the .ipynb knows the cell by this id
     deleted: tuple[str, ...] = ()
     link: Any = None  # what our extension added
+    is_from_vscode: bool = False
 
     @classmethod
     def running_in(cls, shell: Any) -> "ExecuteRequest":
@@ -29,4 +30,5 @@ class ExecuteRequest:
             cell_id is not None and cell_id == given,
             tuple(map(str, deleted)) if isinstance(deleted, list) else (),
             metadata.get("squilla_link"),
+            str(given).startswith("vscode-notebook-cell:"),
         )

@@ -33,6 +33,7 @@ from ..undo.runs import PastRun
 from ..view.state import Ending
 from . import flags
 from .arguments import MagicArguments
+from .model_trial import ModelTrial
 
 _HINT = 'No model is named, so the embedded one is used. Choose another with "%squilla model PROVIDER:NAME".'
 _HOW_TO_ALLOW = 'To allow it, use -y, run "%squilla approve all", or set SQUILLA_APPROVE=all.'
@@ -75,6 +76,7 @@ class AgentCell(abc.ABC):
         self._conversation = self._main.fork(self._name) if self._name else self._main
         hooks, deadline = checked_hooks(settings.hooks), arguments.deadline
         self._notes = [situation.privacy_note] if situation.privacy_note else []
+        self._trial: ModelTrial | None = None
         self._view = session.screens.new_view(situation, TurnButtons(session, past, self.is_map), awaits=awaits)
         try:
             self._run = self._prepare()
@@ -82,6 +84,8 @@ class AgentCell(abc.ABC):
             self._view.discard()
             raise
         self._run.context.tree.hooks += hooks
+        if self._trial:
+            self._run.context.tree.hooks.append(self._trial.on_event)
         self._run.deadline = deadline
 
     def _settle_on_a_model(self) -> bool:
@@ -95,7 +99,7 @@ class AgentCell(abc.ABC):
 
         from .first_run import Chooser
 
-        self._notes.insert(0, Chooser(session, self._view.ask_first, for_map=self.is_map).choose())
+        self._trial = Chooser(session, self._view.ask_first, for_map=self.is_map).try_a_model()
         self._model = session.model()
         return True
 
@@ -273,7 +277,8 @@ class AgentCell(abc.ABC):
             self._past.displays = self._view.timeline.displays
 
     def _closing_notes(self, turn: Turn) -> list[str]:
-        notes = [*self._notes, *map(self._session.mask, _registry.new_warnings())]
+        notes = [self._trial.conclude()] if self._trial else []
+        notes += [*self._notes, *map(self._session.mask, _registry.new_warnings())]
         notes += filter(None, [self._changes.not_covered()])
         if turn.unsourced:
             notes.append(f"Not found in any output: {self._session.mask(one_line(', '.join(turn.unsourced), 300))}")

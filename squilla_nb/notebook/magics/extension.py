@@ -3,6 +3,7 @@
 from typing import Any
 
 from ... import _private
+from ..view.transcript import recorder
 from ..watch import Watch
 from .definitions import AgentMagics
 from .syntax import Rewriter
@@ -17,6 +18,7 @@ def load(shell: Any) -> None:
     # IPython takes a %%agent below %load_ext for a line magic of this name, as the cell was read before we were loaded.
     shell.magics_manager.magics["line"]["%agent"] = magics.refuse_below_code
     magics.watch.cell_log.attach()
+    recorder.attach(shell)
     _private.always_reply(shell)
     shell.configurables.append(magics.watch.settings)
     # They go ahead of the transformers that strip >>> and indentation.
@@ -31,6 +33,7 @@ def unload(shell: Any) -> None:
     if (magics := shell.magics_manager.registry.get(AgentMagics.__name__)) is None:
         return
     magics.watch.cell_log.detach()
+    recorder.detach()
     _private.undo_always_reply(shell)
     cleanup = shell.input_transformers_cleanup
     cleanup[:] = [step for step in cleanup if not isinstance(step, Rewriter)]

@@ -128,6 +128,10 @@ def _document_line(situation: Situation) -> str:
     source = f"{document.path.name} as last saved, and " if document.origin == "file" and document.path else ""
     if situation.run.request.link:
         advice = "The link did not answer. Reload the page; if that fails, install one version in server and kernel."
+    elif situation.run.request.is_from_vscode:
+        advice = (
+            "In VS Code, save the notebook to let the agent see your edits. It proposes cells, and can't edit them."
+        )
     else:
         advice = "To let the agent edit cells, install squilla-nb where JupyterLab or Notebook 7 is, and reload."
     return f"Notebook: {source}the cells that have run. {advice}"
