@@ -280,6 +280,14 @@ def openpyxl_size(sheet: Any) -> tuple[int, int] | None:
     return (int(found[2]), functools.reduce(lambda total, c: 26 * total + c - 64, found[1], 0)) if found else None
 
 
+def openpyxl_xml(sheet: Any, most: int) -> bytes | None:
+    """Return the first bytes of a read-only sheet's XML. None for a sheet that is held in memory."""
+    if not hasattr(sheet, "_get_source"):
+        return None
+    with sheet._get_source() as source:
+        return bytes(source.read(most))
+
+
 def static_pools_connection(pool: Any) -> Any:
     """Return the one connection of a StaticPool without checking it out, or None if it has not been made."""
     return getattr(vars(pool).get("connection"), "dbapi_connection", None)

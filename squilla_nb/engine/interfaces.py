@@ -43,6 +43,7 @@ class ActiveCall:
         self.tool: Tool | None = None
         self.values: dict[str, Any] = {}
         self.approved = False  # a check may approve it beforehand
+        self.recorded_rendering: int | None = None  # in a replay, the version of its record's wording
         self.is_legacy = False  # it replays an earlier release's record, so it runs and is rendered as it was then
 
     def emit(self, event: events.Event) -> None:

@@ -14,7 +14,9 @@ from ..types.messages import CallStatus, Image, Usage
 
 VERSION = 4  # of the format
 RULES = 3  # the version whose rules make a new record's digests
-RENDERING = 2  # of results for the model. In 1, a display was one line of its plain text, and a tool's frame its str()
+# How results are written for the model. In 1, a display was one line of its plain text, and a tool's frame its str().
+# In 2, fewer secrets were masked, and summaries gave examples of every column.
+RENDERING = 3
 MARKER = "squilla_record"  # the key that holds the version, and the key in an output's metadata
 STALE_MARKER = "squilla_stale"  # in the metadata of an output that shows a stale answer
 MAX_IN_OUTPUT = 1_000_000  # bytes

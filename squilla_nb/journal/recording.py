@@ -142,7 +142,7 @@ class Recorder:
         return RecordedCall(
             call.id,
             call.name,
-            json.dumps(within(call.arguments, turn.context.mask), default=repr),
+            json.dumps(within(call.arguments, turn.context.mask_reply), default=repr),
             call.status,
             call.result,
             None if call.started is None else self._ms(call.started),

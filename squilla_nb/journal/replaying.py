@@ -108,6 +108,7 @@ class Replayer(Model):
         if not ran_to_its_end or never or (tool.policy.replay if tool else then.replay) != "run":
             raise self._as_recorded(call)
         call.approved, call.is_legacy = self._trusted and then.approved, self.record.rendering == 1
+        call.recorded_rendering = self.record.rendering
         if then.key:
             self.child_keys[call.request.id] = then.key
 
