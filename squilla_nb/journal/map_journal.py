@@ -6,31 +6,41 @@ import dataclasses
 import json
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..runtime.executors.thread import off_loop
 from ..runtime.scopes import Scope
-from .map_record import Item, MapRecord
+from . import map_versions
+from .map_record import Asker, Item, MapRecord
+from .map_versions import Version
 from .matching import Question, RecordStore
 from .record import digest
 
 
 class MapJournal:
-    """One map's records. `known` has each item's newest outcome by key; `budgets` are those that have ended a run."""
+    """One map's records. `known` has each item's outcome by key; `budgets` are those that have ended a run.
 
-    def __init__(self, store: RecordStore, question: Question) -> None:
-        self.store, self._question = store, question
+    A cell gives its `asker`. A program has none, and its maps are told apart by their items.
+    """
+
+    def __init__(self, store: RecordStore, question: Question, asker: Asker | None = None) -> None:
+        self.store = store
+        self._question = question
+        self._asker = asker
         self.known: dict[str, Item] = {}
+        self.server_errors: dict[str, Item] = {}  # of the items that kept failing while the server took others
         self.spent = 0.0
         self.budgets: set[float] = set()
         self.caveat: str | None = None
         self.in_journal = True
         self.newer: dict[str, Any] | None = None  # a record that this version can't read
-        self._journalled: set[tuple[str, int]] = set()
+        self._versions: dict[Asker | None, Version] = {}
+        self._left_out = (0, 0)  # the time of the newest record that states it, and the count
         self._outdated: dict[str, int] = {}  # the times of the results that a fresh run set out to replace
         self._to_outdate: dict[str, int] = {}
         self._unwritten: list[Item] = []
+        self._unwritten_fields: dict[str, Any] = {}
         self._changed = False
         self._writer: asyncio.Task[None] | None = None
         for entry in question.answered_by(store.entries()):
@@ -38,21 +48,43 @@ class MapJournal:
                 self.newer = json.loads(entry.data)
                 continue
             try:
-                self._merge(MapRecord.from_json(entry.data), from_journal=entry.notebook is None)
+                self._load(MapRecord.from_json(entry.data), from_journal=entry.notebook is None)
             except ValueError:
                 store.warn_of_damage(entry)
+        self.known, self._outdated = map_versions.merged(self._versions.values())
 
-    def _merge(self, record: MapRecord, *, from_journal: bool) -> None:
-        self.spent, self.caveat = max(self.spent, record.spent), record.caveat or self.caveat
+    def _load(self, record: MapRecord, *, from_journal: bool) -> None:
+        self.spent = max(self.spent, record.spent)
+        self.caveat = record.caveat or self.caveat
         self.budgets.update(record.budgets)
-        self._outdated |= {key: max(when, self._outdated.get(key, 0)) for key, when in record.outdated.items()}
-        for item in record.items:
-            earlier = self.known.get(item.key)
-            # On a tie, prefer the journal's copy, which may also have this user's signature.
-            if earlier is None or item.time > earlier.time or (item.time == earlier.time and from_journal):
-                self.known[item.key] = item
-            if from_journal:
-                self._journalled.add((item.key, item.time))
+        self.server_errors |= {item.key: item for item in record.server_errors}
+        if record.left_out is not None:
+            self._left_out = max(self._left_out, (record.time, record.left_out))
+        self._versions.setdefault(record.asker, Version(record.asker)).add(record, from_journal=from_journal)
+
+    def choose_version(self, keys: Sequence[str], *, fresh: bool) -> None:
+        """Settle which result each of these items has, where several maps have asked it."""
+        asker = self._asker or Asker(digest(sorted(keys))[:12])
+        versions = map_versions.ranked(self._versions.values(), asker, set(keys))
+        self.known, self._outdated = map_versions.merged(versions)
+        if self._asker is None:  # a program's map adds to the nearest one, unless it is to replace answers
+            nearest = versions[0].asker if versions and not fresh else None
+            self._asker = nearest or asker
+
+    @property
+    def has_only_earlier_formats(self) -> bool:
+        """Whether all its records were made before askers were noted."""
+        return list(self._versions) == [None]
+
+    @property
+    def results_elsewhere(self) -> int:
+        """How many results were too many for an output, and are in no journal here."""
+        return max(0, self._left_out[1] - len(self.known))
+
+    def give_up_results_elsewhere(self) -> None:
+        """Note that the user would rather pay for them again."""
+        self._left_out = (max(_now(), self._left_out[0] + 1), 0)
+        self._note(left_out=0, time=self._left_out[0])
 
     def is_outdated(self, key: str) -> bool:
         return key in self._outdated and key in self.known and self.known[key].time <= self._outdated[key]
@@ -63,51 +95,67 @@ class MapJournal:
 
     def time_for(self, key: str) -> int:
         """Return the time for an item's new result, which is later than its old one's even if clocks differ."""
-        return max(time.time_ns() // 10**6, self.known[key].time + 1 if key in self.known else 0)
+        return max(_now(), self.known[key].time + 1 if key in self.known else 0)
 
     def add(self, *items: Item, cost: float = 0) -> None:
         """Add items and cost, and start writing them. Items added during a write share the next journal line."""
-        if not (items or cost or self._changed):
-            return
-        self.spent += cost
-        self.known |= {item.key: item for item in items}
-        self._unwritten += items
-        self._changed = True
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write())
+        if items or cost:
+            self.spent += cost
+            self.known |= {item.key: item for item in items}
+            self._unwritten += items
+            self._note()
+
+    def add_server_error(self, item: Item) -> None:
+        """Save a failure that is asked again by the next run, which then knows it from an outage."""
+        self.server_errors[item.key] = item
+        self._note(server_errors=(*self._unwritten_fields.get("server_errors", ()), item))
 
     def adopt(self, items: Iterable[Item]) -> None:
-        """Write the items that the journal lacks or that were just signed, so that they survive a cleared output."""
-        new = [
-            item for item in items if (item.key, item.time) not in self._journalled or item is not self.known[item.key]
-        ]
-        if new:
-            self.add(*new)
+        """Write the items that were just signed, or that the journal lacks for this asker.
+
+        They then survive a cleared output, and another map's fresh run.
+        """
+        own = self._versions.get(self._asker)
+        journalled = own.journalled if own else set()
+        new = [item for item in items if (item.key, item.time) not in journalled or item is not self.known[item.key]]
+        self.add(*new)
 
     def ended_by(self, budget: float) -> None:
         if budget not in self.budgets:
             self.budgets.add(budget)
-            self._changed = True
-            self.add()
+            self._note()
+
+    def _note(self, **fields: Any) -> None:
+        """Start writing a line, which will have these fields too."""
+        self._unwritten_fields |= fields
+        self._changed = True
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
 
     async def _write(self) -> None:
         while self._changed:
-            record, self._unwritten, self._changed = self._record(os.urandom(6).hex(), self._unwritten), [], False
+            record = dataclasses.replace(self._record(os.urandom(6).hex(), self._unwritten), **self._unwritten_fields)
+            self._unwritten = []
+            self._unwritten_fields = {}
+            self._changed = False
             if record.items and self._to_outdate:
                 record = dataclasses.replace(record, outdated=self._to_outdate)
-                self._outdated, self._to_outdate = self._outdated | self._to_outdate, {}
-            self.in_journal &= await off_loop(lambda: self.store.keep(record.as_json()), Scope())  # noqa: B023
+                self._outdated |= self._to_outdate
+                self._to_outdate = {}
+            await off_loop(lambda: self.store.keep(record.as_json()), Scope())  # noqa: B023
 
     async def written(self) -> None:
-        if self._writer:
-            with contextlib.suppress(asyncio.CancelledError):  # the loop is closing
+        """Wait until all is written, with whatever an earlier run could not write."""
+        with contextlib.suppress(asyncio.CancelledError):  # the loop is closing
+            if self._writer:
                 await self._writer
+            self.in_journal = await off_loop(self.store.write_unwritten, Scope())
 
     def _record(self, id: str, items: Iterable[Item]) -> MapRecord:
         question = self._question
         return MapRecord(
             id,
-            time.time_ns() // 10**6,
+            _now(),
             question.digest,
             question.model or question.default_model,
             question.prompt,
@@ -116,13 +164,25 @@ class MapJournal:
             tuple(sorted(self.budgets)),
             self.caveat,
             home=question.notebook.home if question.notebook else None,
+            asker=self._asker,
         )
 
-    def for_output(self, keys: Iterable[str]) -> dict[str, Any] | None:
+    def for_output(self, keys: Sequence[str]) -> MapRecord | None:
         """Return one record of these items for the cell's output. It stays the same until one of them changes."""
         items = [self.known[key] for key in keys if key in self.known]
-        if self.newer or not items:
-            return self.newer
-        record = self._record(digest(self._question.digest, [(item.key, item.time) for item in items])[:12], items)
-        outdated = {item.key: item.time for item in items if self.is_outdated(item.key)}
-        return dataclasses.replace(record, time=max(item.time for item in items), outdated=outdated).as_json()
+        errors = [self.server_errors[key] for key in keys if key in self.server_errors and key not in self.known]
+        is_short = self.results_elsewhere > 0
+        if not (items or is_short):
+            return None
+        stamps = [(item.key, item.time) for item in [*items, *errors]]
+        return dataclasses.replace(
+            self._record(digest(self._question.digest, self._asker, stamps)[:12], items),
+            time=self._left_out[0] if is_short else max(time for _, time in stamps),
+            outdated={item.key: item.time for item in items if self.is_outdated(item.key)},
+            server_errors=tuple(errors),
+            left_out=self._left_out[1] if is_short else None,
+        )
+
+
+def _now() -> int:
+    return time.time_ns() // 10**6

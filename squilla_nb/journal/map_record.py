@@ -7,6 +7,8 @@ from typing import Any
 from ..types.messages import Usage
 from .record import MARKER, Home, Record, validator, without_unused
 
+_OMITTED_IF_EMPTY = ("outdated", "home", "asker", "server_errors")
+
 
 @dataclass(frozen=True, slots=True)
 class Item:
@@ -32,6 +34,14 @@ class Item:
 
 
 @dataclass(frozen=True)
+class Asker:
+    """Tells one map from others with the same question. `name` is a digest of its --each and --out, or of its items."""
+
+    name: str
+    cell: str | None = None
+
+
+@dataclass(frozen=True)
 class MapRecord:
     """Some of a map's items. `spent` is what all its runs had cost by then."""
 
@@ -46,12 +56,25 @@ class MapRecord:
     caveat: str | None = None
     outdated: dict[str, int] = field(default_factory=dict)  # by key, the time of a result that a fresh run replaces
     home: Home | None = None
+    asker: Asker | None = None
+    server_errors: tuple[Item, ...] = ()  # failures that the next run asks again
+    left_out: int | None = None  # how many results were too many for an output; 0 once the user has given them up
 
     def as_json(self) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(self).items() if value or name not in ("outdated", "home")}
-        fields |= {"home": dataclasses.asdict(self.home)} if self.home else {}
-        version = 3 if any(item.turn and item.turn.rules >= 3 for item in self.items) else 2
-        return {MARKER: version, **fields, "items": [item.as_json() for item in self.items]}
+        fields = {name: value for name, value in vars(self).items() if value or name not in _OMITTED_IF_EMPTY}
+        for name in {"home", "asker"} & fields.keys():
+            fields[name] = dataclasses.asdict(fields[name])
+        for name in {"items", "server_errors"} & fields.keys():
+            fields[name] = [item.as_json() for item in fields[name]]
+        if self.left_out is None:
+            del fields["left_out"]
+        return {MARKER: self._version(), **fields}
+
+    def _version(self) -> int:
+        """Return the oldest format whose readers would not misread this record."""
+        if self.left_out:
+            return 4
+        return max([2, *(item.turn.rules for item in self.items if item.turn)])
 
     @classmethod
     def from_json(cls, data: bytes) -> "MapRecord":

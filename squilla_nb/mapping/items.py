@@ -1,6 +1,7 @@
 """Reads a map's items from an iterable or a table, and renders each as text for a model."""
 
 import ast
+import functools
 import itertools
 import json
 import re
@@ -88,6 +89,16 @@ class Items:
             raise too_many
         return cls(values, "polars" if ("polars", "Series") in kinds else "")
 
+    def name_of(self, position: int) -> str:
+        """Return an item's label in its pandas index, or its position if it has none."""
+        if self.index is None:
+            return str(position)
+        return self._names[position]
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        return [one_line(str(label), 40) for label in self.index.tolist()]
+
     def messages(self, render: Callable[[Any], Message]) -> list[Message]:
         """Render every item's message. This happens before any is sent, so that a mistake costs nothing."""
         messages = []
@@ -95,7 +106,7 @@ class Items:
             try:
                 messages.append(render(item))
             except UsageError as error:
-                raise UsageError(f"At item {position:,}: {error}") from None
+                raise UsageError(f"At item {self.name_of(position)}: {error}") from None
         return messages
 
 

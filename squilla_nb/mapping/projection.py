@@ -19,31 +19,39 @@ def reworded(failure: str) -> str:
     return failure.replace(TOO_LONG, ITEM_TOO_LONG)
 
 
-def projection(
+def projected_usage(
     sample: Sequence[tuple[int, Item]], rest: Sequence[int], price: Callable[[Usage], float | None], *, is_cached: bool
-) -> str:
-    """Return the note for a sample. Each item of it, and of the rest, comes with the size of its request in bytes.
+) -> Usage | None:
+    """Return the tokens and cost of the sample and the rest together, or None if the model reports no usage.
 
-    Items that the server rejected cost nothing, so they say nothing of the rest, except where they were too long.
+    Each item of the sample, and of the rest, comes with the size of its request in bytes. Items that the server
+    rejected cost nothing, so they say nothing of the rest, except where they were too long.
     """
-    said = f"This was a sample of {len(sample):,} from {plural(len(sample) + len(rest), 'item')}."
     if not (paid := [(size, item.usage) for size, item in sample if item.usage.input_tokens]):
-        return f"{said} The model reports no usage, so the full cost is unknown."
+        return None
     too_long = [size for size, item in sample if item.failure and reworded(item.failure).endswith(ITEM_TOO_LONG)]
     limit = max(min(too_long), max(size for size, _ in paid) + 1) if too_long else float("inf")
     sizes = [size for size in rest if size < limit]
     used = sum((usage for _, usage in paid), Usage())
     each = _typical(paid, statistics.fmean(sizes), is_cached) if sizes else Usage()
+    tokens_in = used.input_tokens + each.input_tokens * len(sizes)
+    tokens_out = used.output_tokens + each.output_tokens * len(sizes)
     if used.cost is None:
-        tokens = (
-            used.input_tokens + each.input_tokens * len(sizes),
-            used.output_tokens + each.output_tokens * len(sizes),
-        )
-        return "{} No price is known; all would take about {:,} tokens in and {:,} out.".format(said, *tokens)
+        return Usage(tokens_in, tokens_out)
     if (cost_of_each := price(each)) is None:  # only the server knows its prices
         cost_of_each = used.cost * cost_at(_TYPICAL_PRICE, each) / cost_at(_TYPICAL_PRICE, used)
-    total = used.cost + cost_of_each * len(sizes)
-    return f"{said} It cost {dollars(used.cost)}, so all would cost about {dollars(total)}."
+    return Usage(tokens_in, tokens_out, cost=used.cost + cost_of_each * len(sizes))
+
+
+def sample_note(sampled: int, total: int, spent: float, whole: Usage | None) -> str:
+    """Return what a sample says of the whole map's cost."""
+    said = f"This was a sample of {sampled:,} from {plural(total, 'item')}."
+    if whole is None:
+        return f"{said} The model reports no usage, so the full cost is unknown."
+    if whole.cost is None:
+        tokens = f"{whole.input_tokens:,} tokens in and {whole.output_tokens:,} out"
+        return f"{said} No price is known; all would take about {tokens}."
+    return f"{said} It cost {dollars(spent)}, so all would cost about {dollars(whole.cost)}."
 
 
 def _typical(paid: Sequence[tuple[int, Usage]], size: float, is_cached: bool) -> Usage:

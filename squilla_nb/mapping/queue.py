@@ -2,12 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from ..engine.turn_context import TurnContext
 from ..features import retries
 from ..runtime.scopes import Latch, Stop, first
 from ..types.errors import ModelError
+from .pauses import Pauses
 
 UNATTENDED_PATIENCE = 600.0  # seconds of outage after which a map gives up, when nobody could stop it
 LONGEST_PAUSE = 15.0  # seconds between two tries, unless the server asks for more
@@ -19,10 +20,19 @@ class Queue:
 
     An item that has used up its retries is parked, since either it or the server may be at fault. When several are,
     the map pauses and tries one item at a time. Once the server answers, the parked items are asked again.
+    `suspects` are the items that failed in this way in an earlier run, and so are no sign of an outage.
     """
 
-    def __init__(self, positions: Iterable[int], context: TurnContext, patience: float | None) -> None:
+    def __init__(
+        self,
+        positions: Iterable[int],
+        suspects: Iterable[int],
+        context: TurnContext,
+        pauses: Pauses,
+        patience: float | None,
+    ) -> None:
         self.pending = deque(positions)
+        self._pauses = pauses
         self._context, self._patience = context, patience
         self._in_flight = 0
         self._changed = Latch()
@@ -30,15 +40,19 @@ class Queue:
         self._is_shuffled = False
 
         self._parked: dict[int, Callable[[], object]] = {}  # each with the function that makes its failure final
-        self._had_second_try: set[int] = set()
+        self._had_second_try: set[int] = set(suspects)
         self._signs_of_outage = 0
         self._last_parked = self._last_good_start = float("-inf")
         self._down_since: float | None = None
+        self._is_paused = False
         self._pause = 0.0
         self._last_error = ModelError("")
 
-    async def next(self, may_start: Callable[[], bool]) -> int | None:
-        """Wait until an item may be asked, and return its position, or None at the end. Call `done` after each."""
+    async def next(self, may_start: Callable[[], bool], server_works: Callable[[], Awaitable[bool]]) -> int | None:
+        """Wait until an item may be asked, and return its position, or None at the end. Call `done` after each.
+
+        `server_works` makes a request that no item's fault can fail.
+        """
         scope = self._context.scope
         while may_start() and not scope.is_set:
             if self.pending and self._down_since is None and self._held_for is None:
@@ -49,9 +63,12 @@ class Queue:
             elif self._held_for and self.pending:
                 scope.stop(Stop(self._held_for, ModelError))
             elif self._down_since is not None:
-                return await self._probe(time.monotonic() - self._down_since)
+                self._in_flight += 1
+                if (position := await self._probe(time.monotonic() - self._down_since, server_works)) is not None:
+                    return position
+                self.done()
             else:
-                self._fail_parked()
+                self.fail_parked()
                 break
         return None
 
@@ -83,13 +100,15 @@ class Queue:
         self._last_good_start = max(self._last_good_start, began)
         if began < self._last_parked or not self._parked:  # that says nothing of how the server is now
             return
-        if self._down_since is not None:
+        if self._down_since is not None and self._is_paused:
+            self._is_paused = False
+            self._pauses.end()
             self._context.notice(f"The server answered again after {time.monotonic() - self._down_since:.0f} s.")
         for position in list(self._parked):
             if self._down_since is not None or position not in self._had_second_try:
                 del self._parked[position]
                 self._try_again(position)
-        self._fail_parked()
+        self.fail_parked()
         self._down_since, self._held_for, self._signs_of_outage, self._pause = None, None, 0, 0
 
     def can_wait_out(self, error: BaseException | None) -> bool:
@@ -109,30 +128,54 @@ class Queue:
         self._signs_of_outage += position not in self._had_second_try
         if self._signs_of_outage >= _OUTAGE_AT and self._down_since is None:
             self._down_since = time.monotonic()
-            until = "you stop it" if self._patience is None else f"{self._patience / 60:g} minutes have passed"
-            self._context.notice(f"The map paused, to wait until the server answers or {until}. {error}")
+            if self.pending:
+                self._begin_pause()
+
+    def _begin_pause(self) -> None:
+        self._is_paused = True
+        self._pauses.begin()
+        until = "you stop it" if self._patience is None else f"{self._patience / 60:g} minutes have passed"
+        self._context.notice(f"The map paused, to wait until the server answers or {until}. {self._last_error}")
 
     def _try_again(self, position: int) -> None:
         self._had_second_try.add(position)
         self.pending.append(position)
 
-    def _fail_parked(self) -> None:
+    def fail_parked(self) -> None:
+        """Make the parked items' failures final."""
         while self._parked:
             self._parked.pop(next(iter(self._parked)))()
 
-    async def _probe(self, down_for: float) -> int | None:
-        """Wait, and return one item to try the server with. One that has not failed yet is the better test."""
+    async def _probe(self, down_for: float, server_works: Callable[[], Awaitable[bool]]) -> int | None:
+        """Wait, and return an item to try the server with.
+
+        One that has failed already would prove nothing. If no other is left, try the server here, and return None.
+        """
+        if self._is_paused and not await self._waited(down_for):
+            return None
+        if self.pending:
+            return self.pending.popleft()
+        began = time.monotonic()
+        # A small request may well pass a rate limit that the items don't.
+        if self._last_error.status == 429 and self._is_paused:
+            del self._parked[position := next(iter(self._parked))]
+            return position
+        if self._last_error.status != 429 and await server_works():
+            self.server_worked(began)
+        elif not self._is_paused:
+            self._begin_pause()
+        return None
+
+    async def _waited(self, down_for: float) -> bool:
+        """Wait until the next try is due, and return True. Past its patience, stop the map."""
         context, error = self._context, self._last_error
         self._pause = min(max(2 * self._pause, 2 * retries.FIRST_BACKOFF), LONGEST_PAUSE)
         pause = max(self._pause, error.retry_after or 0)
         if self._patience is not None and down_for + pause > self._patience:
+            self._parked.clear()  # the server failed, and they didn't
             waited = f"The map gave up, as it waits at most {self._patience / 60:g} minutes for a server."
             context.scope.stop(Stop(f"{waited} {error} Run it again to go on.", ModelError))
-            return None
-        self._in_flight += 1
+            return False
         context.notice(f"Paused for {down_for:.0f} s so far. The next try is in {pause:.0f} s", 0)
         await first(context.scope, timeout=pause)
-        if self.pending:
-            return self.pending.popleft()
-        del self._parked[position := next(iter(self._parked))]
-        return position
+        return not context.scope.is_set

@@ -1,5 +1,6 @@
 """Slows a whole map when its server says that there are too many requests."""
 
+import contextlib
 import time
 
 from ..engine.interfaces import ActiveRequest, Send
@@ -10,7 +11,9 @@ from ..runtime.slots import Slots
 from ..types import events
 from ..types.errors import ModelError
 from ..types.model import Reply, Request
+from .pauses import Pauses
 
+_SHOWN_PAUSE = 2.0  # seconds from which a wait is shown as a pause
 MOST_EXCUSED = 10  # 429s that one request may get without using a retry; enough to halve any map down to one
 
 
@@ -21,7 +24,8 @@ class RateLimiter:
     it once, and answers that were already on their way don't undo the cut.
     """
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, pauses: Pauses) -> None:
+        self._pauses = pauses
         self._most = most
         self._window = float(most)
         self._slots = Slots(most)
@@ -61,7 +65,8 @@ class RateLimiter:
                 if (pause := self._paused_until - time.monotonic()) <= 0:
                     return
                 self._slots.release()  # there may be fewer slots by the end of the pause
-                await first(turn.scope, timeout=pause)
+                with self._pauses.paused() if pause >= _SHOWN_PAUSE else contextlib.nullcontext():
+                    await first(turn.scope, timeout=pause)
                 turn.scope.check()
 
     def _slow_down(self, pause: float, cuts_before: int) -> None:

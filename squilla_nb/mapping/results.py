@@ -24,9 +24,6 @@ class Results(list[Any]):
     def _set(self, position: int, value: Any, error: str | None, cost: float | None, model: str) -> None:
         self[position], self._outcomes[position] = value, (error, cost, model)
 
-    def _has_run(self, position: int) -> bool:
-        return self._outcomes[position][2] is not None
-
     @property
     def errors(self) -> dict[int, str]:
         """Why each item failed, by its position. One that was not run has not failed."""

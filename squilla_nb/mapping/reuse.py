@@ -52,7 +52,10 @@ def earlier_results(keys: Sequence[str], plan: Plan, journal: MapJournal) -> dic
         return {}
     found = {}
     for position, key in enumerate(keys):
-        if (item := journal.known.get(key)) is None or journal.is_outdated(key):
+        item = journal.known.get(key)
+        if item is None and plan.strict:
+            item = journal.server_errors.get(key)
+        if item is None or journal.is_outdated(key):
             continue
         if item.failure and plan.retry and can_ask and not plan.strict:
             continue

@@ -6,7 +6,7 @@ import itertools
 import pytest
 from support import until
 from support.maps import DOLLAR_EACH, answering, asked, journalled
-from support.server import hang, status
+from support.server import delta, hang, status
 from support.turns import of, served
 
 from squilla_nb import errors, events
@@ -139,3 +139,58 @@ def test_a_cell_names_failures_by_label_and_cause_and_retries_them(lab, server):
     asked(answering(server))
     assert "failed" not in lab("b", "%%agent --each rows --out labels --retry\n$`item`").text
     assert asked(server) == ["b", "c"]
+
+
+@pytest.mark.parametrize("bad", [(5, 20, 40), (57, 58, 59)])
+def test_rows_that_always_get_a_servers_error_never_look_like_an_outage(server, folder, bad):
+    def run(replay=None, **options):
+        agent = journalled(server, replay=replay, max_retries=1)
+        return list(agent.map_sync("$`item`", range(60), concurrency=1, **options).errors)
+
+    answering(server, lambda n: status(500) if int(n) in bad else n)
+    assert run() == list(bad) and asked(server)
+    assert run() == run(retry=True) == list(bad) and set(asked(server)) == set(map(str, bad))
+    assert run("strict") == list(bad) and not server.requests
+    answering(server)
+    assert run() == run("strict") == []
+
+
+def test_bad_rows_with_no_history_are_told_from_an_outage_by_a_row_that_had_worked(server):
+    seen = []
+    answering(server, lambda n: n if n == "good" else status(500))
+    agent = served(server, hooks=[seen.append], max_retries=1)
+    agent.map_sync("$`item`", ["good"])
+    assert list(agent.map_sync("$`item`", ["good", *"abc"]).errors) == [1, 2, 3] and not notices(seen)
+
+
+async def test_a_stop_during_a_pause_names_the_rows_that_had_failed(server):
+    seen = []
+    agent = served(answering(server, lambda n: status(503)), hooks=[seen.append], max_retries=1)
+    task = asyncio.create_task(agent.map("$`item`", range(3)))
+    await until(lambda: any(event.is_paused for event in of(events.MapProgress, seen)))
+    agent.interrupt()
+    with pytest.raises(errors.Cancelled) as stopped:
+        await task
+    assert list(stopped.value.turn.value.errors) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("reply", ["not a number", status(400), status(401), TOO_LONG])
+def test_a_map_with_no_answer_fails_and_so_does_its_replay(server, folder, reply):
+    answering(server, lambda _: reply)
+    for _ in range(2):
+        with pytest.raises(errors.ModelError, match="No item got an answer") as failed:
+            journalled(server).map_sync("$`item`", range(3), output_type=int)
+        assert list(failed.value.turn.value.errors) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", [None, str, int])
+def test_a_reply_that_the_token_limit_cut_off_is_no_rows_answer(server, kind):
+    def cut(exchange):
+        exchange.stream(
+            [delta(content="12"), {"choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]}, "[DONE]"]
+        )
+
+    results = served(answering(server, lambda n: cut if n == "1" else "7")).map_sync(
+        "$`item`", [0, 1], output_type=kind
+    )
+    assert results[1] is None and list(results.errors) == [1]

@@ -97,7 +97,7 @@ def test_after_an_interrupt_the_finished_are_bound_and_only_the_rest_is_paid_for
     server.otherwise = by_prompt(ANSWERS | {"b": [hang()], "d": [hang()]})
     kernel.run(TABLE)
     cell = kernel.start(EACH.format("-j 2"), stdin=True, cell_id="a")
-    kernel.until(lambda: all(part in kernel.screen for part in ("2 of 4 items", " left", "item 1", "item 3", "2.00")))
+    kernel.until(lambda: all(part in kernel.screen for part in ("2 of 4 items", " left", "item 5", "item 7", "2.00")))
     kernel.interrupt()
     assert kernel.finish(cell).error == "Interrupted." and cell.text.startswith("Interrupted · 2 of 4 items")
     assert kernel.value("[label and label.n for label in labels]") == [0, None, 2, None]

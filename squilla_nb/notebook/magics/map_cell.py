@@ -1,14 +1,14 @@
 """A cell with --each: a turn per item."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 
 from ...assembly import as_tools, model_name, new_map
 from ...engine.run import Run
 from ...journal.map_journal import MapJournal
+from ...journal.map_record import Asker
 from ...journal.matching import Question, RecordStore
-from ...journal.record import digest
+from ...journal.record import MARKER, digest
 from ...journal.staleness import TurnInputs
 from ...mapping.items import Items
 from ...mapping.plan import AT_ONCE, Plan
@@ -21,7 +21,7 @@ from ..rerun import ChangesNow
 from ..undo.runs import PastRun
 from ..values.summaries import Summariser
 from ..view.state import Ending
-from . import flags, map_listing
+from . import flags, map_answers, map_listing
 from .cell import AgentCell
 
 _HOW_TO_ASK = "run this cell once with --fresh"
@@ -36,7 +36,7 @@ class MapCell(AgentCell):
         spec = self._spec("", as_tools(session.find_tool(name, namespace) for name in arguments.tools))
         written = arguments.given[flags.EACH]
         items = Items.of(evaluate(written, namespace, f"--each {written}"))
-        self._index = items.index
+        self._items = items
         render, wholes, former_wholes = item_renderer(arguments.text, namespace, session.mask, session.wide_mask)
         typed = session.mask(arguments.text)
         effort = [spec.effort] if spec.effort else []  # without one, a question keeps the digest that it had
@@ -58,11 +58,12 @@ class MapCell(AgentCell):
             retry=flags.RETRY in arguments.given,
             is_attended=self._attended,
             items_run=self._items_run,
+            default_budget=session.settings.budget,
         )
         store = RecordStore([]) if replay == "off" else session.store
         model, default = model_name(self._model_spec), session.default_model_name()
         question = Question(asked, typed, model, notebook=self._notebook(), former_digest=former, default_model=default)
-        self._journal = MapJournal(store, question)
+        self._journal = MapJournal(store, question, Asker(digest(written, arguments.out)[:12], self._place))
         self._map = new_map(spec, self._conversation, arguments.text, plan, self._journal)
         self._map.context.attached[Summariser] = self._situation.privacy
         self._asks = self._map.asks_the_model
@@ -106,15 +107,34 @@ class MapCell(AgentCell):
             self._asked.bound = self._as_bound(ending.turn)
         notes = list(ending.notes)
         if answers or ending.turn.status != "failed":  # else its error names the cause
-            notes += map(mask, map_listing.failure_notes(results, self._index))
+            notes += map(mask, map_listing.failure_notes(results, self._items))
         notes += [] if self._arguments.out else ["To get the results, add --out NAME and run this again."]
         ending = dataclasses.replace(
             ending,
-            listing=mask(map_listing.listing(results, functools.partial(map_listing.label_of, self._index))),
+            listing=mask(map_listing.listing(results, self._items.name_of)),
             plain_listing=mask(map_listing.listing(results, str)),
             notes=notes,
         )
         if not journal.store.journals:
             return ending
-        stored = journal.for_output(self._map.keys)
-        return with_replay(ending, self._map.replay, stored, in_journal=journal.in_journal)
+        return self._with_record(with_replay(ending, self._map.replay, None, in_journal=journal.in_journal))
+
+    def _with_record(self, ending: Ending) -> Ending:
+        """Return the ending with the map's record, and a fold that shows all of it."""
+        journal = self._journal
+        if journal.newer:
+            return dataclasses.replace(ending, metadata={**ending.metadata, MARKER: journal.newer})
+        if (whole := journal.for_output(self._map.keys)) is None:
+            return ending
+        record = map_answers.within_limit(whole)
+        names = {key: self._session.mask(self._items.name_of(at)) for at, key in enumerate(self._map.keys)}
+        notes = list(ending.notes)
+        if record is not whole:
+            where = "They are only in the journal" if journal.in_journal else "They could not be saved at all"
+            notes.append(f"The results are over {map_answers.MAX_RECORD // 10**6} MB, too many for an output. {where}.")
+        return dataclasses.replace(
+            ending,
+            notes=notes,
+            metadata={**ending.metadata, MARKER: record.as_json()},
+            all_answers=map_answers.fold(record, names),
+        )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ...mapping.items import Items
 from ...mapping.results import Results
 from ...text import one_line, plural
 
@@ -22,12 +23,7 @@ def listing(results: Results, name_of: Callable[[int], str]) -> str:
     return "\n".join([*lines(answers), *lines(list(results.errors.items()), "failed: ", "; see .errors")])
 
 
-def label_of(index: Any, position: int) -> str:
-    """Return an item's label in its pandas index, or its position if it has none."""
-    return str(position) if index is None else one_line(str(index[position : position + 1].tolist()[0]), 40)
-
-
-def failure_notes(results: Results, index: Any) -> list[str]:
+def failure_notes(results: Results, items: Items) -> list[str]:
     """Return a note for each of the commonest causes of failure, with the items' labels, and how to retry."""
     causes: dict[str, list[int]] = {}
     errors = results.errors
@@ -35,8 +31,8 @@ def failure_notes(results: Results, index: Any) -> list[str]:
         causes.setdefault(re.sub(r'It said ".*|(?<!answered )\b\d[\d,.]*', "", error), []).append(position)
     notes = []
     for positions in sorted(causes.values(), key=len, reverse=True)[:3]:
-        labels = ", ".join(label_of(index, at) for at in positions[:_SHOWN]) + ", …" * (len(positions) > _SHOWN)
-        where = "position" if index is None else "index"
+        labels = ", ".join(items.name_of(at) for at in positions[:_SHOWN]) + ", …" * (len(positions) > _SHOWN)
+        where = "position" if items.index is None else "index"
         notes.append(
             f"{plural(len(positions), 'item')} failed, at {where} {labels}: {one_line(errors[positions[0]], 300)}"
         )

@@ -13,8 +13,9 @@ def counts(progress: MapProgress) -> str:
 
 
 def rate(progress: MapProgress, elapsed: float) -> float:
-    """Return the items finished per second, not counting those reused from earlier runs."""
-    return (progress.done - progress.reused) / elapsed if elapsed > 0 else 0
+    """Return the items finished per second, not counting pauses or those reused from earlier runs. 0 while paused."""
+    working = elapsed - progress.paused_seconds
+    return (progress.done - progress.reused) / working if working > 0 and not progress.is_paused else 0
 
 
 def speed(per_second: float) -> str:
@@ -29,8 +30,9 @@ def spending(progress: MapProgress) -> str:
 
 
 def projected(progress: MapProgress) -> str:
-    """Return what this run will have cost at its end, if the items to come cost what those so far did."""
+    """Return what all the items will have cost, those of earlier runs too, if the rest cost what this run's did."""
     asked, cost = progress.done - progress.reused, progress.usage.cost
     if not cost or not asked or progress.done == progress.total:
         return ""
-    return f"about {dollars(cost / asked * (progress.total - progress.reused))} in all"
+    this_run = cost / asked * (progress.total - progress.reused)
+    return f"about {dollars(progress.earlier_cost + this_run)} in all"
