@@ -71,10 +71,10 @@ class MapJournal:
             nearest = versions[0].asker if versions and not fresh else None
             self._asker = nearest or asker
 
-    @property
-    def has_only_earlier_formats(self) -> bool:
-        """Whether all its records were made before askers were noted."""
-        return list(self._versions) == [None]
+    def is_from_earlier_release(self, item: Item) -> bool:
+        """Return whether this result was recorded before askers were noted."""
+        earlier = self._versions[None].items.get(item.key) if None in self._versions else None
+        return earlier is not None and earlier.time == item.time
 
     @property
     def results_elsewhere(self) -> int:

@@ -30,7 +30,6 @@ class Plan:
     is_attended: bool = False
     # The key and time of each item whose calls have had their effects here. The map adds those that it runs.
     items_run: set[tuple[str, int]] = field(default_factory=set)
-    default_budget: float | None = None  # without a `budget`, a person who is there is asked before more is spent
 
     def __post_init__(self) -> None:
         check_count("concurrency", self.concurrency)

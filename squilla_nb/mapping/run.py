@@ -80,8 +80,8 @@ class MapRun(Run):
         patience = None if plan.is_attended else queue.UNATTENDED_PATIENCE
         self._queue = queue.Queue(self._to_ask, suspects, context, self._pauses, patience)
         self._guard: SpendingGuard | None = None
-        if plan.is_attended and plan.budget is None and plan.default_budget is not None:
-            self._guard = SpendingGuard(context, self._pauses, plan.default_budget, len(self._to_ask), self._run_cost)
+        if plan.is_attended and plan.budget is None and context.config.budget is not None:
+            self._guard = SpendingGuard(context, self._pauses, context.config.budget, len(self._to_ask), self._run_cost)
         with_calls = {position: item for position, item in self._reused.items() if item.turn}
         self._to_replay = {at: item for at, item in with_calls.items() if (item.key, item.time) not in plan.items_run}
         self._not_repeated = len(with_calls) - len(self._to_replay)
@@ -183,8 +183,8 @@ class MapRun(Run):
             return
         if self._last_failure:
             raise ModelError(f"No item got an answer. {self._last_failure}")
-        if self._plan.strict and self._journal.has_only_earlier_formats:  # its notebook's output shows no error
-            return
+        if not self._plan.is_attended and all(map(self._journal.is_from_earlier_release, self._settled.values())):
+            return  # its saved output shows no error, and must still pass nbval
         failure = self._settled[min(self._settled)].failure
         raise ModelError(f'No item got an answer. {failure} The failures are saved; "retry" asks for them again.')
 

@@ -58,7 +58,6 @@ class MapCell(AgentCell):
             retry=flags.RETRY in arguments.given,
             is_attended=self._attended,
             items_run=self._items_run,
-            default_budget=session.settings.budget,
         )
         store = RecordStore([]) if replay == "off" else session.store
         model, default = model_name(self._model_spec), session.default_model_name()
