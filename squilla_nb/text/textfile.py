@@ -1,6 +1,7 @@
 """Reads text files in any common encoding and with any line ending, including notebooks."""
 
 import codecs
+import errno
 import io
 import re
 from dataclasses import dataclass
@@ -9,16 +10,10 @@ from typing import TextIO
 
 from . import notebook_file
 
-SNIFFED = 65_536  # bytes
-_LEAST_CONFIDENCE = 0.1  # below it, chardet takes a Western header for Thai or Chinese
+SNIFFED = 20_000_000  # bytes; the encoding of a larger file is told from its start
 
-_BOMS = [
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-]
+# Browsers mean these supersets by chardetng's names. Python's codecs of the same names lack characters such as ①.
+_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "cp950"}
 _BINARY_KINDS = {
     b"%PDF-": "a PDF document",
     b"PK\x03\x04": "a ZIP archive, as Excel, Word and .npz files are",
@@ -34,12 +29,18 @@ _BINARY_KINDS = {
 
 @dataclass(frozen=True)
 class Encoding:
+    """One of Python's codecs. Those for files with a byte-order mark read and write the mark themselves."""
+
     name: str = "utf-8"
-    bom: bytes = b""
 
     @property
     def is_guess(self) -> bool:
         return not self.name.startswith("utf")
+
+    @property
+    def bom(self) -> bytes:
+        """The byte-order mark that this codec writes, if any."""
+        return "".encode(self.name)
 
     @property
     def _errors(self) -> str:
@@ -47,37 +48,41 @@ class Encoding:
         return "surrogatepass" if self.name.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
     def decode(self, data: bytes) -> str:
-        return data[len(self.bom) :].decode(self.name, self._errors)
+        return data.decode(self.name, self._errors)
 
-    def encode(self, text: str) -> bytes:
-        return self.bom + text.encode(self.name, self._errors)
+    def encode(self, text: str, like: bytes = b"") -> bytes:
+        """Encode the text, in the byte order of the data that it replaces."""
+        if self.name in ("utf-16", "utf-32") and like and not like.startswith(self.bom):
+            return f"\ufeff{text}".encode(f"{self.name}-be", self._errors)
+        return text.encode(self.name, self._errors)
 
 
 def sniff(data: bytes) -> Encoding | None:
-    """The encoding of a file that starts with these bytes, or None if it is not text."""
-    for bom, name in _BOMS:
-        if data.startswith(bom):
-            return Encoding(name, bom)
-    if data.startswith(tuple(_BINARY_KINDS)):
-        return None
-    if b"\0" in data[:SNIFFED]:
-        may_be_padded = b"\n" in data and data.count(0) <= len(data) / 4  # as fixed-width exports are
-        return _guess(data) or (sniff(data.replace(b"\0", b" ")) if may_be_padded else None)
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(data, final=len(data) < SNIFFED)
-    except UnicodeDecodeError:
-        return _guess(b"\n".join(line for line in data.splitlines() if not line.isascii()))  # ASCII lines give no clue
-    return Encoding()
+    """Return the encoding of these bytes, or None if they are not text.
 
-
-def _guess(sample: bytes) -> Encoding | None:
+    chardet knows the forms of Unicode, with or without a byte-order mark. chardetng is better at the older encodings.
+    """
     import chardet
 
     era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
-    if found["encoding"] is None:
+    found = chardet.detect(data, encoding_era=era, max_bytes=SNIFFED, compat_names=False)
+    name = found["encoding"]
+    if data.startswith(tuple(_BINARY_KINDS)) or (name is None and b"\0" in data):
         return None
-    return Encoding(found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else "cp1252")
+    if name == "ascii":
+        return Encoding()
+    return Encoding(name if name and name.startswith("utf") else _older_encoding(data, name))
+
+
+def _older_encoding(data: bytes, by_chardet: str | None) -> str:
+    """Return chardetng's answer. Unless chardet agrees, it is told to expect Western text, or £3 would read as Ł3."""
+    from chardetng_py import EncodingDetector
+
+    detector = EncodingDetector()
+    detector.feed(data, last=len(data) < SNIFFED)
+    names = (detector.guess(tld=domain, allow_utf8=True) for domain in (None, b"edu"))
+    unhinted, western = (_CODECS.get(name, name.replace("windows-", "cp")) for name in names)
+    return codecs.lookup(unhinted if unhinted == by_chardet else western).name
 
 
 def binary_kind(head: bytes) -> str:
@@ -94,16 +99,21 @@ def with_line_ending(text: str, ending: str) -> str:
     return re.sub(r"\r\n|\r|\n", ending, text)
 
 
+def encoding_of(path: Path) -> Encoding | None:
+    """Return a file's encoding, or None if it is not text."""
+    with path.open("rb") as file:
+        return sniff(file.read(SNIFFED))
+
+
 def open_text(path: Path, named: str = "") -> tuple[TextIO, Encoding] | None:
     """Open a file as text with "\\n" line ends, in the encoding that is named or found. None if it is binary."""
-    with path.open("rb") as start:
-        encoding = Encoding(named) if named else sniff(start.read(SNIFFED))
+    is_notebook = path.suffix == ".ipynb"
+    if is_notebook and path.stat().st_size > notebook_file.MAX_SIZE:
+        limit = f"{notebook_file.MAX_SIZE // 10**6} MB"
+        raise OSError(errno.EFBIG, f"Over the limit of {limit} for notebooks, so open it with Python's nbformat")
+    encoding = Encoding(named) if named else encoding_of(path)
     if encoding is None:
         return None
-    if path.suffix == ".ipynb" and path.stat().st_size <= notebook_file.MAX_SIZE:
-        text = path.read_bytes().removeprefix(encoding.bom).decode(encoding.name, "replace")
-        if notebook := notebook_file.parse(text):
-            return io.StringIO(notebook_file.as_text(notebook), newline=None), encoding
-    file = path.open("rb")
-    file.seek(len(encoding.bom))
-    return io.TextIOWrapper(file, encoding.name, "replace"), encoding
+    if is_notebook and (notebook := notebook_file.parse(path.read_text(encoding.name, "replace"))):
+        return io.StringIO(notebook_file.as_text(notebook), newline=None), encoding
+    return path.open(encoding=encoding.name, errors="replace"), encoding

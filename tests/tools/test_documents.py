@@ -80,11 +80,11 @@ def test_a_workbook_shows_each_sheets_start_and_a_line_is_a_row(folder):
         "a.xlsx", {"path": "a.xlsx", "part": "long", "start": 100}, {"path": "a.xlsx", "part": "Lnog"}
     )
     assert overview.startswith(
-        '[2 sheets: "Odd", "Long". Choose one with part.]\n[sheet "Odd", up to 3 rows and 4 columns]\n'
-        '"a,b",two\\nlines,0.3,2024-02-01\n\n=C1*2,3,True\n[sheet "Long"]\nrow 1\n'
+        '[2 sheets: "Odd", "Long". Choose one with part.]\n[sheet "Odd", 3 rows × 4 columns]\n'
+        '"a,b",two\\nlines,0.3,2024-02-01\n\n=C1*2,3,True\n[sheet "Long", 100 rows × 1 column]\nrow 1\n'
     )
     assert overview.endswith('row 30\n[lines 1 to 30; read on with part="Long", start=31]')
-    assert end == '[sheet "Long"]\nrow 100\n' and misspelt.endswith('Its sheets: "Odd", "Long".')
+    assert end == '[sheet "Long", 100 rows × 1 column]\nrow 100\n' and misspelt.endswith('Its sheets: "Odd", "Long".')
 
 
 def test_an_old_workbook_reads_as_a_new_one_does(folder):
@@ -149,6 +149,7 @@ def test_keys_stay_guarded_when_they_are_compressed(folder):
     assert alone.startswith("denied") and "may hold keys" in packed and packed.endswith("7 bytes]\nhunter1")
     assert grep("hunter").split("\n") == [
         "a.zip (file app/a.txt):1: hunter1",
+        "[Not searched: secrets.json.gz may hold keys. To read it, name it, and the user is asked.]",
         "[Not searched: a.zip (file app/.env) may hold keys, so it is not read from an archive.]",
     ]
 
@@ -166,7 +167,7 @@ def test_a_search_gives_the_page_sheet_and_line(one_of_each, folder):
 
 
 def test_a_large_data_file_is_searched_only_when_it_is_named(folder):
-    (folder / "a.gz").write_bytes(gzip.compress(b"Quimby\n" + b"a" * 2_000_000, 0))
+    (folder / "a.gz").write_bytes(gzip.compress(b"Quimby\n" + b"a\n" * 1_000_000, 0))
     assert grep("Quimby").endswith("[Not searched: a.gz is data of over 2 MB. To search it, give it as path.]")
     assert grep("Quimby", path="a.gz") == "a.gz:1: Quimby"
 

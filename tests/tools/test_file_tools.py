@@ -10,10 +10,18 @@ from support.turns import calls_of, scripted
 
 from squilla_nb import errors, tool, tools
 from squilla_nb.testing import call
+from squilla_nb.text import textfile
 
 
 def use(name, approve="all", **arguments):
     return calls_of([call(name, **arguments)], tools.builtin(), approve=approve)[0]
+
+
+def found(name, **arguments):
+    """What a search finds with nothing approved, and the names that it says it left out."""
+    lines = use(name, "none", **arguments).result.split("\n")
+    notes = [line for line in lines if line.startswith("[Not searched: ")]
+    return [line for line in lines if line not in notes], sorted(note.split()[2] for note in notes)
 
 
 def tree(folder, **files):
@@ -58,17 +66,18 @@ def test_a_file_reads_the_same_however_it_was_saved_and_keeps_that_form_when_cha
 
 def test_an_edit_leaves_mixed_line_ends_and_stray_bytes_alone(folder):
     (folder / "a").write_bytes("é à ü\r\n".encode() + b"caf\xe9\nold\r\n")
-    assert use("read_file", path="a").result == f"é à ü\ncaf\ufffd\nold\n[read as utf-8, {GUESS}"
+    assert use("read_file", path="a").result.endswith(GUESS)  # no one encoding fits it
+    assert use("read_file", path="a", encoding="utf-8").result == "é à ü\ncaf\ufffd\nold\n"
     assert use("read_file", path="a", encoding="cp1252").result.endswith("café\nold\n")
     use("edit_file", path="a", old="old", new=r"\1 new")
     assert (folder / "a").read_bytes() == "é à ü\r\n".encode() + b"caf\xe9\n\\1 new\r\n"
 
 
 def test_accents_saved_apart_and_padding_nulls_are_still_text(folder):
-    (folder / "a").write_bytes("name,place\nAda\0\0,cafe\u0301\n".encode())
+    (folder / "a").write_bytes("full name,place of birth,year of birth\nAda\0\0,cafe\u0301\n".encode())
     assert use("grep_search", pattern="café$").result.startswith("a:2: Ada")
     use("edit_file", path="a", old="café", new="bar")
-    assert use("read_file", path="a").result == "name,place\nAda\0\0,bar\n"
+    assert use("read_file", path="a").result == "full name,place of birth,year of birth\nAda\0\0,bar\n"
 
 
 def test_ranges_of_lines_and_columns_say_how_to_read_on(folder):
@@ -83,7 +92,7 @@ def test_ranges_of_lines_and_columns_say_how_to_read_on(folder):
 @not_on_windows("a file is not sparse there unless it is marked so")
 def test_only_the_start_of_a_huge_file_is_read(folder):
     with (folder / "huge.csv").open("wb") as file:
-        file.write(b"a,b\n" * 50_000)
+        file.write(b"a,b\n" * (textfile.SNIFFED // 4))
         file.truncate(10**12)  # sparse; reading it all would outlast the test's time limit
     assert use("read_file", path="huge.csv", lines=1).result.startswith("a,b\n[lines 1 to 1")
     assert "over the limit" in use("edit_file", path="huge.csv", old="a", new="b").result
@@ -119,7 +128,7 @@ def test_a_pipe_is_never_opened(folder):
 def test_a_backslash_is_a_separator_on_every_system_and_leads_past_no_guard(folder):
     tree(folder, data__a="here", data___dot_env="K=secret", **{"..__out": "secret"})
     assert use("read_file", "none", path="data\\a").result == "here"
-    assert use("glob_search", "none", pattern="data\\*").result == "data/a"
+    assert found("glob_search", pattern="data\\*") == (["data/a"], ["data/.env"])
     assert [use("read_file", "none", path=path).status for path in ("..\\out", "data\\.env")] == ["denied"] * 2
 
 
@@ -181,7 +190,7 @@ def test_reads_outside_the_root_and_of_key_files_need_approval(folder):
     assert use("list_dir", "none", path="..").status == use("glob_search", "none", pattern="../*").status == "denied"
     assert use("grep_search", "none", pattern="K", path=".env").status == "denied"
     assert use("glob_search", "none", pattern="*/../../*").result.startswith("No file")
-    assert use("grep_search", "none", pattern="secret|plain").result == "a:1: plain"
+    assert found("grep_search", pattern="secret|plain") == (["a:1: plain"], [".env", ".ssh", *links])
     assert use("read_file", path="../out").result == "secret"
 
 
@@ -189,11 +198,10 @@ def test_searches_skip_git_environments_and_checkpoints(folder):
     skipped = ["_dot_git__a_dot_py", "_dot_ipynb_checkpoints__a_dot_py", "myenv__pyvenv_dot_cfg", "myenv__a_dot_py"]
     tree(folder, **dict.fromkeys(["a_dot_py", "src__deep__b_dot_py", "src__c_dot_txt", *skipped], "hit"))
     (folder / "src" / "loop").mkdir() if WINDOWS else (folder / "src" / "loop").symlink_to("..")
-    assert use("glob_search", pattern="**/*.py").result == "a.py\nsrc/deep/b.py"
+    assert found("glob_search", pattern="**/*.py") == (["a.py", "src/deep/b.py"], ["myenv"])
     assert use("glob_search", pattern="src/*.{txt,py}").result == "src/c.txt"
-    assert (
-        use("grep_search", pattern="HIT", glob="*.py", ignore_case=True).result == "a.py:1: hit\nsrc/deep/b.py:1: hit"
-    )
+    hits = ["a.py:1: hit", "src/deep/b.py:1: hit"]
+    assert found("grep_search", pattern="HIT", glob="*.py", ignore_case=True) == (hits, ["myenv"])
     assert use("list_dir", path="src").result == "c.txt (3 bytes)\ndeep/\nloop/"
     assert "not a regular expression" in use("grep_search", pattern="(").result
 
@@ -220,6 +228,13 @@ ROWS = "".join(f"{number},{number / 7:.2f}\n" for number in range(500))
     [
         *((f"{header}\n{ROWS}", "cp1252") for header in ("size µm,t °C", "Größe,Straße", "price £,Tromsø", "año,où")),
         ("城市,人口\n北京,2154\n", "gbk"),
+        ("縣市,人口\n臺北市,251\n", "big5"),
+        (f"名前,年齢\n田中,34\n髙橋①,28\n{ROWS}", "cp932"),
+        ("都道府県,人口\n東京都,1404\n", "euc_jp"),
+        ("도시,인구\n서울,941\n", "cp949"),
+        (f"город,население\n{ROWS}", "cp1251"),
+        ("il,açıklama\nİzmir,Örnekler beş metre derinlikten alındı\n", "cp1254"),
+        ("item,price\n" + "tea,£3.50\nmilk,£1.20\nbread,£2.10\nbutter,£2.75\n" * 5, "cp1252"),
         ("miasto,opis\nŁódź,Próbki pobrano z głębokości pięciu metrów\n", "cp1250"),
     ],
     ids=lambda value: value[:6],
@@ -230,11 +245,24 @@ def test_a_table_with_little_to_go_by_is_read_rightly_and_the_guess_is_named(fol
     assert result.startswith(text) and result.endswith(GUESS)
 
 
-@pytest.mark.parametrize(("before", "word", "encoding"), [(0, "Łódź", "cp1250"), (20_000, "東京の説明", "cp932")])
-def test_where_a_guess_may_be_wrong_the_note_leads_to_the_right_text(folder, before, word, encoding):
-    (folder / "a").write_text("a,b\n" * before + word, encoding)
-    assert use("read_file", path="a", start=before + 1).result.endswith(GUESS)
-    assert use("read_file", path="a", start=before + 1, encoding=encoding).result == word
+@pytest.mark.parametrize(("word", "encoding"), [("café", "cp1252"), ("東京の説明", "cp932"), ("café", "utf-8")])
+def test_a_first_accent_far_down_is_read_and_found(folder, word, encoding):
+    (folder / "a").write_text("a,b\n" * 100_000 + f"{word}\n", encoding)
+    assert use("read_file", path="a", start=100_001).result.startswith(word)
+    assert use("grep_search", pattern=word).result == f"a:100001: {word}"
+
+
+def test_past_the_size_that_decides_the_encoding_a_search_says_what_it_could_not_read(folder):
+    (folder / "a").write_text(("a" * 999 + "\n") * (textfile.SNIFFED // 1_000) + "café\n", "cp1252")
+    assert found("grep_search", pattern="café") == (["No line matches."], ["a"])
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("Łódź", "cp1250"), ("Muğla", "cp1254")])
+def test_where_a_guess_may_be_wrong_the_note_leads_to_the_right_text(folder, word, encoding):
+    (folder / "a").write_text(word, encoding)
+    assert use("read_file", path="a").result.endswith(GUESS)
+    assert use("read_file", path="a", encoding=encoding).result == word
+    assert found("grep_search", pattern="Ørsted") == (["No line matches."], ["a"])
     for name in ("polish", "hex"):
         assert f'no encoding "{name}"' in use("read_file", path="a", encoding=name).result
 
@@ -296,3 +324,69 @@ def test_the_diff_of_an_edit_on_many_lines_shows_just_those(folder):
     assert asked[0].split("\n")[3:] == [
         line for number in range(50_000) for line in (f"-{number},old", f"+{number},new", f" {number},kept")
     ]
+
+
+@needs_links
+def test_a_linked_folder_is_searched_once_or_named(folder):
+    tree(folder, store__a="hit", work__b="hit", **{"..__outer__c": "hit"})
+    for name, target in {"data": "../store", "twin": "../store", "far": "../../outer", "gone": "nothing"}.items():
+        (folder / "work" / name).symlink_to(target)
+    left_out = ["work/far", "work/gone", "work/twin"]
+    assert found("grep_search", pattern="hit", path="work") == (["work/b:1: hit", "work/data/a:1: hit"], left_out)
+    assert found("grep_search", pattern="hit") == (["store/a:1: hit", "work/b:1: hit"], left_out)
+    assert found("glob_search", pattern="*/data/*") == (["work/data/a"], [])
+    assert use("grep_search", "none", pattern="hit", path="work/far").status == "denied"
+    assert use("grep_search", pattern="hit", path="work/far").result.endswith("outer/c:1: hit")
+
+
+@needs_links
+def test_no_write_follows_a_link_to_outside_even_if_all_are_approved(folder):
+    tree(folder, **{"..__outer__a": "old"})
+    outer = folder.parent / "outer"
+    for name, target in {"notes": outer / "a", "new": outer / "b", "data": outer}.items():
+        (folder / name).symlink_to(target)
+    made = [use("write_file", path=path, content="new") for path in ("notes", "new", "data/c", str(folder / "notes"))]
+    made.append(use("edit_file", path="data/a", old="old", new="new"))
+    assert all(item.status == "error" and outer.as_posix() in item.result for item in made)
+    assert {path.name: path.read_text() for path in outer.iterdir()} == {"a": "old"}
+    assert "notes (a link that leads outside)" in use("list_dir").result
+    assert use("write_file", path=str(outer / "a"), content="new").status == "ok"
+
+
+def test_the_journal_and_the_users_own_folders_are_never_read_unasked(folder, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
+    monkeypatch.setenv("SQUILLA_CACHE_DIR", str(folder / "cache"))
+    private = [".squilla/journal.jsonl", "sub/.squilla/journal.jsonl", "config/squilla_nb/model.json", "cache/copy"]
+    tree(folder, a="hit", **dict.fromkeys(private, "hit"))
+    if not WINDOWS:
+        (folder / "link").symlink_to(private[0])
+    for path in [*private, *([] if WINDOWS else ["link"])]:
+        assert use("read_file", "none", path=path).status == "denied", path
+    assert use("list_dir", "none", path="cache").status == "denied"
+    assert use("grep_search", "none", pattern="hit", path=".squilla").status == "denied"
+    assert found("grep_search", pattern="hit")[0] == ["a:1: hit"]
+    assert found("glob_search", pattern="**/*")[0] == ["a", "config/", "sub/"]
+    assert use("grep_search", pattern="hit", path="cache").result == "cache/copy:1: hit"
+
+
+def test_the_files_in_which_tools_keep_keys_need_approval_and_data_does_not(folder):
+    keys = "kaggle.json .my.cnf .odbc.ini _netrc .cdsapirc token.json openai_api_key.txt client_secret_1.json .env.bak"
+    data = "tokens.json credentials.csv keys.txt secretary.txt history.csv .env.example config.yaml"
+    names = [*keys.split(), *data.split()]
+    tree(folder, **dict.fromkeys(names, "a"))
+    made = calls_of([call("read_file", path=name) for name in names], tools.builtin(), approve="none")
+    assert [item.arguments["path"] for item in made if item.status == "denied"] == keys.split()
+
+
+@not_on_windows("a file is not sparse there unless it is marked so")
+def test_each_size_limit_refuses_and_is_stated(folder):
+    import PIL.Image
+
+    with (folder / "a.ipynb").open("wb") as file:
+        file.truncate(10**11)
+    PIL.Image.new("1", (8_000, 8_000)).save(folder / "a.png")
+    tree(folder, a="a" * 100_000)
+    assert "limit of 100 MB" in use("read_file", path="a.ipynb").result
+    assert "limit of 50,000,000 pixels" in use("read_file", path="a.png").result
+    assert "40,000,000 characters" in use("edit_file", path="a", old="a", new="b" * 10**6, everywhere=True).result
+    assert (folder / "a").read_text() == "a" * 100_000

@@ -62,13 +62,36 @@ def with_guess(text: str, encoding: Encoding) -> str:
     return text.removesuffix("\n") + "\n" + note
 
 
-def matching_lines(stream: TextIO, regex: re.Pattern[str]) -> Iterator[str]:
-    """Yield each matching line after its number. Of a long line, only the part around the match."""
+def _matching_lines(stream: TextIO, regex: re.Pattern[str], doubts: set[str]) -> Iterator[str]:
+    """Yield each matching line after its number. Of a long line, only the part around the first match.
+
+    Each reason why a match may have been missed is added to `doubts`, in words that follow the file's name.
+    """
     number = 1
+    matched = 0  # the number of the last line that matched
     while line := stream.readline(_PIECE):
         text = unicodedata.normalize("NFC", line.removesuffix("\n"))
-        if match := regex.search(text):
+        if len(line) == _PIECE:
+            doubts.add(f"across the pieces of a line, as it has one of over {_PIECE:,} characters.")
+        if "\ufffd" in text and not regex.pattern.isascii():
+            doubts.add("where its characters could not be read. Try read_file with encoding.")
+        if number != matched and (match := regex.search(text)):
+            matched = number
             start = max(0, match.start() - _SHOWN_OF_A_LINE // 3) if len(text) > _SHOWN_OF_A_LINE else 0
             more = "…" if len(text) > start + _SHOWN_OF_A_LINE else ""
             yield f"{number}: {'…' if start else ''}{text[start : start + _SHOWN_OF_A_LINE]}{more}"
         number += line.endswith("\n")
+
+
+def search_text(
+    stream: TextIO, encoding: Encoding | None, regex: re.Pattern[str], place: str, skipped: list[str]
+) -> Iterator[str]:
+    """Yield the matching lines after their place, and then add to `skipped` why others may have been missed."""
+    doubts: set[str] = set()
+    has_match = False
+    for line in _matching_lines(stream, regex, doubts):
+        has_match = True
+        yield f"{place}:{line}"
+    if encoding and encoding.is_guess and not has_match and not regex.pattern.isascii():
+        doubts.add(f"in any encoding but {encoding.name}, which is a guess. Check it with read_file.")
+    skipped += [f"{place} {doubt}" for doubt in sorted(doubts)]

@@ -53,13 +53,22 @@ def file_tools(workspace: Workspace) -> list[Tool]:
         real = workspace.resolve(path)
         with workspace.plain_errors(real), os.scandir(real) as found:
             entries = sorted((entry for entry in found if entry.name not in _BOOKKEEPING), key=lambda entry: entry.name)
-        rows = [_row(entry) for entry in entries[:MAX_LISTED]]
+        rows = [_row(entry, workspace) for entry in entries[:MAX_LISTED]]
         if len(entries) > MAX_LISTED:
             rows.append(f"[and {len(entries) - MAX_LISTED:,} more; narrow it with glob_search]")
         return "\n".join(rows) or "(empty folder)"
 
+    def refuse_a_link_to_outside(path: str) -> None:
+        """Someone who allows all writes has not seen where a cloned folder's links lead."""
+        if workspace.leads_outside(path):
+            raise ToolError(
+                f"Not written: a link takes {path} outside the working folder, to {shown(workspace.resolve(path))}. "
+                "Ask the user. If they mean that file, give its real path."
+            )
+
     def plan(arguments: Arguments) -> writing.Change:
         real = workspace.resolve(arguments["path"])
+        refuse_a_link_to_outside(arguments["path"])
         with workspace.plain_errors(real):
             if "content" in arguments:
                 return writing.plan_write(workspace, real, arguments["content"])
@@ -68,6 +77,7 @@ def file_tools(workspace: Workspace) -> list[Tool]:
 
     def preview(arguments: Arguments) -> Preview:
         real = workspace.resolve(arguments["path"])
+        refuse_a_link_to_outside(arguments["path"])
         if "content" in arguments:
             workspace.note_seen(real, if_unseen=True)  # a change while the user decides must not be overwritten
         try:
@@ -114,8 +124,10 @@ def file_tools(workspace: Workspace) -> list[Tool]:
     ]
 
 
-def _row(entry: os.DirEntry[str]) -> str:
+def _row(entry: os.DirEntry[str], workspace: Workspace) -> str:
     try:
+        if entry.is_symlink() and not entry.is_dir() and workspace.leads_outside(entry.path):
+            return f"{shown(entry.name)} (a link that leads outside)"
         return (
             f"{shown(entry.name)}/"
             if entry.is_dir()

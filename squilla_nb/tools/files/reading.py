@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from .excerpts import Range, excerpt, with_guess
 from .workspace import Workspace
 
 MAX_IMAGE = 50_000_000  # bytes
+MAX_PIXELS = 50_000_000
 IMAGE_TYPES = {
     ".png": "image/png",
     ".jpg": "image/jpeg",
@@ -67,6 +69,21 @@ def _or_its_error(read: Callable[[], Result]) -> Result:
 def _image(path: Path, name: str, size: int, media_type: str) -> Result:
     if size > MAX_IMAGE:
         raise ToolError(f"{name} has {size:,} bytes, and the limit for images is {MAX_IMAGE:,}. Plot it with Python.")
+    if media_type != "image/jpeg" and _has_too_many_pixels(path):  # a JPEG is scaled as it is unpacked
+        raise ToolError(f"{name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down with Python code.")
     if (image := images.for_model(path.read_bytes(), media_type, f"the file {name}")) is None:
         raise ToolError(f"{name} is damaged, or needs Pillow to convert it. Open it with Python code.")
     return Result(f"[The image {name}, {size:,} bytes]", images=(image,))
+
+
+def _has_too_many_pixels(path: Path) -> bool:
+    """Whether the image's header states more than MAX_PIXELS. A small file may unpack to gigabytes."""
+    try:
+        import PIL.Image
+    except ImportError:
+        return False  # nothing will unpack it
+    try:
+        with warnings.catch_warnings(action="ignore"), PIL.Image.open(path) as picture:
+            return bool(picture.width * picture.height > MAX_PIXELS)
+    except Exception as error:  # damage is reported when it is read
+        return isinstance(error, PIL.Image.DecompressionBombError)

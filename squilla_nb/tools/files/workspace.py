@@ -3,23 +3,17 @@
 import contextlib
 import hashlib
 import os
-import re
 import stat
 import weakref
 from collections.abc import Iterator
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from ... import _system
 from ...engine.interfaces import active_call
 from ...text import one_line
 from ...types.errors import ToolError, UsageError, suggest
+from .guarded import holds_keys, is_ours, own_folders
 
-_KEY_FILE = re.compile(
-    r"\.env(?!\.(example|sample|template)$)(\..*)?|.*\.(env|pem|key|p12|pfx)|id_(rsa|dsa|ecdsa|ed25519)[^.]*"
-    r"|\.(envrc|netrc|npmrc|pgpass|pypirc|git-credentials|renviron)|(credentials|secrets)(\.(json|toml|ya?ml))?",
-    re.IGNORECASE,
-)
-_KEY_FOLDERS = {".aws", ".gnupg", ".kube", ".ssh"}
 _HASHED_UP_TO = 20_000_000  # bytes; a larger file is known by its size and time
 
 
@@ -41,20 +35,20 @@ def shown(name: str | Path) -> str:
         return text
 
 
-def holds_keys(path: PurePath) -> bool:
-    unpacked = re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", path.name)
-    return bool(_KEY_FILE.fullmatch(unpacked)) or not _KEY_FOLDERS.isdisjoint(map(str.lower, path.parts))
-
-
 class Workspace:
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self._root = None if Path(root) == Path() else Path(root).expanduser().resolve()
         if self._root and not self._root.is_dir():
             raise UsageError(f"The tools' root, {root}, is not a folder. Create it first.")
         self._seen: dict[Path, dict[object, object]] = {}  # each reader's fingerprint; None has the latest
+        self._own_folders: list[Path] = []  # set in another process, which is then spared their imports
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Workspace, (self.root,)  # a search in another process needs no more
+    def __reduce__(self) -> tuple[type, tuple[Path], dict[str, object]]:
+        return Workspace, (self.root,), {"_own_folders": self.own_folders}  # a search there needs no more
+
+    @property
+    def own_folders(self) -> list[Path]:
+        return self._own_folders or own_folders()
 
     @property
     def root(self) -> Path:
@@ -74,7 +68,15 @@ class Workspace:
     def is_guarded(self, path: str) -> bool:
         """Whether even reading here needs approval."""
         real = self.resolve(path)
-        return not real.is_relative_to(self.root) or holds_keys(real) or holds_keys(PureWindowsPath(path))
+        if not real.is_relative_to(self.root):
+            return True
+        ours = self.own_folders
+        return any(holds_keys(spelling) or is_ours(spelling, ours) for spelling in (real, PureWindowsPath(path)))
+
+    def leads_outside(self, path: str) -> bool:
+        """Whether a path seems to lie in the root, while a link takes it elsewhere."""
+        spelt = Path(os.path.normpath(self.root / os.path.expanduser(os_name(path)).replace("\\", "/")))
+        return spelt.is_relative_to(self.root) and not self.resolve(path).is_relative_to(self.root)
 
     @contextlib.contextmanager
     def plain_errors(self, path: Path) -> Iterator[None]:

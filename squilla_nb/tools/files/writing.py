@@ -19,6 +19,7 @@ from . import diffs
 from .workspace import Workspace, shown
 
 MAX_EDITED = 20_000_000  # bytes
+MAX_PLACES = 200_000  # that one edit replaces
 _ABOUT_NOTEBOOKS = (
     "A notebook is JSON on disk, unlike what read_file shows. "
     "Change text within one cell with edit_file, or the rest with Python code and nbformat."
@@ -45,15 +46,15 @@ class Change:
         return "\n".join([f"--- {source}", f"+++ {shown(self.path)}", *lines])
 
 
-def _current(workspace: Workspace, path: Path) -> tuple[str, Encoding] | None:
-    """The file's text, or None if it is binary or too large."""
+def _current(workspace: Workspace, path: Path) -> tuple[str, Encoding, bytes] | None:
+    """The file's text, encoding and bytes, or None if it is binary or too large."""
     if workspace.require_file(path) > MAX_EDITED:
         return None
     data = path.read_bytes()
     if encoding := textfile.sniff(data):
         with contextlib.suppress(UnicodeError):
-            if encoding.encode(text := encoding.decode(data)) == data:
-                return text, encoding
+            if encoding.encode(text := encoding.decode(data), like=data) == data:
+                return text, encoding, data
     return None
 
 
@@ -68,11 +69,11 @@ def plan_write(workspace: Workspace, path: Path, content: str) -> Change:
     if (current := _current(workspace, path)) is None:
         before = f"({path.stat().st_size:,} bytes, which are binary or too many to show)"
         return Change(path, before, content, content.encode("utf-8", "replace"))
-    before, encoding = current
+    before, encoding, data = current
     if (ending := textfile.line_ending(before)) != "\n":
         content = textfile.with_line_ending(content, ending)
     try:
-        return Change(path, before, content, encoding.encode(content))
+        return Change(path, before, content, encoding.encode(content, like=data))
     except UnicodeEncodeError:
         note = f" It is now UTF-8, since {encoding.name} can't hold this text."
         return Change(path, before, content, content.encode("utf-8", "replace"), note)
@@ -101,10 +102,11 @@ def plan_edit(workspace: Workspace, path: Path, old: str, new: str, everywhere: 
         raise ToolError("old is empty. Give the text to replace, or use write_file.")
     if (current := _current(workspace, path)) is None:
         raise ToolError(f"{name} is binary, or over the limit of {MAX_EDITED:,} bytes. Change it with Python code.")
-    before, encoding = current
+    before, encoding, data = current
     pattern = _tolerant_pattern(old)
     ending = textfile.line_ending(before)
     replacement = textfile.with_line_ending(new, ending)
+    _refuse_growth_past_the_limit(name, before, pattern, replacement)
     after, count = pattern.subn(lambda _: replacement, before)
     if path.suffix == ".ipynb" and (notebook := notebook_file.parse(before)):
         edited, in_cells = notebook_file.replace_in_cells(notebook, pattern, textfile.with_line_ending(new, "\n"))
@@ -118,10 +120,23 @@ def plan_edit(workspace: Workspace, path: Path, old: str, new: str, everywhere: 
     if count > 1 and not everywhere:
         raise ToolError(f"The old text is in {name} {count} times. Add lines around it, or set everywhere.")
     try:
-        return Change(path, before, after, encoding.encode(after), f" Replaced {count} places." if count > 1 else "")
+        note = f" Replaced {count} places." if count > 1 else ""
+        return Change(path, before, after, encoding.encode(after, like=data), note)
     except UnicodeEncodeError as error:
         character = error.object[error.start]
         raise ToolError(f'{name} is in {encoding.name}, which has no "{character}". Use another character.') from None
+
+
+def _refuse_growth_past_the_limit(name: str, text: str, pattern: re.Pattern[str], replacement: str) -> None:
+    """Raise before a replacement in many places fills the memory."""
+    size = len(text)
+    for count, found in enumerate(pattern.finditer(text), 1):
+        size += len(replacement) - len(found[0])
+        if count > MAX_PLACES or size > 2 * MAX_EDITED:
+            raise ToolError(
+                f"Not changed: an edit is limited to {MAX_PLACES:,} places, and a result of {2 * MAX_EDITED:,} "
+                f"characters. Change {name} with Python code."
+            )
 
 
 def write_atomically(path: Path, data: bytes | IO[bytes]) -> None:

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from ....text import plural, textfile
-from ..workspace import holds_keys
+from ..guarded import holds_keys
 from .parts import MAX_EXPANDED, Document, Part, Text, TooLarge, Unreadable, bytes_of, encrypted, needing, whole
+
+_PIECE = 100_000  # bytes
 
 
 def _open_zstd(path: Path) -> Any:
@@ -57,21 +59,21 @@ def open_zip(file: IO[bytes], encoding: str, *, all_of_it: bool) -> Document:
 def _text(opener: Callable[[], IO[bytes]], named: str, all_of_it: bool, _: int) -> Text:
     """Open compressed text. If `all_of_it` will be read, text that is too large is refused before any is."""
     pieces = _expanded(opener)
-    head = next(pieces, b"")
+    head = b"".join(itertools.islice(pieces, textfile.SNIFFED // _PIECE))
     if head[257:262] == b"ustar":
         raise Unreadable("holds a tar archive. Unpack it with Python code, then read its files.")
     if (encoding := textfile.Encoding(named) if named else textfile.sniff(head)) is None:
         raise Unreadable(f"holds what is not text ({textfile.binary_kind(head)}). Unpack it with Python code.")
     for _piece in _expanded(opener) if all_of_it else ():
         pass
-    data = bytes_of(itertools.chain([head.removeprefix(encoding.bom)], pieces))
+    data = bytes_of(itertools.chain([head], pieces))
     return Text(io.TextIOWrapper(data, encoding.name, "replace"), encoding=encoding)
 
 
 def _expanded(opener: Callable[[], IO[bytes]]) -> Iterator[bytes]:
     size = 0
     with opener() as file:
-        while piece := file.read(textfile.SNIFFED):
+        while piece := file.read(_PIECE):
             if (size := size + len(piece)) > MAX_EXPANDED:
                 raise TooLarge
             yield piece

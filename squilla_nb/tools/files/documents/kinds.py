@@ -29,13 +29,13 @@ _SUFFIXES = (*_OFFICE, ".pdf", ".parquet", ".zip", ".gz", ".bz2", ".xz", ".zst")
 def kind_of(path: Path) -> str | None:
     """Return the kind of a regular file, or None if it is no document. Text is text, whatever its name says."""
     with path.open("rb") as file:
-        head, suffix = file.read(textfile.SNIFFED), path.suffix.lower()
+        head, suffix = file.read(1024), path.suffix.lower()
     kind = next((kind for kind, start in _STARTS.items() if re.match(start, head, re.DOTALL)), None)
     if kind in ("zip", "ole") and suffix not in (*_SUFFIXES, ""):  # these also hold slides, arrays and models
         return None
-    if kind is None and suffix == ".pdf" and b"%PDF-" in head[:1024]:
+    if kind is None and suffix == ".pdf" and b"%PDF-" in head:
         return "pdf"
-    return "damaged" if kind is None and suffix in _SUFFIXES and textfile.sniff(head) is None else kind
+    return "damaged" if kind is None and suffix in _SUFFIXES and textfile.encoding_of(path) is None else kind
 
 
 @contextlib.contextmanager

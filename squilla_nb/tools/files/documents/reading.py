@@ -115,6 +115,8 @@ def _overview(document: Document, request: Request) -> str:
     """Return the names of the sheets or files, and the start of each."""
     parts, previewed = document.parts, document.parts[:_MOST_PREVIEWED]
     texts = [f"[{plural(len(parts), document.unit)}: {_names(parts)}. Choose one with part.]"]
+    if len(previewed) < len(parts):
+        texts.append(f"[Only the first {len(previewed)} are shown below.]")
     room = (MAX_READ - _MAX_NAMES) // len(previewed) - 200  # the heading and the note on reading on take the rest
     for part in previewed:
         try:

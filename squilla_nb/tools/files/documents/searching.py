@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....text import plural
-from ..excerpts import matching_lines
+from ..excerpts import search_text
 from . import kinds, limits
 from .parts import Unreadable, damage_reported
 
@@ -67,7 +67,8 @@ def _matches(target: Target, regex: re.Pattern[str], skipped: list[str]) -> Iter
             place = f"{target.name} ({document.unit} {part.name})" if document.unit else target.name
             try:
                 with damage_reported():
-                    yield from (f"{place}:{line}" for line in matching_lines(part.open(1).stream, regex))
+                    text = part.open(1)
+                    yield from search_text(text.stream, text.encoding, regex, place, skipped)
             except Unreadable as error:
                 failures[str(error)].append(place)
     for reason, places in failures.items():

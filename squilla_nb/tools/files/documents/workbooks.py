@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
 
-from ....text import plural
+from ....text import sheet_size
 from .parts import Document, Part, Text, csv_line, encrypted, needing, refuse_if_too_large, stream_of
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_MEASURED = 8_000_000  # bytes of XML, in all sheets
 
 
 def open_xlsx(file: IO[bytes]) -> Document:
@@ -23,8 +24,7 @@ def open_xlsx(file: IO[bytes]) -> Document:
     values = functools.cache(lambda: _load(file, values=True))
 
     def part(sheet: Any) -> Part:
-        declared = (sheet.max_row or 1, sheet.max_column or 1)
-        size = f", {_size(*declared)}" if declared != (1, 1) else ""  # some programs always declare one cell
+        size = sheet_size.measured(sheet, _MEASURED // len(book.worksheets))
         return _sheet(sheet.title, size, sheet.sheet_state != "visible", lambda: _xlsx_rows(sheet, values))
 
     return Document([part(sheet) for sheet in book.worksheets], "sheet")
@@ -110,12 +110,8 @@ def open_xls(path: Path) -> Document:
 
 
 def _sheet(name: str, size: str, is_hidden: bool, rows: Callable[[], Iterable[list[object]]]) -> Part:
-    heading = f'{"hidden " * is_hidden}sheet "{name}"{size}'
+    heading = f'{"hidden " * is_hidden}sheet "{name}"{", " * bool(size)}{size}'
     return Part(name, heading, lambda _: Text(stream_of(_lines(rows()))))
-
-
-def _size(rows: int, columns: int) -> str:
-    return f"up to {plural(rows, 'row')} and {plural(columns, 'column')}"
 
 
 def _lines(rows: Iterable[list[object]]) -> Iterator[str]:
