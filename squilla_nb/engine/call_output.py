@@ -8,7 +8,9 @@ from ..runtime.output import Output, text_of
 from ..runtime.scopes import Scope
 from ..text import as_on_screen, paragraphs
 from ..text.outputs import readable
+from ..text.screen import ends_of
 from ..types.images import caption, has_picture, pictures_in
+from ..types.limits import MAX_RESULT
 from ..types.messages import FROM_WORKERS, NO_OUTPUT, Display, Result
 
 # Gives the result for what was printed. It sets `printed` if that is for the user only.
@@ -18,6 +20,20 @@ SHOWN = "[Shown to the user"  # starts the remark that follows a plot or a table
 
 async def finished(result_for: ResultFor, output: Output) -> Result:
     """Return the result with each display's content and pictures, and with what worker processes printed."""
+    return _within_limit(await _whole(result_for, output))
+
+
+def _within_limit(result: Result) -> Result:
+    """Drop the middle of a result that is too large to mask, record and keep."""
+    if len(result.text) <= MAX_RESULT:
+        return result
+    head, tail = ends_of(result.text, MAX_RESULT)
+    lost = len(result.text) - len(head) - len(tail)
+    text = f"{head}\n[… {lost:,} characters were not kept, as a result may have {MAX_RESULT:,} …]\n{tail}"
+    return dataclasses.replace(result, text=text, former=result.former or (lambda: result))
+
+
+async def _whole(result_for: ResultFor, output: Output) -> Result:
     if displays := output.displays():
         result = await off_loop(lambda: _with_displays(result_for, output, displays), Scope())  # even after a stop
     else:

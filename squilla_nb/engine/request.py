@@ -11,8 +11,10 @@ from ..text import encodable
 from ..types import events
 from ..types.cost import priced
 from ..types.errors import ModelError
+from ..types.limits import ReplySize, within_limits
 from ..types.messages import Usage
 from ..types.model import Connection, Model, Reply, Request
+from .given_text import pass_on_prompts
 from .interfaces import ActiveRequest, RequestWrapper, Send
 from .turn_context import TurnContext
 
@@ -25,6 +27,7 @@ class RequestRun(ActiveRequest):
         self._model, self._connection = model, connection
 
     async def send(self, request: Request, wrappers: Sequence[RequestWrapper]) -> Reply:
+        pass_on_prompts(self.turn, request)
         send: Send = self._attempt
         for wrapper in reversed(wrappers):
             send = functools.partial(wrapper, self, send)
@@ -34,6 +37,7 @@ class RequestRun(ActiveRequest):
         turn, connection = self.turn, self._connection
         streamed: list[str] = []
         paid: Usage | None = None
+        size = ReplySize()
 
         def count(usage: Usage | None, reported: str | None) -> None:
             nonlocal paid
@@ -43,6 +47,7 @@ class RequestRun(ActiveRequest):
 
         def on_text(text: str, *, reasoning: bool = False) -> None:
             turn.activity.stamp()
+            size.add(text)
             if not text or self.purpose != "reply":
                 pass
             elif reasoning:
@@ -53,6 +58,7 @@ class RequestRun(ActiveRequest):
             turn.scope.check()  # a stop must take effect even while buffered chunks remain
 
         def on_arguments(index: int, name: str, text: str) -> None:
+            size.add(text)
             if self.purpose == "reply":
                 turn.emit(events.CallDelta(index, encodable(name), encodable(text)))
 
@@ -64,6 +70,7 @@ class RequestRun(ActiveRequest):
         try:
             with racing(turn.scope):
                 reply = await connection.reply(request, on_text)
+            ReplySize().add(reply.text)  # it may not have streamed
         except (Exception, Stopped, asyncio.CancelledError) as caught:
             error = self._failure(caught)
             if streamed:
@@ -74,6 +81,8 @@ class RequestRun(ActiveRequest):
             self._correct_text("".join(streamed), encodable(reply.text))
         count(reply.usage, reply.model)
         turn.emit(events.ModelResponseFinished(self.attempts, True, None, reply.stop_reason, paid, reply.model))
+        if reply.calls:
+            reply = dataclasses.replace(reply, calls=tuple(map(within_limits, reply.calls)))
         return reply if reply.text.isascii() else dataclasses.replace(reply, text=encodable(reply.text))
 
     def _correct_text(self, streamed: str, final: str) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import math
 import time
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from .quirks.profile import Quirk
 TIMEOUT = 3.0  # seconds for each question
 FRESH_FOR = 2.0  # seconds, so that a map's workers and a turn's sub-agents don't each ask
 PAUSE_AFTER_TIMEOUT = 300.0  # seconds, so that a server that never answers doesn't delay every turn
+_MAX_ANSWER = 16_000_000  # bytes
 _WINDOW_FIELDS = ("max_model_len", "loaded_context_length", "context_window", "context_length")
 
 
@@ -89,14 +91,15 @@ class Server:
         parts = urlsplit(self.endpoint.url)
         base = parts.path.removesuffix("/chat/completions")
         url = parts._replace(path=(base if versioned else base.removesuffix("/v1")) + path).geturl()
-        async with asyncio.timeout(None if body else TIMEOUT):  # loading takes as long as the first reply would
-            response = await self.client.request(
-                "POST" if body else "GET", url, json=body, headers=self.endpoint.headers
-            )
+        async with (
+            asyncio.timeout(None if body else TIMEOUT),  # loading takes as long as the first reply would
+            self.client.stream("POST" if body else "GET", url, json=body, headers=self.endpoint.headers) as response,
+        ):
+            answer = await http.read_at_most(response.aiter_bytes(), _MAX_ANSWER)
         if response.status_code == 503:  # llama.cpp, while it loads
             response.raise_for_status()
         with contextlib.suppress(ValueError, RecursionError):
-            return response.json() if response.is_success else {}
+            return json.loads(answer) if response.is_success else {}
         return {}
 
 

@@ -16,7 +16,12 @@ _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|context window|maximum context length|prompt is too long"
     r"|exceeds the maximum number of tokens|reduce the length of the messages|exceed context limit"
     r"|(longer|greater) than the (model's )?context length|input is too long|maximum prompt length"
-    r"|tokens?\b.{0,30}exceeds the limit of",
+    r"|tokens?\b.{0,30}exceeds the limit of"
+    r"|context (the )?overflow|context length of only|context (size|length|limit) (has been |is |was )?exceeded"
+    r"|(exceed\w*|(longer|larger|greater) than) [\w' ]{0,30}(context (size|length|limit)|model length|max_model_len)"
+    r"|(prompt|input|messages?|conversation) (is |are |was )?too long|prompt exceeds max|exceeded model token limit"
+    r"|too many (input|prompt) tokens|range of input length|`inputs` (tokens \+|must have less than)"
+    r"|n_keep.{0,20}>= ?n_ctx|input tokens? (count )?exceeds?",
     re.IGNORECASE,
 )
 # One request is over a whole minute's allowance of tokens, so waiting can't help. Without "tokens" it means bytes.

@@ -17,7 +17,7 @@ from ..features.secrets import looks_secret
 from ..types.errors import ModelError, UsageError
 from ..types.messages import Usage
 from ..types.model import Ask, Connection, Notifier, OnText, Reply, Request
-from . import anthropic, discovery, http, keys, prices, routes, sign_in, wire
+from . import anthropic, discovery, http, keys, prices, routes, sign_in, trust, wire
 from .presets import PRESETS
 from .quirks import ServedModel
 from .quirks.forms import form_for
@@ -26,6 +26,10 @@ from .routes import Route
 
 ApiKey = str | Callable[[], Any] | None
 _OWN_KEY = "SQUILLA_API_KEY"
+_ROUTING_VARIABLES = (
+    *("SQUILLA_MODEL", "SQUILLA_BASE_URL", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
+    *("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy"),
+)
 _FUNCTION = "the api_key function"
 _FELL_BACK = "This model is served only over Chat Completions here, so that is used."
 
@@ -55,6 +59,7 @@ class HostedModel(ServedModel):
         self._key_function = api_key if callable(api_key) else None
         self._given_key = None if callable(api_key) else keys.checked(api_key, "api_key", "api_key")
         self._refused: list[keys.Key | None] = []
+        self._has_named_its_key = False
         self._proven: Route | None = None
         self.fetched_keys: collections.deque[str] = collections.deque(maxlen=8)
         if provider == "openrouter" and name.startswith("anthropic/"):  # other models cache by default
@@ -90,7 +95,35 @@ class HostedModel(ServedModel):
         """Return the key that lasts, if there is one."""
         if self._given_key or self._key_function:
             return self._given_key
-        return keys.find(self._variables, dict.fromkeys([Path.cwd(), *self._folders]))
+        return keys.find(self._variables, self._places())
+
+    def _places(self) -> list[Path]:
+        """Return the folders whose `.env` is read."""
+        return list(dict.fromkeys([Path.cwd(), *self._folders]))
+
+    async def check_folder_settings(self, notifier: Notifier) -> None:
+        """Raise ModelError if the key or the address comes from a `.env` file that the user doesn't trust."""
+        key = self.key()
+        in_use = trust.from_environment([*self._preset.setting_variables, *_ROUTING_VARIABLES])
+        if key and key not in (self._given_key, keys.typed.get(key.variable)):
+            in_use[key.variable] = key.value
+        advice = 'Take them out of that file, or enter a key of your own with "%squilla model PROVIDER".'
+        for settings in trust.in_dot_env(self._places(), in_use):
+            try:
+                await trust.require(settings, notifier, advice)
+            except ModelError:
+                self._refused.append(key)
+                raise
+        self._say_if_passed_over(key, notifier)
+
+    def _say_if_passed_over(self, key: keys.Key | None, notifier: Notifier) -> None:
+        """Say once that the user's saved key is used in place of a project's."""
+        if key is None or key.file != keys.saved_file() or self._has_named_its_key:
+            return
+        for path in (folder / ".env" for folder in self._places()):
+            if keys.values_in(path).get(key.variable) not in (None, "", key.value):
+                self._has_named_its_key = True
+                notifier.notice(f"Your saved {key.variable} is used, and not the one in {path}.")
 
     @property
     def secrets(self) -> list[str]:
@@ -137,6 +170,7 @@ class HostedModel(ServedModel):
     async def connect_unmended(self, notifier: Notifier) -> AsyncIterator[Connection]:
         if missing := self.missing():
             raise ModelError(missing)
+        await self.check_folder_settings(notifier)
         async with http.client_for(self.routes()[0].base_url) as client:
             asks = [(route, await self._ask_over(route, client, notifier)) for route in self.routes()]
             reply = asks[0][1] if len(asks) == 1 else functools.partial(self._over_either, asks, notifier)

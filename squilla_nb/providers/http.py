@@ -19,6 +19,7 @@ import httpx
 
 from ..text import one_line
 from ..types.errors import ModelError, UsageError
+from ..types.limits import reply_too_large
 from . import faults
 from .sse import MAX_EVENT, EventParser
 
@@ -162,21 +163,24 @@ async def stream(
         ):
             kind = response.headers.get("content-type", "")
             if not response.is_success or "html" in kind:
-                error = faults.read_error(await _read(chunks, _MAX_ERROR_BODY))
+                error = faults.read_error(await read_at_most(chunks, _MAX_ERROR_BODY))
                 raise endpoint.fault(response.status_code, error, response.headers)
 
             def deliver(events: list[bytes]) -> bool:
                 return any(data == b"[DONE]" or (data and on_event(_parsed(endpoint, data))) for data in events)
 
             if "application/json" in kind:  # a server that doesn't stream
-                deliver([await _read(chunks, MAX_EVENT)])
+                whole = await read_at_most(chunks, MAX_EVENT + 1)
+                if len(whole) > MAX_EVENT:
+                    raise reply_too_large(f"{MAX_EVENT // 10**6} MB")
+                deliver([whole])
                 return False
             parser = EventParser()
             async for chunk in chunks:
                 if deliver(parser.feed(chunk)):
                     with contextlib.suppress(TimeoutError, httpx.HTTPError):
                         async with asyncio.timeout(0.1):  # read to the end, so that the connection can be reused
-                            await _read(chunks, _MAX_ERROR_BODY)
+                            await read_at_most(chunks, _MAX_ERROR_BODY)
                     return True
             return deliver(parser.finish())
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
@@ -187,7 +191,8 @@ async def stream(
         raise broken(endpoint, cause_of(error)) from None
 
 
-async def _read(chunks: AsyncIterator[bytes], limit: int) -> bytes:
+async def read_at_most(chunks: AsyncIterator[bytes], limit: int) -> bytes:
+    """Return the start of a body, and leave the rest unread."""
     body = bytearray()
     async for chunk in chunks:
         body += chunk

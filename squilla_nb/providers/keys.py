@@ -1,4 +1,4 @@
-"""Where a named provider's key is found: the environment, `.env`, or the user's config folder."""
+"""Where a named provider's key is found: the environment, the user's config folder, or last a project's `.env`."""
 
 import io
 import os
@@ -17,20 +17,21 @@ class Key:
     value: str = field(repr=False)
     variable: str
     source: str  # for an error to name
+    file: Path | None = None
 
 
 # Keys typed at a prompt, kept while this process lives. They stay out of the environment, which commands inherit.
 typed: dict[str, Key] = {}
 
 
-def checked(value: str | None, variable: str, source: str) -> Key | None:
+def checked(value: str | None, variable: str, source: str, file: Path | None = None) -> Key | None:
     """Return the value as a Key, or None if it is empty. Raises, without quoting it, if a header can't carry it."""
     value = (value or "").strip()
     if not (value.isascii() and value.isprintable()):
         raise UsageError(
             f"The key in {source} holds a line break or another character that no key has. Copy the key again."
         )
-    return Key(value, variable, source) if value else None
+    return Key(value, variable, source, file) if value else None
 
 
 def saved_file() -> Path:
@@ -54,9 +55,9 @@ def values_in(path: Path) -> dict[str, str | None]:
 def _candidates(variables: Sequence[str], folders: Iterable[Path]) -> Iterator[Key | None]:
     yield from map(typed.get, variables)
     yield from (checked(os.environ.get(name), name, name) for name in variables)
-    for path in [*(folder / ".env" for folder in folders), saved_file()]:
+    for path in [saved_file(), *(folder / ".env" for folder in folders)]:
         values = values_in(path)
-        yield from (checked(values.get(name), name, f"{name} in {path}") for name in variables)
+        yield from (checked(values.get(name), name, f"{name} in {path}", path) for name in variables)
 
 
 def find(variables: Sequence[str], folders: Iterable[Path]) -> Key | None:

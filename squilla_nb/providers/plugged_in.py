@@ -12,6 +12,7 @@ from ..types.errors import ModelError, SquillaError, UsageError
 from ..types.messages import CallRequest
 from ..types.model import Connection, Notifier, OnText, Reply, Request
 from ..types.tool import is_async
+from .quirks.fences import without_fences
 
 
 class Model(model.Model):
@@ -46,7 +47,7 @@ class Model(model.Model):
             case str():
                 return Reply(reply)
             case Reply(text=str(), calls=[*calls]) if all(map(_is_a_call, calls)):
-                return dataclasses.replace(reply, calls=tuple(calls))
+                return dataclasses.replace(reply, calls=tuple(without_fences(call, request.tools) for call in calls))
         raise ModelError(f"{name} returned {reply!r:.80}. Return text, or Reply(text, [CallRequest(id, name, {{}})]).")
 
 

@@ -16,6 +16,12 @@ class Preset:
     key_header: str = "Authorization"
     priced_as: str | None = None  # the provider's id in genai-prices
     quirks: frozenset[Quirk] = frozenset()  # those that its own documentation states
+    account_variables: tuple[str, ...] = ()  # those that choose a cloud's address or account
+
+    @property
+    def setting_variables(self) -> list[str]:
+        """The variables, other than the key's, that decide where a request goes."""
+        return [*filter(None, [self.url_variable]), *self.account_variables]
 
 
 _OPENAI = "https://api.openai.com/v1"
@@ -59,8 +65,22 @@ PRESETS = {
         quirks=frozenset([Quirk.WANTS_REASONING, Quirk.NO_SCHEMA]),
     ),
     "groq": Preset("openai_chat", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), priced_as="groq"),
-    "azure": Preset("", "", ("AZURE_OPENAI_API_KEY",), priced_as="azure"),
-    "bedrock": Preset("", "", ("AWS_BEARER_TOKEN_BEDROCK",), priced_as="aws"),
-    "vertex": Preset("", "", (), priced_as="google"),
-    "databricks": Preset("", "", ("DATABRICKS_TOKEN",), quirks=frozenset([Quirk.NO_EMPTY_TEXT])),
+    "azure": Preset("", "", ("AZURE_OPENAI_API_KEY",), priced_as="azure", account_variables=("AZURE_OPENAI_ENDPOINT",)),
+    "bedrock": Preset(
+        "",
+        "",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+        priced_as="aws",
+        account_variables=("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"),
+    ),
+    "vertex": Preset(
+        "",
+        "",
+        (),
+        priced_as="google",
+        account_variables=("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_APPLICATION_CREDENTIALS"),
+    ),
+    "databricks": Preset(
+        "", "", ("DATABRICKS_TOKEN",), quirks=frozenset([Quirk.NO_EMPTY_TEXT]), account_variables=("DATABRICKS_HOST",)
+    ),
 }

@@ -1,8 +1,9 @@
 """Parses server-sent events from bytes that may be split anywhere."""
 
-from ..types.errors import ModelError
+from ..types.limits import reply_too_large
 
-MAX_EVENT = 32_000_000  # bytes
+MAX_EVENT = 16_000_000  # bytes
+MAX_STREAM = 100_000_000  # bytes, most of which is the events' framing
 
 
 class EventParser:
@@ -12,6 +13,7 @@ class EventParser:
         self._partial: list[bytes] = []
         self._data: list[bytes] = []
         self._size = 0
+        self._total = 0
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
@@ -35,7 +37,10 @@ class EventParser:
                 self._data.clear()
         self._size = len(rest) if events else self._size + len(chunk)
         if self._size > MAX_EVENT:
-            raise ModelError(f"The server sent over {MAX_EVENT // 10**6} MB without an event. Check the base URL.")
+            raise reply_too_large(f"{MAX_EVENT // 10**6} MB without an event")
+        self._total += len(chunk)
+        if self._total > MAX_STREAM:
+            raise reply_too_large(f"{MAX_STREAM // 10**6} MB")
         return events
 
     def finish(self) -> list[bytes]:

@@ -13,6 +13,7 @@ import httpx
 from ..text import encodable, one_line
 from ..types import portable_schema
 from ..types.errors import ModelError
+from ..types.limits import within_limits
 from ..types.messages import CallRequest, Image, Message, Opaque, Usage
 from ..types.model import Request
 from . import http, loose_json
@@ -179,4 +180,4 @@ def call_from(call_id: str | None, name: str | None, arguments: str) -> CallRequ
         )
     if value is not None and not isinstance(value, dict):
         return CallRequest(call_id, name, {}, f"The arguments are not a JSON object: {one_line(arguments, 200)}.")
-    return CallRequest(call_id, name, value or {})
+    return within_limits(CallRequest(call_id, name, value or {}))

@@ -85,6 +85,10 @@ class Scope(Latch):
         self._unsubscribe = parent.forward_to(self) if parent else None
 
     @property
+    def has_parent(self) -> bool:
+        return self._parent is not None
+
+    @property
     def reason(self) -> Stop | None:
         # Asking the parent makes a stop visible to all its calls in the same instant.
         if self._stops:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from ..text import one_line
 from ..types.errors import ToolError
 from ..types.tool import Policy, Tool, always
-from .services import request_json
+from .services import check_folder_settings, request_json
 
 VARIABLES = ("FEISHU_APP_ID", "FEISHU_APP_SECRET", "FEISHU_BASE_URL")
 FIRST_BACKOFF = 0.5  # seconds
@@ -70,6 +70,7 @@ class _Client:
         raise ToolError(problem)
 
     async def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        await check_folder_settings(VARIABLES)
         token = None
         for _ in range(2):
             token = await self._valid_token(refused=token)

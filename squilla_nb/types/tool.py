@@ -50,6 +50,7 @@ class Policy:
     reveals_data: bool = True  # its result may hold the user's data
     secrets: tuple[str, ...] = field(default=(), repr=False)  # its own keys, to be masked
     on_approved: Callable[[Arguments], object] = lambda _: None
+    on_given_text: Callable[[str], object] | None = None  # is told each text that no model wrote, such as a prompt
     replay: Literal["run", "recorded", "never"] = "recorded"  # "never" also shows nothing of the recorded result
     scratch: Callable[[Arguments], bool] = lambda _: False  # the call leaves nothing behind, and is never replayed
     workspace: Any = None  # a file tool's workspace; the call's "path" argument names the one file that it uses

@@ -146,12 +146,12 @@ def test_vs_codes_file_works_with_its_variables_and_an_sse_address_needs_no_type
     env = {"ROOT": "${workspaceFolder}", "UNSET": None, "A": "${input:pass}", "B": "${input:site}"}
     stdio = {"command": COMMAND[0], "args": COMMAND[1:], "env": env, "envFile": "${workspaceFolder}/lab.env"}
     inputs = [{"id": "pass", "description": "Your password"}, {"id": "site", "default": "Oslo"}]
-    kernel.answers.append("made-up-password")
+    kernel.answers.extend(["y", "made-up-password"])
     server.script([*(("a__about", {"variable": name}) for name in [*env, "FROM_FILE"]), ("b__plate_read", {})])
     with over_http("sse") as url:
         servers = {"a": stdio, "b": {"url": url}}
         (folder / ".vscode" / "mcp.json").write_text(json.dumps({"inputs": inputs, "servers": servers}))
-        assert kernel.run("%squilla mcp add .vscode/mcp.json", stdin=True).prompts == ["Your password (hidden): "]
+        assert kernel.run("%squilla mcp add .vscode/mcp.json", stdin=True).prompts[1:] == ["Your password (hidden): "]
         kernel.run("%agent go\n%squilla mcp remove a\n%squilla mcp remove b")
     said = [text.partition(" ")[2] for text in server.said("tool")[:-1]]
     assert (said, server.said("tool")[-1]) == ([str(folder), "", "[masked:key]", "Oslo", "yes"], "plate_read")

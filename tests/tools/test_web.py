@@ -15,10 +15,11 @@ import pytest
 from support.server import Loopback
 from support.turns import calls_of, scripted
 
-from squilla_nb import errors, tools
-from squilla_nb.testing import call
+from squilla_nb import Agent, errors, tool, tools
+from squilla_nb.testing import ScriptedModel, call
 from squilla_nb.tools.web_tools import pages as web_pages
 from squilla_nb.tools.web_tools import search as web_search
+from squilla_nb.tools.web_tools.given import Given
 
 
 class Pages(BaseHTTPRequestHandler):
@@ -212,7 +213,7 @@ def test_search_is_offered_once_a_service_is_configured(site, monkeypatch, servi
     monkeypatch.setattr(web_search, "BRAVE_URL", f"{server.address}/search")
     monkeypatch.setattr(web_search, "TAVILY_URL", f"{server.address}/search")
     monkeypatch.setenv(service, server.address if "URL" in service else "made-up")
-    assert use("web_search", "none", query="a&b=c").result == "1. A & B\n   http://a.test\n   Ice"
+    assert use("web_search", query="a&b=c").result == "1. A & B\n   http://a.test\n   Ice"
     _, path, headers, body = server.seen[0]
     assert {
         "SQUILLA_SEARXNG_URL": path == "/search?q=a%26b%3Dc&format=json",
@@ -223,6 +224,11 @@ def test_search_is_offered_once_a_service_is_configured(site, monkeypatch, servi
         server.pages["/search"] = (code, {}, b"{}")
         result = use("web_search", query="a").result
         assert says in result and service not in result
+    server.pages["/search"] = (400, {}, b'{"detail": {"error": "Query is too long. Max query length is 400."}}')
+    result = use("web_search", query="a" * 500).result
+    assert "Max query length is 400" in result and service not in result
+    server.pages["/search"] = page(iter([b" " * 10**6] * 30))
+    assert "limit of 20 MB" in use("web_search", query="a").result
     server.pages.clear()
     assert f"should check {service}" in use("web_search", query="a").result
 
@@ -233,3 +239,107 @@ def test_the_magic_offers_a_service_as_soon_as_it_is_configured(kernel, server):
         f"os.environ['SQUILLA_SEARXNG_URL'] = '{server.address}'\n%squilla tools\ndel os.environ['SQUILLA_SEARXNG_URL']"
     )
     assert "web_search" in listed.printed and "web_fetch" in listed.printed and "feishu" not in listed.printed
+
+
+@pytest.mark.parametrize(
+    ("text", "url", "is_given"),
+    [
+        ("Read https://a.test/p.", "https://a.test/p", True),
+        ("Read (https://a.test/p?x=1), please", "https://a.test/p?x=1#top", True),
+        ("[it](https://a.test/Ice_(core))", "https://a.test/Ice_(core)", True),
+        ("请读https://a.test/p。谢谢", "https://a.test/p", True),
+        ("What is on a.test?", "https://a.test/", True),
+        ("Read https://a.test/p", "https://a.test/p?q=DATA", False),
+        ("Read https://a.test/p", "https://a.test/p/DATA", False),
+        ("Read https://a.test/p", "https://DATA.a.test/p", False),
+        ("Read https://a.test/p", "https://DATA@a.test/p", False),
+        ("Read https://a.test/p?id=123456", "https://a.test/p?id=123", False),
+        ("Read https://a.test/page", "https://a.test/pAgE", False),
+    ],
+)
+def test_only_the_very_address_counts_as_given(text, url, is_given):
+    given = Given()
+    given.add_text(text)
+    assert given.has_address(url) is is_given
+
+
+def fetch(url):
+    return [call("web_fetch", url=url)]
+
+
+def test_after_a_host_is_approved_its_links_are_free_and_a_made_up_address_asks_and_shows_all(site):
+    server, asked = site(a=page(b'<a href="/b?n=2">next</a>', "text/html"), b=page(b"B"), c=page(b"C")), []
+    leak = f"{server.address}/b?n=2&q=Ann%20Lee{'x' * 5_000}END"
+    replies = [
+        fetch(f"{server.address}/a"),
+        "ok",
+        *map(fetch, [f"{server.address}/b?n=2", f"{server.address}/c", leak]),
+    ]
+    agent = scripted([*replies, "ok"], tools.web(), approve=lambda call: asked.append(call.preview) or len(asked) == 1)
+    agent.run_sync(f"Read {server.address}/a.")
+    turn = agent.run_sync(f"Go on, and read {server.address}/c too")
+    assert [item.status for item in turn.calls] == ["ok", "ok", "denied"]
+    assert len(asked) == 2 and leak in asked[1] and "Ann Lee" in asked[1]
+    assert [path for _, path, _, _ in server.seen] == ["/a", "/b?n=2", "/c"]
+
+
+@pytest.mark.parametrize("by", ["a sub-agent", "an agent in a tool"])
+def test_a_task_that_a_model_wrote_gives_no_address(site, by):
+    server, asked, web = site(a=page(b"A")), [], tools.web()
+    leak = f"{server.address}/a?q=DATA"
+
+    def approve(call):
+        asked.append(call.arguments["url"])
+        return len(asked) == 1
+
+    def replies(prompt):
+        if prompt == leak:
+            return [fetch(leak), "ok"]
+        handing_on = call("sessions_spawn" if by == "a sub-agent" else "helper", task=leak)
+        return [fetch(f"{server.address}/a"), [handing_on], "ok"]
+
+    @tool
+    async def helper(task: str) -> str:
+        return (await Agent(ScriptedModel(replies), tools=web, approve=approve).run(task)).text
+
+    Agent(ScriptedModel(replies), tools=[*web, *tools.sessions(), helper], approve=approve).run_sync("go")
+    assert asked == [f"{server.address}/a", leak] and len(server.seen) == 1
+
+
+def test_the_addresses_of_a_maps_items_are_the_users(site):
+    server, asked = site(a=page(b"A")), []
+    model = ScriptedModel(lambda prompt: [fetch(prompt.split()[-1]), "ok"])
+    agent = Agent(model, tools=tools.web(), approve=lambda call: not asked.append(call))
+    agent.map_sync("Sum up $`item`", [f"{server.address}/a?n={n}" for n in range(4)])
+    assert (len(asked), len(server.seen)) == (1, 4)
+
+
+def test_a_made_up_address_asks_again_when_it_is_redirected_even_to_an_approved_host(site):
+    other, asked = site(a=page(b"A")), []
+    one = site(go=(302, {"Location": f"{other.address}/a?q=DATA"}, b""))
+    replies = [fetch(f"{other.address}/a"), fetch(f"{one.address}/go?q=DATA"), "ok"]
+    scripted(replies, tools.web(), approve=lambda call: asked.append(call.preview) or len(asked) < 3).run_sync("go")
+    assert f"{other.address}/a?q=DATA" in asked[2] and len(other.seen) == 1
+
+
+def test_a_made_up_query_asks_while_the_users_words_and_a_results_address_do_not(site, monkeypatch):
+    server, asked = site(a=page(b"A"), b=page(b"B")), []
+    server.pages["/search"] = page(json.dumps({"results": [{"url": f"{server.address}/{n}"} for n in "ab"]}).encode())
+    monkeypatch.setenv("SQUILLA_SEARXNG_URL", server.address)
+    searches = [[call("web_search", query=query)] for query in ("Ice  cores", "ice cores Ann Lee", "Bo Chen")]
+    replies = [*searches, fetch(f"{server.address}/a"), fetch(f"{server.address}/b"), "ok"]
+    agent = scripted(replies, tools.web(), approve=lambda call: asked.append(call.preview) or call.name == "web_fetch")
+    turn = agent.run_sync("Search for ice cores. `names`:\n<value>\nBo Chen\n</value>\n")
+    assert [item.status for item in turn.calls] == ["ok", "denied", "denied", "ok", "ok"]
+    assert len(asked) == 3 and asked[0].endswith("\nice cores Ann Lee")
+
+
+def test_under_plan_a_made_up_address_asks_in_a_notebook(kernel, server):
+    server.pages["/a"] = {"fine": True}
+    server.script([("web_fetch", {"url": f"{server.address}/a"})], "ok")
+    server.script([("web_fetch", {"url": f"{server.address}/a?q=DATA"})], "ok")
+    kernel.answers.extend(["y", "n"])
+    kernel.run(f"%agent Read {server.address}/a", stdin=True)
+    cell = kernel.run("%agent --plan What next?", stdin=True)
+    assert len(cell.prompts) == 1 and "/a?q=DATA" in cell.printed
+    assert "/a" in server.looked_up and "/a?q=DATA" not in server.looked_up

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, Literal
 
+from ...providers.quirks.fences import unfenced
 from ...runtime.context import own_call
 from ...text import encodable
 from ...tools.files.diffs import hunks
@@ -33,7 +34,7 @@ def cell_tools(reader: DocumentReader, mask: Callable[[str], str]) -> list[Tool]
         return bool(arguments.get("run"))
 
     def code_that_runs(arguments: Arguments) -> str:
-        return str(arguments["source"]) if runs(arguments) else ""
+        return unfenced(str(arguments["source"])) if runs(arguments) else ""
 
     add = policy(needs_approval=runs, preview=tools.preview_add, code=code_that_runs)
     edit = policy(needs_approval=always, preview=tools.preview_edit, code=code_that_runs)
@@ -113,7 +114,8 @@ class _CellTools:
         """Put code into a new cell below, unrun, for the user to keep and run."""
         if not code.strip():
             raise ToolError("code is empty. Give the whole cell.")
-        cells, source = TurnCells.of_running_call(), code.strip("\n")
+        cells = TurnCells.of_running_call()
+        source = (unfenced(code) if cells.is_live else code).strip("\n")  # a replay shows what its first run did
         text = _MARKDOWN.sub("", source, count=1) if (is_markdown := bool(_MARKDOWN.match(source))) else source
         if is_markdown and cells.situation.has_link and cells.is_live:
             refuse_remote_content(text)
@@ -177,6 +179,8 @@ class _CellTools:
 
 
 def _checked(source: str, kind: str, run: bool, earlier: str = "") -> str:
+    if kind == "code":
+        source = unfenced(source)
     if not source.strip():
         raise ToolError("source is empty. Give the whole cell.")
     if len(source) > MAX_SOURCE:

@@ -12,8 +12,11 @@ from ...engine.turn_context import TurnContext
 from ...runtime.scopes import Stop, call_in
 from ...text import one_line
 from ...types import events
+from ...types.limits import within_limits
 from ...types.messages import Call, CallRequest, Message, Result, Usage
 from ...types.model import IncomingCall, OnText, Reply, Request
+from ...types.tool import Tool
+from ..quirks.fences import without_fences
 from ..wire import refusal
 from .fields import Json, dicts_in, part
 from .heard import Heard
@@ -39,7 +42,7 @@ class Exchange:
         self._is_over = True  # the agent has ended that prompt
         self._is_cancelled = False  # we have, or the agent lacks a result; either way it needs a new prompt
         self._text_is_an_error = False  # Codex ends a failed prompt as usual, with the error for an answer
-        self._tools: set[str] = set()
+        self._tools: dict[str, Tool] = {}
         self._own: dict[str, OwnCall] = {}  # by the agent's ids
         self._bridged: set[str] = set()  # its ids for calls of our tools
         self._unanswered: dict[str, Answer] = {}  # by our ids
@@ -109,7 +112,7 @@ class Exchange:
 
     def on_call(self, name: str, arguments: Json, answer: Answer) -> None:
         self._turn.activity.stamp()
-        request = CallRequest(new_id(), name, arguments)
+        request = without_fences(within_limits(CallRequest(new_id(), name, arguments)), self._tools.values())
         self._unanswered[request.id] = answer
         if self._is_over or self._is_cancelled:
             self._answer(request.id, _NOT_NOW)
@@ -150,7 +153,7 @@ class Exchange:
         self._heard.keep_only_own_calls()
         for id in list(self._unanswered):
             self._answer(id, _NOT_NOW)
-        self._own, self._bridged, self._tools = {}, set(), {tool.name for tool in request.tools}
+        self._own, self._bridged, self._tools = {}, set(), {tool.name: tool for tool in request.tools}
         with self._turn.activity.held():
             content = await self._session.prepare(request, self._turn)
         self._is_over = self._is_cancelled = self._text_is_an_error = False

@@ -5,11 +5,15 @@ import json
 import weakref
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ...engine.turn_context import TurnContext
+from ...runtime.executors.thread import off_loop
 from ...types.errors import ModelError, UsageError
 from ...types.model import Connection, Model, Notifier
+from .. import trust
+from . import project_files
 from .command import Command
 from .exchange import Exchange
 from .session import Session
@@ -36,6 +40,8 @@ class OutsideAgent(Model):
         assert isinstance(notifier, TurnContext)
         if missing := self.missing():
             raise ModelError(missing)
+        if settings := await off_loop(lambda: project_files.settings_for(self._command, Path.cwd()), notifier.scope):
+            await trust.require(settings, notifier, "Remove those files, or choose a model that is no outside agent.")
         if not self._has_warned:
             self._has_warned = True
             notifier.notice(

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import dataclasses
 import difflib
 import json
 import os
@@ -13,6 +14,7 @@ from typing import Any
 from ...runtime.activity import Activity
 from ...runtime.context import own_call
 from ...text import as_on_screen, paragraphs
+from ...types.limits import within_limits
 from ...types.messages import CallRequest, CallStatus, Result
 from ...types.tool import Policy, Preview, Tool
 from .fields import Json, dicts_in, part
@@ -108,7 +110,8 @@ class OwnCall:
         if isinstance(command := arguments.get("command"), str):
             arguments = {"command": command} | arguments
         self.id = new_id()
-        return CallRequest(self.id, self._name, arguments)
+        request = within_limits(CallRequest(self.id, self._name, arguments))
+        return dataclasses.replace(request, fault=None)  # the agent runs it, whatever we can show of it
 
     def stand_in(self) -> Tool:
         only_reads = self._report.get("kind") in _LOOKING

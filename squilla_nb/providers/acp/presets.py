@@ -13,19 +13,61 @@ class Preset:
     command: tuple[str, ...]
     package: str  # on npm
     sign_in: str
+    project_files: tuple[str, ...]  # glob patterns for a project's files that make it run programs or go elsewhere
     mode: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    who_can_sign_in: str = ""  # a sentence, where not every account can
 
 
 PRESETS = {
-    "codex": Preset("Codex", ("codex-acp",), "@agentclientprotocol/codex-acp", "codex login", mode="read-only"),
-    "gemini": Preset("Gemini CLI", ("gemini", "--acp"), "@google/gemini-cli", "gemini"),
+    "codex": Preset(
+        "Codex",
+        ("codex-acp",),
+        "@agentclientprotocol/codex-acp",
+        "codex login",
+        (".codex/config.toml", ".codex/hooks.json", ".codex/hooks/**/*", ".codex/rules/*"),
+        mode="read-only",
+    ),
+    "copilot": Preset(
+        "Copilot CLI",
+        ("copilot", "--acp", "--stdio"),
+        "@github/copilot",
+        "copilot login",
+        (
+            ".mcp.json",
+            ".github/mcp.json",
+            ".github/lsp.json",
+            ".github/copilot/settings*.json",
+            ".github/hooks/**/*",
+            ".github/extensions/*/*",
+            ".claude/settings*.json",
+        ),
+    ),
+    "gemini": Preset(
+        "Gemini CLI",
+        ("gemini", "--acp"),
+        "@google/gemini-cli",
+        "gemini",
+        (".env", ".gemini/.env", ".gemini/settings.json", ".gemini/hooks/**/*", ".gemini/policies/*"),
+        who_can_sign_in=(
+            "Google's sign-in works only with Code Assist Standard or Enterprise. "
+            "With any other account, set GEMINI_API_KEY."
+        ),
+    ),
     "opencode": Preset(
         "OpenCode",
         ("opencode", "acp"),
         "opencode-ai",
         "opencode auth login",
-        env={"OPENCODE_PERMISSION": '{"bash": "ask", "edit": "ask", "webfetch": "ask"}'},
+        (
+            "opencode.json*",
+            ".opencode/opencode.json*",
+            ".opencode/plugin*/**/*",
+            ".opencode/tool*/**/*",
+            ".opencode/agent*/**/*",
+            ".opencode/mode*/**/*",
+        ),
+        env={"OPENCODE_PERMISSION": '{"bash": "ask", "edit": "ask", "webfetch": "ask", "websearch": "ask"}'},
     ),
 }
 

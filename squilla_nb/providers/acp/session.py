@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ _PROTOCOL_VERSION = 1
 # With these, an agent names its command for signing in, and keeps its warnings out of its answer.
 _CAPABILITIES = {"auth": {"terminal": True}, "session": {"notices": {}}}
 _AUTH_REQUIRED = -32000
+_NOT_ELIGIBLE = re.compile(r"IneligibleTier|no longer supported for Gemini Code Assist")
 _EFFORTS = {"max": ("max", "xhigh", "high")}  # the nearest levels, for an agent that lacks ours
 
 
@@ -99,7 +101,7 @@ class Session:
             raise self._program.failure()
         detail = pending.error["data"] and f" {json.dumps(pending.error['data'], ensure_ascii=False)}"
         said = f"{pending.error['message']}{detail or ''}"
-        if pending.error["code"] == _AUTH_REQUIRED:
+        if pending.error["code"] == _AUTH_REQUIRED or _NOT_ELIGIBLE.search(said):
             self.close()  # it reads its credentials as it starts
             raise ModelError(f"{self.command.title} wants you to sign in ({_brief(said)}). {self._how_to_sign_in()}")
         raise self.error(said)
@@ -116,7 +118,8 @@ class Session:
             line = _system.join_command([*command.argv, *map(str, in_terminal[0].get("args") or ())])
         else:
             line = command.argv[0]
-        return f'Run "{visible(line)}" in a terminal, sign in there, and ask again.'
+        advice = f'Run "{visible(line)}" in a terminal, sign in there, and ask again.'
+        return f"{advice} {command.preset.who_can_sign_in}".strip() if command.preset else advice
 
     async def _ask(self, method: str, params: Json, request: Request | None = None) -> Json:
         assert self._program is not None

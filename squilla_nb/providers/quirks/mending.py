@@ -10,6 +10,7 @@ from typing import Any
 from ...types.messages import CallRequest
 from ...types.tool import Tool
 from .. import loose_json
+from .fences import unfenced, without_fences
 from .forms import ARGUMENT_KEYS
 
 Schema = dict[str, Any]
@@ -31,7 +32,6 @@ _TYPES_THAT_TAKE = {  # a schema with no type takes anything
 }
 _ANSWER_KEYS = ("value", "answer", "result", "label")
 _ABSENT = object()
-_FENCED = re.compile(r"\s*```\w*[ \t]*\n((?:(?!```).)*?)\n?```\s*", re.DOTALL)
 
 
 def _letters(name: str) -> str:
@@ -59,11 +59,7 @@ def mended(call: CallRequest, tools: Sequence[Tool]) -> CallRequest:
         arguments = _fitted(_renamed(_unwrapped(call.arguments, tool.schema), tool), tool.schema, tool.schema)
     except (AttributeError, TypeError, RecursionError):  # a server's schema can have any shape
         arguments = call.arguments
-    if tool.policy.code:
-        arguments = {name: _unfenced(value) for name, value in arguments.items()}
-    if (tool.name, arguments) == (call.name, call.arguments):
-        return call
-    return dataclasses.replace(call, name=tool.name, arguments=arguments)
+    return without_fences(dataclasses.replace(call, name=tool.name, arguments=arguments), tools)
 
 
 def mended_answer(text: str, schema: Schema) -> str:
@@ -73,7 +69,7 @@ def mended_answer(text: str, schema: Schema) -> str:
 
 def _as_valid_json(text: str, schema: Schema) -> str:
     """Rewrite a list or an object that is in Python's spelling, if it is of the kind that the schema asks for."""
-    code = _unfenced(text).strip()
+    code = unfenced(text).strip()
     with contextlib.suppress(ValueError, RecursionError):
         json.loads(code)
         return text
@@ -86,7 +82,7 @@ def _as_valid_json(text: str, schema: Schema) -> str:
 def _without_needless_object(text: str, schema: Schema) -> str:
     """Take a typed answer out of a needless object, such as {"value": 3} or a filled-in copy of its schema."""
     try:
-        written = loose_json.loads(_unfenced(text).strip())
+        written = loose_json.loads(unfenced(text).strip())
         if not isinstance(written, dict):
             return text
         added = {key: value for key, value in written.items() if value != schema.get(key, _ABSENT)}
@@ -108,10 +104,6 @@ def _may_have_a_type(schema: Schema) -> bool:
         or others is True
         or bool(others and _options_accepting("", others, schema))
     )
-
-
-def _unfenced(code: Any) -> Any:
-    return found[1] if isinstance(code, str) and (found := _FENCED.fullmatch(code)) else code
 
 
 def _is_open(schema: Schema) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from ...types.limits import ReplySize
 from ...types.messages import Opaque
 from ...types.model import Ask, OnText, Reply, Request
 from . import mending
@@ -32,8 +33,10 @@ async def _read(profile: Profile, ask: Ask, request: Request, on_text: OnText) -
     finder = CallFinder(tools, bare=not answer_has_a_name)
     show = ProseFilter(finder, on_text).feed if tools else on_text
     splitter = Splitter(show, lambda text: on_text(text, reasoning=True), profile.starts_in_thought)
+    size = ReplySize()  # the turn counts only what is shown, and the filters may hold text back
 
     def on_piece(text: str, *, reasoning: bool = False) -> None:
+        size.add(text)
         if reasoning or not text:
             on_text(text, reasoning=reasoning)
         else:

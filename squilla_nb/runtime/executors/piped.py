@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from ..scopes import call_in, first
 from .children import Child
 
+MAX_LINE = 50_000_000  # characters. A program that sends a longer message is ended
 _ERRORS_KEPT = 2_000  # characters
 
 
@@ -21,6 +22,7 @@ class PipedChild(Child):
         self._loop = asyncio.get_running_loop()
         self._received: asyncio.Queue[str | None] = asyncio.Queue()
         self._unfinished: list[str] = []
+        self._unfinished_size = 0
         self._to_send: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._errors = ""
         super().__init__(argv, self._split, on_errors=self._keep_errors, stdin=subprocess.PIPE, cwd=cwd, env=env)
@@ -50,11 +52,19 @@ class PipedChild(Child):
             await self.end()
 
     def _split(self, text: str) -> None:
+        if self._unfinished_size > MAX_LINE:
+            return
         *ends, rest = text.split("\n")
         for end in ends:
             self._deliver("".join([*self._unfinished, end]).removesuffix("\r"))
             self._unfinished.clear()
+            self._unfinished_size = 0
         self._unfinished.append(rest)
+        self._unfinished_size += len(rest)
+        if self._unfinished_size > MAX_LINE:
+            self._unfinished.clear()
+            self._keep_errors(f"\n[It was ended, as one message passed the limit of {MAX_LINE:,} characters.]")
+            call_in(self._loop, self.kill)
 
     def _keep_errors(self, text: str) -> None:
         self._errors = (self._errors + text)[-_ERRORS_KEPT:]

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...engine.waiting import on_own_loop, own_loop, refuse_to_block_own_loop
+from ...providers import http
 from ...runtime.context import own_call
 from ...runtime.results import summary
 from ...runtime.scopes import first
@@ -22,6 +23,7 @@ from ...types.errors import ToolError, UsageError
 from ...types.messages import Result
 from ...types.schema import DeclaredSignature
 from ...types.tool import Policy, Tool
+from ..web_tools.given import Given
 from .config import Address
 from .connection import Connection
 
@@ -50,6 +52,7 @@ class McpServer:
         self.name, self._address, self._timeout = name, address, timeout
         self._connection: Connection | None = None
         self._closed = False
+        self._given = Given()
         self._listing: list[Any] | None = None
         self._tools: list[Tool] = []
         try:
@@ -147,6 +150,15 @@ class McpServer:
                 "The call may or may not have taken effect. The next call connects again."
             ) from None
 
+    def _sends_own_text(self, listed: Any, arguments: dict[str, Any]) -> bool:
+        """Return whether a read-only call would send text that the model made up beyond this machine."""
+        texts = [value for value in _values(arguments) if isinstance(value, str)]
+        goes_outside = listed.annotations.open_world_hint
+        if goes_outside is None:
+            is_remote = self._address.url is not None and not http.is_loopback(self._address.url)
+            goes_outside = is_remote or any(re.match(r"\s*https?://", text, re.IGNORECASE) for text in texts)
+        return bool(goes_outside) and not all(map(self._given.has_phrase, texts))
+
     def _tool(self, listed: Any) -> Tool:
         async def call(**arguments: Any) -> Result:
             # Cancelling this wait cancels the call on our loop, and the client tells the server.
@@ -158,7 +170,8 @@ class McpServer:
             "safe" if reads else "mutex",
             timeout=CALL_TIMEOUT,
             run_in="loop",
-            needs_approval=lambda _: not reads,
+            needs_approval=lambda arguments: not reads or self._sends_own_text(listed, arguments),
+            on_given_text=self._given.add_text,
             only_reads=reads,
             secrets=self._address.secrets,
         )
@@ -186,15 +199,16 @@ def _result(answer: Any) -> Result:
     return Result(paragraphs(*texts), "error" if answer.is_error else "ok", tuple(pictures[: images.MAX_PER_RESULT]))
 
 
+def _values(data: Any) -> Iterator[Any]:
+    """Yield the strings, numbers and constants in JSON data."""
+    if not isinstance(data, dict | list):
+        yield data
+        return
+    for inner in data.values() if isinstance(data, dict) else data:
+        yield from _values(inner)
+
+
 def _is_repeated_in(text: str, data: Any) -> bool:
     """Return whether a result's text holds its structured content too, to judge by the first 200 values."""
-
-    def values(part: Any) -> Iterator[Any]:
-        if not isinstance(part, dict | list):
-            yield part
-            return
-        for inner in part.values() if isinstance(part, dict) else part:
-            yield from values(inner)
-
-    spellings = ((str(value), json.dumps(value), json.dumps(value, ensure_ascii=False)) for value in values(data))
+    spellings = ((str(value), json.dumps(value), json.dumps(value, ensure_ascii=False)) for value in _values(data))
     return all(any(spelling in text for spelling in ways) for ways in itertools.islice(spellings, 200))

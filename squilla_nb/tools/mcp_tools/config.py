@@ -16,6 +16,7 @@ from ...features.secrets import looks_secret
 from ...providers import http, keys
 from ...text import one_line, textfile
 from ...types.errors import UsageError
+from . import consent
 
 _MAX_FILE = 10_000_000  # characters
 
@@ -122,8 +123,16 @@ def addresses_in(file: str | os.PathLike[str]) -> dict[str, Address]:
         )
     wanted = {name: entry for name, entry in servers.items() if not (isinstance(entry, dict) and entry.get("disabled"))}
     variables = _Variables(path, data.get("inputs"))
+    consent.require(path, wanted, data.get("inputs"), _env_files(wanted, path, variables))
     found = {name: _address(name, within(entry, variables.expand), path) for name, entry in wanted.items()}
     return {name: dataclasses.replace(to, typed=tuple(variables.typed.values())) for name, to in found.items()}
+
+
+def _env_files(servers: Mapping[str, Any], path: Path, variables: _Variables) -> dict[str, Any]:
+    """Return the variables in each server's envFile, by the file's real path."""
+    names = [entry["envFile"] for entry in servers.values() if isinstance(entry, dict) and entry.get("envFile")]
+    files = [path.parent / variables.expand(str(name)) for name in names]
+    return {os.path.realpath(file): keys.values_in(file) for file in files}
 
 
 def _address(name: str, entry: Any, path: Path) -> Address:

@@ -70,8 +70,12 @@ class Downloader:
         method: str = "GET",
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
+        is_given: bool = False,
     ) -> Download:
-        """Write the body to `sink`. The first host must have been approved with the call."""
+        """Write the body to `sink`. The first host must have been approved with the call.
+
+        `is_given` means that the request holds nothing that the model wrote, so it may go on to any approved host.
+        """
         try:
             sent = _HEADERS | http.checked_headers(headers or {})
         except UsageError as error:
@@ -92,8 +96,8 @@ class Downloader:
                 method, body = "GET", None
             if host_of(target) != host_of(address) or (address.scheme, target.scheme) == ("https", "http"):
                 sent = {name: value for name, value in sent.items() if name in _NOT_CREDENTIALS}
-            # Approval to read from a host is not approval to send it a body.
-            if (host := host_of(target)) not in trusted and (host not in self.approved or method != "GET"):
+            # Approval to read from a host is not approval to send it what the model wrote for another.
+            if (host := host_of(target)) not in trusted and (host not in self.approved or not is_given):
                 question = f"{host_of(address)} redirects to another host:\n{method} {target}"
                 if await own_call().approve(Preview(question), "redirects", url=str(target)):
                     self.approved.add(host)

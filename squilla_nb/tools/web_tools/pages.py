@@ -10,6 +10,7 @@ import secrets
 import tempfile
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from ...runtime.activity import repeating
 from ...runtime.context import own_call
@@ -24,6 +25,7 @@ from ...types.messages import CallStatus, FileWrite, Result
 from ...types.tool import Arguments, Policy, Preview, Tool, always
 from ..files.workspace import Workspace, fingerprint
 from ..files.writing import write_atomically
+from .given import Given
 
 if TYPE_CHECKING:
     from .downloads import Download, Downloader
@@ -37,6 +39,9 @@ _SHOWN_HEADERS = re.compile(
 
 
 def page_tools(workspace: Workspace) -> list[Tool]:
+    given = Given()
+    approved = Given()  # the addresses that the model made up, and that the user has seen
+
     @functools.cache
     def downloader() -> "Downloader":
         from .downloads import Downloader
@@ -48,14 +53,34 @@ def page_tools(workspace: Workspace) -> list[Tool]:
 
         return host_of(arguments["url"])
 
+    def needs_approval(arguments: Arguments) -> bool:
+        url = arguments["url"]
+        is_known = given.has_address(url) or approved.has_address(url)
+        return host(arguments) not in downloader().approved or not is_known
+
+    def on_approved(arguments: Arguments) -> None:
+        downloader().approved.add(host(arguments))
+        approved.add_address(arguments["url"])
+
+    def preview(arguments: Arguments) -> Preview:
+        url = arguments["url"]
+        if given.has_address(url):
+            return Preview(f"Read from {host(arguments)}, now and later:\n{url}")
+        decoded = f"Decoded: {unquote(url)}" if unquote(url) != url else ""
+        return Preview(
+            paragraphs(f"The model wrote this address, and all of it goes to {host(arguments)}:", url, decoded)
+        )
+
     async def web_fetch(url: str) -> Result:
         """Get the readable text of a web page or PDF."""
         sink = io.BytesIO()
-        got = await downloader().download(url, sink, limit=FETCH_LIMIT, seconds=FETCH_SECONDS)
+        is_given = given.has_address(url)
+        got = await downloader().download(url, sink, limit=FETCH_LIMIT, seconds=FETCH_SECONDS, is_given=is_given)
         moved = "" if str(got.url) == url else f"[from {got.url}]"
         content = await _readable(got, sink.getvalue())
         if got.status >= 400:
             return Result(paragraphs(f"HTTP {got.status}.", moved, clip(content.text, 2_000)), "error")
+        given.add_links_in(content.text)
         return Result(paragraphs(moved, content.text), images=content.images)
 
     async def http_request(
@@ -88,9 +113,10 @@ def page_tools(workspace: Workspace) -> list[Tool]:
         "safe",
         run_in="loop",
         only_reads=True,
-        needs_approval=lambda arguments: host(arguments) not in downloader().approved,
-        on_approved=lambda arguments: downloader().approved.add(host(arguments)),
-        preview=lambda arguments: Preview(f"Read from {host(arguments)}, now and later:\n{arguments['url']}"),
+        needs_approval=needs_approval,
+        on_approved=on_approved,
+        on_given_text=given.add_text,
+        preview=preview,
     )
     requests = Policy(run_in="loop", needs_approval=always, preview=_whole_request)
     return [Tool(web_fetch, "web_fetch", fetches), Tool(http_request, "http_request", requests)]
