@@ -6,7 +6,7 @@ from typing import Any
 from .errors import ModelError
 from .messages import CallRequest
 
-MAX_REPLY = 4_000_000  # characters of text, thinking and arguments together
+MAX_REPLY = 8_000_000  # characters of text, thinking and arguments together
 MAX_NESTING = 64  # levels of lists and objects in a call's arguments
 MAX_RESULT = 2_000_000  # characters that are kept of a result
 
