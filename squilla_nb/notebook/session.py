@@ -21,6 +21,7 @@ from . import planning
 from .ask_user import ask_user, question_tool
 from .context import light
 from .context.briefing import Briefer
+from .context.cell_results import without_old_cells
 from .context.privacy import stricter, strictest_level
 from .context.prompt import Filled, evaluate, filled_in
 from .context.told import brought_up_to_date, without_context
@@ -79,6 +80,7 @@ class Session:
         self.book = TurnBook(self.mask, self.wide_mask)
         self.conversation = Conversation()  # look() gives it the turns above the running cell
         self.notes: list[str] = []  # for the model, such as what was undone
+        self.unsent_steering: dict[tuple[str | None, str], list[str]] = {}  # by the cell and the prompt that it steered
 
         self.hinted = False
         self.default_model: SavedModel | None = None  # for this kernel only, in place of the saved one
@@ -141,7 +143,7 @@ class Session:
                 asked.undone = marks.is_undone(asked.record.id if asked.record else "")
         above = situation.above
         for asked, turn in zip(above, brought_up_to_date(turns_of(above), document), strict=True):
-            asked.turn = turn
+            asked.turn = without_old_cells(turn, document, self.mask)
         self.conversation.turns = turns_of(above)
         unplaced = (asked for asked in situation.conversation if asked.in_background or asked.undone)
         self.conversation.joined = {asked.turn.id for asked in unplaced if asked.turn}
@@ -160,6 +162,7 @@ class Session:
         for asked, turn in self.book.finished():  # they stay with their cells, and their context is most of their size
             asked.turn = without_context(turn)
         self.notes.clear()
+        self.unsent_steering.clear()
         self.prompter.always.clear()
 
     @functools.cached_property

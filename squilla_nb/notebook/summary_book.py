@@ -9,7 +9,8 @@ from ..features.compaction import Requested, Summary
 from ..features.conversation import Conversation
 from ..journal.matching import RecordStore
 from ..journal.record import MARKER, VERSION
-from ..types.messages import Message
+from ..types.messages import Message, Turn
+from .context.cell_results import count_left_out
 from .context.privacy import stricter
 from .conversation import Asked
 from .settings import PRIVACY_LEVELS
@@ -94,8 +95,13 @@ class SummaryBook:
 
 
 def _names(asked: Sequence[Asked]) -> tuple[str, ...]:
-    """Name the turns. One that has gone stale counts as another, since its summary would still vouch for it."""
-    return tuple(f"{turn.id} stale" if turn.stale else turn.id for turn in turns_of(asked))
+    return tuple(map(_name, turns_of(asked)))
+
+
+def _name(turn: Turn) -> str:
+    """Name a turn. One that has gone stale or lost a cell counts as another, since its summary would still tell it."""
+    lost = count_left_out(turn)
+    return turn.id + (" stale" if turn.stale else "") + (f" less {lost}" if lost else "")
 
 
 def _messages(asked: Sequence[Asked]) -> tuple[Message, ...]:

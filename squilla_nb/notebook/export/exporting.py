@@ -2,25 +2,26 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ...runtime.results import failed_line
-from ...text import plural
+from ...text import one_line, plural
 from ...tools.files.workspace import fingerprint
 from ...tools.files.writing import write_atomically
 from ...types.errors import UsageError
 from ...types.messages import Call, Turn
 from ...types.tool import tool
 from .. import code
+from ..context.cell_results import without_old_cells
 from ..conversation import Asked
 from ..document.cells import Document
 from ..keeping import calls_of_the_turn
 from ..links import refuse_link
 from ..session import Session
 from ..situation import Situation, turns_of
+from .inert import fenced, inert
 from .literals import as_code, definitions_for
 from .standalone import without_squilla
 
@@ -33,7 +34,7 @@ def export(session: Session, name: str) -> str:
         raise UsageError('Name a .md or an .ipynb file, as in "%squilla export analysis.md".')
     refuse_link(path)
     situation = session.look()
-    turns = turns_of(situation.conversation)
+    turns = [without_old_cells(turn, situation.document, session.mask) for turn in turns_of(situation.conversation)]
     maps = sum(bool(item.asked.said) for item in situation.placed if item.is_current and path.suffix == ".ipynb")
     if not turns and not maps:
         raise UsageError("The conversation has no turns to export yet.")
@@ -49,42 +50,40 @@ def export(session: Session, name: str) -> str:
     return f"Wrote {name}: {' and '.join(counts)}."
 
 
-def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
 def _quoted(prompt: str) -> str:
-    return "\n".join(f"> {line}" for line in prompt.split("\n"))
+    return "\n".join(f"> {line}" for line in inert(prompt).split("\n"))
 
 
 def _answer(turn: Turn) -> str:
     marks = [f"Model: {turn.model}", *(f"stale: {change}" for change in turn.stale), *filter(None, [turn.reason])]
-    return f"{turn.text}\n\n*{'; '.join(marks)}*".strip()
+    return f"{inert(turn.text)}\n\n*{inert(one_line('; '.join(marks), 2_000))}*".strip()
 
 
 def _call(call: Call) -> str:
     name, value = next(iter(call.arguments.items()), ("", ""))
     as_code = name in _LANGUAGES and isinstance(value, str)
     shown = (
-        _fenced(value, _LANGUAGES[name])
+        fenced(value, _LANGUAGES[name])
         if as_code
-        else _fenced(json.dumps(call.arguments, ensure_ascii=False, default=repr), "json")
+        else fenced(json.dumps(call.arguments, ensure_ascii=False, default=repr), "json")
     )
-    return f"**{call.name}** ({call.status})\n\n{shown}\n\n{_fenced(call.result, 'text')}"
+    return f"**{inert(one_line(call.name, 64))}** ({call.status})\n\n{shown}\n\n{fenced(call.result, 'text')}"
 
 
 def _markdown(turns: list[Turn]) -> str:
     parts = ["# Conversation"]
     for number, turn in enumerate(turns, 1):
         calls = {call.id: call for call in turn.calls}
+        requests = {call.id: call for message in turn.messages for call in message.calls}
         parts += [f"## Turn {number}", _quoted(turn.prompt)]
         last = max(index for index, message in enumerate(turn.messages) if message.role == "assistant")
         for index, message in enumerate(turn.messages[1:], 1):
             if message.role == "tool":
-                parts.append(_call(calls[message.call_id or ""]))
+                call = calls[message.call_id or ""]  # which still has what the conversation has lost of deleted cells
+                sent = dataclasses.replace(call, arguments=requests[call.id].arguments, result=message.text)
+                parts.append(_call(sent))
             elif message.text and index != last:
-                parts.append(message.text if message.role == "assistant" else f"> {message.text}")
+                parts.append(inert(message.text) if message.role == "assistant" else _quoted(message.text))
         parts.append(_answer(turn))
     return "\n\n".join(parts) + "\n"
 
@@ -138,7 +137,7 @@ def _without_unneeded_failures(cells: list[tuple[str, str]]) -> list[tuple[str, 
 
 def _cells_of(session: Session, asked: Asked, document: Document) -> Iterator[tuple[str, str]]:
     if asked.said:
-        yield "markdown", f"{_quoted(asked.prompt)}\n\n{asked.said}"
+        yield "markdown", f"{_quoted(asked.prompt)}\n\n{inert(asked.said)}"
     if turn := asked.turn:
         yield "markdown", _quoted(turn.prompt)
         for call in [] if asked.undone else calls_of_the_turn(asked, document):
