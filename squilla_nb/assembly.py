@@ -58,6 +58,7 @@ class Spec:
     # From a notebook:
     light_request: RequestWrapper | None = None
     output_approval: CallWrapper | None = None
+    replay_approver: Approver | None = None  # in place of `approver`, for recorded calls that this user never approved
     unlisted: Sequence[Tool] = ()
     optional: Collection[Tool] = ()  # the tools that the user has not asked for by name
     cell_work: CallWrapper | None = None
@@ -124,7 +125,7 @@ def new_turn(
         return new_turn(child_spec, conversation, task, observer=observer and observer.child(origin.id), origin=origin)
 
     subagents = Subagents(turn, conversation, new_child, replayer.child_keys if replayer else {})
-    numbers = NumberSources(spec.system)
+    numbers = NumberSources(spec.system, (replayer and replayer.record.depends.numbers) or ())
     if origin is None and spec.config.budget is not None:
         context.attached[Spending] = Spending(spec.config.budget)
     spending: Spending | None = context.root.attached.get(Spending)
@@ -167,7 +168,7 @@ def new_turn(
         request_wrappers=[] if replayer else _given(*request_wrappers),
         call_checks=_given(replayer and replayer.check, refuse_masks if masks else None),
         call_gates=_given(replayer and replayer.gate),
-        approver=spec.approver,
+        approver=(spec.replay_approver if replayer else None) or spec.approver,
         call_wrappers=_given(*call_wrappers),
         on_kernel=spec.on_kernel,
         shows_output=spec.shows_output,

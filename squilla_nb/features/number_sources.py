@@ -110,8 +110,9 @@ def _said_in(messages: Sequence[Message], whose: str, key: str) -> Iterator[Sour
 class NumberSources:
     """Traces the numbers of one turn's answer. A message's `briefing` gives the sources in its context."""
 
-    def __init__(self, system: str) -> None:
-        self._system = system
+    def __init__(self, system: str, recorded: Iterable[str] = ()) -> None:
+        """`recorded` has a replayed answer's numbers that had a source. If one has lost it, the answer is stale."""
+        self._system, self._recorded = system, " ; ".join(recorded)
         self.own: list[Source] = []  # the turn's results and its prompt
         self.found: dict[str, Source | None] = {}
 
@@ -131,6 +132,7 @@ class NumberSources:
                 Source(f'the answer to "{one_line(earlier.prompt, 40)}"', vouched, f"turn {earlier.id}", False)
             )
         sources.append(Source("the instructions", self._system, is_data=False))
+        sources.append(Source("what the model saw when it answered", self._recorded, is_data=False))
         if any(source.is_data for source in sources):
             self.found = {figure: source_of(figure, sources) for figure in figures}
 

@@ -42,10 +42,8 @@ class Instructions:
     @property
     def refusals(self) -> list[str]:
         """A note for the user on each file that is left out because of where it leads."""
-        advice = "Copy its text there, or into your own AGENTS.md."
-        return [
-            f"{path} is not sent: it is a link to no Markdown file of this project. {advice}" for path in self._refused
-        ]
+        why = "it is a link, and not to a Markdown file of this project. To have it sent, put a copy in its place."
+        return [f"{path} is not sent: {why}" for path in self._refused]
 
     def for_model(self, window: int | None = None) -> str:
         """Return the part of the system prompt."""

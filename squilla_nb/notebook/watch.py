@@ -1,5 +1,6 @@
 """What must begin at %load_ext: the settings, and the noting of cells, secrets and records that may soon be gone."""
 
+import contextlib
 import copy
 import functools
 import os
@@ -12,6 +13,7 @@ from ..features.masking import Masker, Suspect
 from ..features.secrets import is_secret, looks_secret
 from ..journal.matching import RecordStore
 from ..journal.store import Journal
+from ..types.errors import UsageError
 from .document.cells import Document
 from .document.log import CellLog
 from .document.saved import named_path
@@ -25,6 +27,9 @@ class Watch:
         self.shell = shell
         self.settings = Squilla(parent=shell)
         self.model_at_load = self.settings.model
+        self.user_approves_all = False  # by their environment or profile, and not by a cell
+        with contextlib.suppress(UsageError):  # the first turn reports a bad value
+            self.user_approves_all = self.settings.approve == "all"
         self._at_load = {name: copy.deepcopy(getattr(self.settings, name)) for name in ("effort", "extra_body")}
         self.masker = Masker(functools.partial(secrets_in, shell))
         self.lineage = Lineage()

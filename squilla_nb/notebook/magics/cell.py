@@ -26,6 +26,7 @@ from ..capture import displays_captured, with_figures
 from ..context.privacy import outputs_approved_by
 from ..conversation import Asked
 from ..export.literals import as_code, handle_as_code
+from ..foreign_records import approve_if_shown
 from ..saved_model import saved_model
 from ..session import Session
 from ..undo.changes import Changes
@@ -146,6 +147,7 @@ class AgentCell(abc.ABC):
             session.masker,
             self._effort,
             light_request=light_request,
+            replay_approver=self._replay_approver(),
             output_approval=outputs_approved_by(self._output_approver()) if self._is_private else None,
             undo=self._changes.around,
             on_kernel=lambda call, work: self._changes.on_kernel(call, with_figures(work)),
@@ -192,6 +194,12 @@ class AgentCell(abc.ABC):
 
         return self._session.prompter.approve
 
+    def _replay_approver(self) -> Approver | None:
+        """Return who approves someone else's recorded calls, where the notebook itself says to approve all."""
+        if self._approval != "all" or self._session.watch.user_approves_all:
+            return None
+        return self._session.prompter.approve if self._attended else approve_if_shown(self._situation.document)
+
     def _output_approver(self) -> Callable[[ActiveCall, Preview], Awaitable[str | None]]:
         """Return the function that asks whether an output may be sent. It asks even when all calls are approved."""
 
@@ -209,6 +217,9 @@ class AgentCell(abc.ABC):
         view.timeline.mask = self._session.mask
         view.timeline.replayed = not self._asks_the_model
         view.timeline.in_background = bool(self._name)
+        self._conversation.steering.clear()  # a steer may have come just after the last turn's end
+        if self._asks_the_model and self._run.takes_steering:
+            self._conversation.steering += self._session.unsent_steering.pop((self._place, self._arguments.text), ())
         view.watch(self._run)
         tree.asker = view.ask
         tree.hooks.append(self._keep_turn)
@@ -246,7 +257,7 @@ class AgentCell(abc.ABC):
         def join(event: events.Event) -> None:
             if isinstance(event, events.TurnFinished) and event.turn_id == run.context.id:
                 with captured:
-                    self._join(event.turn, handle)
+                    self._main.usage += event.turn.usage
                     self._finish(event.turn)
 
         with waiter.listening():
@@ -259,11 +270,6 @@ class AgentCell(abc.ABC):
             session.background_turns.start(handle)
         waiter.raise_if_interrupted()
         return None if self._asks_the_model else handle
-
-    def _join(self, turn: Turn, handle: Background) -> None:
-        self._main.usage += turn.usage
-        if not handle._given_up:
-            self._main.steering += self._conversation.steering
 
     def _finish(self, turn: Turn) -> None:
         self._session.hinted |= _HINT in self._notes
@@ -284,7 +290,13 @@ class AgentCell(abc.ABC):
             notes.append(f"Not found in any output: {self._session.mask(one_line(', '.join(turn.unsourced), 300))}")
         if not (turn.replayed or self._attended) and any(call.status == "denied" for call in every_call(turn)):
             notes.append(f"A call was denied, as nobody is here to approve it. {_HOW_TO_ALLOW}")
+        unsent = (one_line(self._session.mask(text), 200) for text in self._hold_steering(turn))
+        return notes + [f"Not sent, as the turn had ended: {text}" for text in unsent]
+
+    def _hold_steering(self, turn: Turn) -> list[str]:
+        """Take the steering that came too late. It goes with this prompt if that is asked again, and with no other."""
         unsent = list(self._conversation.steering)
-        return notes + [
-            f"Not sent yet, and goes with your next turn: {one_line(self._session.mask(text), 200)}" for text in unsent
-        ]
+        self._conversation.steering.clear()
+        if unsent and turn.status != "ok":
+            self._session.unsent_steering[self._place, self._arguments.text] = unsent
+        return unsent

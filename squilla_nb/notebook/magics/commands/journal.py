@@ -42,9 +42,8 @@ def _clear(session: Session, *, everything: bool) -> str:
     if everything:
         return "All records are deleted from the journal. Those in saved outputs stay until they are cleared."
     if left := _answers(own.read()):
-        return (
-            f'{_CLEARED}\n{NOTE}It still holds {_counted(left)} of others. "%squilla journal clear all" deletes those.'
-        )
+        advice = '"%squilla journal clear all" deletes those.'
+        return f"{_CLEARED}\n{NOTE}It still holds {_counted(left)} of other notebooks. {advice}"
     return _CLEARED
 
 

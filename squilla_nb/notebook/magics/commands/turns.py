@@ -26,10 +26,9 @@ def context(session: Session, rest: str) -> str:
     situation, namespace, conversation = session.look(), session.shell.user_ns, session.conversation
     window = smallest(session.settings.context_window, session.model().window)
     message = session.briefer(situation, session.filled_in(rest or "(your prompt)", namespace)).message(window)
-    waiting = [Message("user", text) for text in conversation.steering]
-    new = [item.masked(session.mask) for item in [message, *waiting]]
+    messages = [*conversation.sent(), message.masked(session.mask)]
     offered = conversation.archive.with_reader(session.tools(situation, namespace), window)
-    request = Request(session.mask(session.system_prompt(situation, window)), [*conversation.sent(), *new], offered)
+    request = Request(session.mask(session.system_prompt(situation, window)), messages, offered)
     if is_small(window):
         tools = light.offered(offered, session.optional_tools(rest))
         request = Request(request.system, simplified(request.messages), tools)
