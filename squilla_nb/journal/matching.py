@@ -223,18 +223,23 @@ class RecordStore:
 
 
 def with_later_additions(record: Record, entries: Sequence[Entry]) -> Record:
-    """Return the record with what any copy of it has gained: signatures, and the cells in which its code was kept."""
+    """Return the record with what its other copies add: signatures, whole results, and the cells that keep its code."""
     signatures = dict.fromkeys(record.signatures)
     kept: dict[str, RecordedCall] = {}
+    whole: dict[tuple[str, str | None], str] = {}
     for entry in entries:
         if entry.id == record.id:
             with contextlib.suppress(ValueError):
                 copy = Record.from_json(entry.data)
                 signatures |= dict.fromkeys(copy.signatures)
                 kept |= {call.id: call for call in copy.every_call if call.cell_id or call.offered}
+                whole |= {(call.id, call.digest): call.result for call in copy.every_call if not call.abridged}
 
-    def with_cell(call: RecordedCall) -> RecordedCall:
-        other = kept.get(call.id, call)
-        return dataclasses.replace(call, cell_id=other.cell_id, offered=other.offered)
+    def completed(call: RecordedCall) -> RecordedCall:
+        if other := kept.get(call.id):
+            call = dataclasses.replace(call, cell_id=other.cell_id, offered=other.offered)
+        if call.abridged and (call.id, call.digest) in whole:
+            call = dataclasses.replace(call, result=whole[call.id, call.digest], abridged=False)
+        return call
 
-    return dataclasses.replace(record.with_calls(with_cell) if kept else record, signatures=tuple(signatures))
+    return dataclasses.replace(record.with_calls(completed), signatures=tuple(signatures))

@@ -62,6 +62,7 @@ class RecordedCall:
     looks: bool | None = None  # its code changed nothing
     cell_id: str | None = None  # of the cell in which its code now stands
     offered: int | None = None  # when its code was offered as a cell whose id we can't know, in ms since 1970
+    abridged: bool = False  # the middle of its result is only in its author's journal
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,7 @@ _OPTIONAL: dict[str, object] = {
     **dict.fromkeys(["home", "extra_body", "address"]),
     **{name: {} for name in ("used", "files", "values", "numbers", "shown")},
     "read_above": (),
+    "abridged": False,
     "rules": 1,
     "rendering": 1,
 }

@@ -14,6 +14,7 @@ from ..types.errors import ReplayError
 from ..types.messages import Turn
 from ..types.model import Model, Notifier
 from . import staleness
+from .abridging import abridged
 from .matching import Found, Question, RecordStore
 from .record import Record
 from .recording import Recorder
@@ -52,10 +53,7 @@ def look_up(
 
 @final
 class TurnJournal:
-    """Sets a turn up to be replayed from the record that was found, or else to be recorded.
-
-    `stored` is the record to save in the turn's output. It starts as the one found, so a failure doesn't lose it.
-    """
+    """Sets a turn up to be replayed from the record that was found, or else to be recorded."""
 
     def __init__(
         self,
@@ -73,9 +71,7 @@ class TurnJournal:
         self._store, self._question, self._inputs, self._strict = store, question, inputs, strict
         earlier = conversation.turns
         self._must_have_seen = [] if in_background else [t for t in earlier if t.id not in conversation.joined]
-        self.stored: dict[str, Any] | None = None
-        if found:
-            self.stored = found.record.as_json() if found.record else json.loads(found.entry.data)
+        self._found = found
         self.in_journal = True
         self.stale: list[str] = []
         self.record = found.record if found and not fresh else None
@@ -96,6 +92,12 @@ class TurnJournal:
     @property
     def asks_the_model(self) -> bool:
         return self.record is None and self.refusing_model is None
+
+    def for_output(self, needed_whole: Collection[str]) -> dict[str, Any] | None:
+        """Return the record to save in the turn's output. After a failure it is the one found, so that isn't lost."""
+        if record := self.kept or (self._found and self._found.record):
+            return abridged(record, needed_whole).as_json()
+        return json.loads(self._found.entry.data) if self._found else None
 
     async def conclude(self, numbers: NumberSources, turn: TurnMessages) -> None:
         """Record a live turn, or find out whether a replayed one is stale."""
@@ -120,8 +122,7 @@ class TurnJournal:
                 home=question.notebook.home if question.notebook else None,
             )
             self.kept = signed(self._inputs.completed(record, numbers.found, turn.context.scope))
-            self.stored = self.kept.as_json()
-            self.in_journal = self._store.keep(self.stored)
+            self.in_journal = self._store.keep(self.kept.as_json())
             self._store.used.add(turn.context.id)
 
         await off_loop(make, Scope())  # the answer has been paid for, so a stop now waits for this
@@ -143,9 +144,8 @@ class TurnJournal:
     def _adopt(self, record: Record) -> None:
         """Sign a replayed record as approved here, and copy it to the journal, so that it survives a cleared output."""
         self.kept = own = self.replay.signed(record)
-        self.stored = own.as_json()
         if own is not record or all(entry.id != record.id for entry in self._store.journals[0].read()):
-            self._store.keep(self.stored)
+            self._store.keep(own.as_json())
 
 
 def refusal(inputs: TurnInputs, *, newer: bool, strict: bool, fresh: bool) -> str | None:

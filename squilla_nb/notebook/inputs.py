@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..features.number_sources import Source, has_source
+from ..journal.abridging import GAP
 from ..journal.record import CellMark, Record, digest
 from ..journal.staleness import Difference, TurnInputs
 from ..runtime.scopes import Scope
@@ -242,7 +243,10 @@ class KernelInputs(TurnInputs):
             is_there = place and self._document.cells[item.index].place == place
             if (turn := item.asked.turn) and (is_there or self._prompt_digest(item.asked) == prompt):
                 results = [] if turn.stale and item.asked.is_restored else [call.result for call in turn.calls]
-                return None if item.asked.undone else [turn.prompt, *results, *([] if turn.stale else [turn.text])]
+                is_abridged = not turn.stale and any(GAP.search(result) for result in results)
+                if item.asked.undone or is_abridged:
+                    return None
+                return [turn.prompt, *results, *([] if turn.stale else [turn.text])]
         return None
 
     def _texts_of_cell(self, place: str, structure: str, record: Record) -> list[str] | None:

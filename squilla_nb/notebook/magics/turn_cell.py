@@ -109,6 +109,7 @@ class TurnCell(AgentCell):
         )
         self._notes += Instructions(session.folder).refusals
         spec, briefer = self._turn_spec(), session.briefer(situation, prompt, self._last_answer())
+        self._listing_tools = {tool.name for tool in spec.tools if tool.policy.lists_files}
         briefer.remark(self._rerun.for_model)
         if session.settings.replay != "off":
             self._inputs = inputs = self._new_inputs(prompt, briefer, record)
@@ -272,4 +273,5 @@ class TurnCell(AgentCell):
         if journal is None:
             return ending
         ending = dataclasses.replace(ending, record=journal.record if turn.replayed else None)
-        return with_replay(ending, journal.replay, journal.stored, in_journal=journal.in_journal)
+        stored = journal.for_output(self._listing_tools)
+        return with_replay(ending, journal.replay, stored, in_journal=journal.in_journal)
