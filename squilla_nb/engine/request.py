@@ -62,7 +62,8 @@ class RequestRun(ActiveRequest):
             if self.purpose == "reply":
                 turn.emit(events.CallDelta(index, encodable(name), encodable(text)))
 
-        request = dataclasses.replace(request, on_lost_reply=count, on_arguments=on_arguments)
+        system = self._system_with_guidance(request)
+        request = dataclasses.replace(request, system=system, on_lost_reply=count, on_arguments=on_arguments)
         turn.scope.check()
         self.attempts += 1
         turn.activity.stamp()
@@ -84,6 +85,10 @@ class RequestRun(ActiveRequest):
         if reply.calls:
             reply = dataclasses.replace(reply, calls=tuple(map(within_limits, reply.calls)))
         return reply if reply.text.isascii() else dataclasses.replace(reply, text=encodable(reply.text))
+
+    def _system_with_guidance(self, request: Request) -> str:
+        guidance = dict.fromkeys(tool.policy.guidance for tool in request.tools if tool.policy.guidance)
+        return "\n\n".join(filter(None, [request.system, *map(self.turn.mask, guidance)]))
 
     def _correct_text(self, streamed: str, final: str) -> None:
         """Emit events so that the streamed text matches the final reply, as part may have been held back or dropped."""

@@ -68,8 +68,10 @@ def _encode(request: Request, message: Message, blocks: Any, intact: bool) -> by
         shared = {"type": "text", "text": split[0], "cache_control": _CACHED}
         return wire.items([shared, *_parts(split[1], message.images)])
     if message.role == "tool":
-        result = {"type": "tool_result", "tool_use_id": wire.portable(message.call_id), "is_error": message.failed}
-        return wire.dumps(result | {"content": _parts(message.text, message.images)})
+        is_error = message.failed and not message.images  # an error may hold only text
+        text = message.text if is_error == message.failed else f"[The call failed.]\n{message.text}"
+        result = {"type": "tool_result", "tool_use_id": wire.portable(message.call_id), "is_error": is_error}
+        return wire.dumps(result | {"content": _parts(text, message.images)})
     uses = [
         {
             "type": "tool_use",

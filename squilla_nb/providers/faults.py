@@ -31,6 +31,12 @@ _POLICY = re.compile(r'content_filter|invalid_prompt|bio_policy|policy_violation
 _WAIT = re.compile(r"(?:try again in|retry after|retry in) ((?:[\d.]+ ?(?:ms|[hms])[a-z]* ?)+)", re.IGNORECASE)
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600}
 TOO_LONG = 'The conversation is too long for this model. Start afresh ("%squilla reset").'
+USE_RESPONSES = re.compile(r"\buse\W+(/v1/responses|the responses api)", re.IGNORECASE)
+_NAME_THE_PROTOCOL = 'Name the model as "openai:NAME", with the same base URL, so that the Responses API is used.'
+_NAME_THE_WORKSPACE = (
+    "Set ANTHROPIC_WORKSPACE_ID to the id of the key's workspace, from the Claude Console's settings, "
+    'or run "%squilla model anthropic" to enter it.'
+)
 _LASTING = re.compile(r"invalid_request|authentication|permission|not_found|invalid_api_key|data_residency|image")
 
 
@@ -102,6 +108,10 @@ def fault(
         advice, retryable, lasting = "The provider's content rules refuse this request. Reword it.", False, True
     elif status in (401, 403) or re.search("API_KEY_INVALID|authentication_error", fields):
         advice, retryable = key_advice, False
+    elif status == 400 and "anthropic-workspace-id" in whole:
+        advice, retryable = _NAME_THE_WORKSPACE, False
+    elif status == 400 and USE_RESPONSES.search(whole):
+        advice, retryable = _NAME_THE_PROTOCOL, False
     elif status == 402 or _SPENT.search(fields) or (status == 400 and re.search("credit balance|usage limits", said)):
         advice, retryable = "The account's quota is spent. Add credit, or choose another model.", False
     elif overflow:

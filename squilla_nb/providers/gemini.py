@@ -8,6 +8,7 @@ from ..types.messages import INVENTED_ID, Image, Message, Usage
 from ..types.model import OnText, Reply, Request
 from . import http, wire
 
+MAX_CONTINUATIONS = 16  # of one reply. The server ends each request after 65,536 tokens
 _UNSIGNED = "skip_thought_signature_validator"  # Google's placeholder, for a call that this model did not sign
 _UNFINISHED = ("MAX_TOKENS", "CONTINUATION")
 _BAD_CALLS = (
@@ -57,8 +58,21 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
             parts.append(part)
             on_text(part.get("text") or "", reasoning=bool(part.get("thought")))
 
-    with wire.counted_if_lost(request, lambda: (_usage(latest), latest.get("modelVersion"))):
+    earlier = Usage()  # of the requests that this one continues
+
+    def usage() -> Usage | None:
+        return earlier + (_usage(latest) or Usage()) if earlier != Usage() else _usage(latest)
+
+    with wire.counted_if_lost(request, lambda: (usage(), latest.get("modelVersion"))):
         await target.stream(fields, "contents", contents, read)
+        for _ in range(MAX_CONTINUATIONS):
+            token = latest.get("continuationToken")
+            if latest.get("finishReason") != "CONTINUATION" or token in (None, fields.get("continuationToken")):
+                break
+            earlier = usage() or Usage()
+            latest.clear()
+            fields["continuationToken"] = token
+            await target.stream(fields, "contents", contents, read)
         if (finish := latest.get("finishReason")) is None:
             raise target.broken()
         if finish in _BAD_CALLS:
@@ -72,7 +86,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
         [part for part in parts if part != {"text": ""}] if any("thoughtSignature" in part for part in parts) else None
     )
     return Reply(
-        text, calls, finish, _usage(latest), finish in _UNFINISHED, history.opaque(signed), latest.get("modelVersion")
+        text, calls, finish, usage(), finish in _UNFINISHED, history.opaque(signed), latest.get("modelVersion")
     )
 
 

@@ -17,7 +17,7 @@ from ..features.secrets import looks_secret
 from ..types.errors import ModelError, UsageError
 from ..types.messages import Usage
 from ..types.model import Ask, Connection, Notifier, OnText, Reply, Request
-from . import anthropic, discovery, http, keys, prices, routes, sign_in, trust, wire
+from . import anthropic, discovery, http, keys, prices, routes, sign_in, trust, vendor_settings, wire
 from .presets import PRESETS
 from .quirks import ServedModel
 from .quirks.forms import form_for
@@ -27,7 +27,7 @@ from .routes import Route
 ApiKey = str | Callable[[], Any] | None
 _OWN_KEY = "SQUILLA_API_KEY"
 _ROUTING_VARIABLES = (
-    *("SQUILLA_MODEL", "SQUILLA_BASE_URL", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
+    *("SQUILLA_MODEL", "SQUILLA_BASE_URL", *http.CERTIFICATE_VARIABLES),
     *("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy"),
 )
 _FUNCTION = "the api_key function"
@@ -44,6 +44,7 @@ class HostedModel(ServedModel):
         headers: Mapping[str, str],
         body: Mapping[str, Any],
     ) -> None:
+        self._provider = provider
         self._preset = preset = PRESETS[provider]
         self._name = self.label = name or preset.default_model or ""
         self._variables, self._priced_as, self._needs_key = preset.key_variables, preset.priced_as, False
@@ -60,6 +61,7 @@ class HostedModel(ServedModel):
         self._given_key = None if callable(api_key) else keys.checked(api_key, "api_key", "api_key")
         self._refused: list[keys.Key | None] = []
         self._has_named_its_key = False
+        self._lacks_a_workspace = False
         self._proven: Route | None = None
         self.fetched_keys: collections.deque[str] = collections.deque(maxlen=8)
         if provider == "openrouter" and name.startswith("anthropic/"):  # other models cache by default
@@ -71,7 +73,9 @@ class HostedModel(ServedModel):
     def _locate(self, provider: str, base_url: str | None) -> None:
         """Work out the server's address, and from it whether the vendor's key and prices apply."""
         preset, usual = self._preset, self._preset.base_url
-        if preset.url_variable and (configured := os.environ.get(preset.url_variable)):
+        if preset.url_variable and (configured := os.environ.get(preset.url_variable, "").strip()):
+            if provider == "ollama":
+                configured = vendor_settings.ollama_address(configured)
             usual = http.join(http.checked_url(configured), preset.url_suffix)
         url = http.checked_url(base_url or usual)
         self._routes: Sequence[Route] = [Route(preset.protocol, url, preset.key_header)]
@@ -85,7 +89,7 @@ class HostedModel(ServedModel):
             self._inquiry = discovery.Inquiry(is_ollama=provider == "ollama")
 
     def routes(self) -> Sequence[Route]:
-        """Return the way to reach the model, and perhaps a second in case the server refuses it."""
+        """Return the ways to reach the model, the likeliest first."""
         return self._routes
 
     def look_for_keys_in(self, folder: Path) -> None:
@@ -125,21 +129,33 @@ class HostedModel(ServedModel):
                 self._has_named_its_key = True
                 notifier.notice(f"Your saved {key.variable} is used, and not the one in {path}.")
 
+    def added_headers(self) -> dict[str, str]:
+        """Return the user's headers: those of the vendor's variables, and over them `extra_headers`."""
+        if self._provider == "anthropic":
+            return vendor_settings.anthropic_headers(self.key()) | self._headers
+        if "OPENAI_API_KEY" in self._variables:
+            return vendor_settings.openai_headers() | self._headers
+        return self._headers
+
     @property
     def secrets(self) -> list[str]:
         key = self.key()
-        hidden = [value.rpartition(" ")[2] for name, value in self._headers.items() if looks_secret(name, value)]
+        hidden = [value.rpartition(" ")[2] for name, value in self.added_headers().items() if looks_secret(name, value)]
         return [*hidden, *([key.value] if key else []), *self.fetched_keys]
 
     @property
     def key_wanted(self) -> str | None:
+        if self._lacks_a_workspace:
+            return vendor_settings.WORKSPACE
         return self._variables[0] if self._variables and (self._lacks_a_key() or self.key() in self._refused) else None
 
     def list_price(self, name: str, usage: Usage) -> float | None:
-        return prices.cost(self._priced_as, name, usage) if self._priced_as else None
+        return prices.cost(self._priced_as, name, usage, prices.tier_in(self._body)) if self._priced_as else None
 
     def _lacks_a_key(self) -> bool:
-        return self._needs_key and self.key() is None and not (self._headers or self._key_function)
+        if not self._needs_key or self._key_function or self.key():
+            return False
+        return not any(map(vendor_settings.may_sign_in, self.added_headers()))
 
     def missing(self) -> str | None:
         if self._lacks_a_key():
@@ -173,7 +189,7 @@ class HostedModel(ServedModel):
         await self.check_folder_settings(notifier)
         async with http.client_for(self.routes()[0].base_url) as client:
             asks = [(route, await self._ask_over(route, client, notifier)) for route in self.routes()]
-            reply = asks[0][1] if len(asks) == 1 else functools.partial(self._over_either, asks, notifier)
+            reply = asks[0][1] if len(asks) == 1 else functools.partial(self._over_any, asks, notifier)
             window = prices.window(self._priced_as, self._name) if self._priced_as else None
             yield Connection(self.label, reply, window=window)
 
@@ -191,13 +207,14 @@ class HostedModel(ServedModel):
             headers |= _carrying(
                 key.value, "Authorization" if key.variable.endswith("AUTH_TOKEN") else route.key_header
             )
-        endpoint = http.Endpoint(url, advice, headers | self._headers, self.secrets)
+        added = self.added_headers()
+        endpoint = http.Endpoint(url, advice, headers | added, self.secrets)
 
         async def signed(body: bytes) -> http.Endpoint:
             fetched = await self._credentials(route, url, body, notifier)
             credentials = {name.lower(): value for name, value in fetched.items()}
             secrets = [*endpoint.secrets, *self.fetched_keys]
-            return dataclasses.replace(endpoint, headers=headers | credentials | self._headers, secrets=secrets)
+            return dataclasses.replace(endpoint, headers=headers | credentials | added, secrets=secrets)
 
         target = wire.Target(client, endpoint, self._name, {**route.body, **self._body}, signed if signs_in else None)
         if self._inquiry:
@@ -212,30 +229,33 @@ class HostedModel(ServedModel):
             except ModelError as error:
                 if not signs_in and advice in str(error):
                     self._refused.append(key)
+                self._lacks_a_workspace = self._provider == "anthropic" and vendor_settings.WORKSPACE in str(error)
                 raise
+            self._refused.clear()
+            self._lacks_a_workspace = False
             return answer
 
         return reply
 
-    async def _over_either(
+    async def _over_any(
         self, asks: Sequence[tuple[Route, Ask]], notifier: Notifier, request: Request, on_text: OnText
     ) -> Reply:
-        """Ask over the route that has worked. Until one has, go on to the second if the server refuses the first."""
-        (first, ask), (second, fall_back) = asks
-        if self._proven:
-            return await (ask if self._proven is first else fall_back)(request, on_text)
-        try:
-            reply = await ask(request, on_text)
-            self._proven = first
+        """Ask over the route that last worked, or else the first. While the server refuses a route, try the next."""
+        usual = asks[0][0]
+        refusals = []
+        for route, ask in sorted(asks, key=lambda pair: pair[0] is not self._proven):
+            try:
+                reply = await ask(request, on_text)
+            except ModelError as error:
+                if not routes.is_refused(error):
+                    raise
+                refusals.append(error)
+                continue
+            if route is not self._proven and route.protocol == "openai_chat" != usual.protocol:
+                notifier.notice(_FELL_BACK)
+            self._proven = route
             return reply
-        except ModelError as error:
-            if not routes.is_refused(error):
-                raise
-        reply = await fall_back(request, on_text)
-        if self._proven is None:
-            self._proven = second
-            notifier.notice(_FELL_BACK)
-        return reply
+        raise refusals[0]
 
 
 def _carrying(key: str, header: str) -> dict[str, str]:

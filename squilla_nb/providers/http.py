@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import ssl
+import sys
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from . import faults
 from .sse import MAX_EVENT, EventParser
 
 CONNECT_TIMEOUT = 20.0  # seconds; once connected, inactivity_timeout applies instead
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 _MAX_ERROR_BODY = 64_000
 _read_json = json.JSONDecoder().raw_decode
 _HEADERS = {"content-type": "application/json", "accept": "text/event-stream"}
@@ -74,12 +76,27 @@ def is_loopback(url: str) -> bool:
 
 
 @functools.lru_cache(maxsize=4)
-def _tls(_cert_file: str | None, _cert_dir: str | None) -> ssl.SSLContext:
-    return httpx.create_ssl_context()  # cached as it is slow; it reads the two variables that are the cache key
+def _tls(file: str | None, folder: str | None, of_requests: str | None) -> ssl.SSLContext:
+    if file or folder:
+        return ssl.create_default_context(cafile=file, capath=folder)
+    import certifi
+    import truststore
+
+    # On Linux, truststore would read the system's certificates again for each connection.
+    context = (
+        ssl.create_default_context() if sys.platform == "linux" else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    )
+    context.load_verify_locations(certifi.where())
+    if of_requests and os.path.isdir(of_requests):
+        context.load_verify_locations(capath=of_requests)
+    elif of_requests:
+        context.load_verify_locations(of_requests)
+    return context
 
 
-def _certificates() -> ssl.SSLContext:
-    return _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+def certificates() -> ssl.SSLContext:
+    """Return whom to trust: SSL_CERT_FILE and SSL_CERT_DIR, or else the system, certifi and REQUESTS_CA_BUNDLE."""
+    return _tls(*(os.environ.get(name) or None for name in CERTIFICATE_VARIABLES))
 
 
 @contextlib.contextmanager
@@ -88,7 +105,8 @@ def _settings_checked() -> Iterator[None]:
         yield
     except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
         raise ModelError(
-            f"The proxy or certificate settings can't be used ({cause_of(error)}). Check HTTPS_PROXY and SSL_CERT_FILE."
+            f"The proxy or certificate settings can't be used ({cause_of(error)}). "
+            "Check HTTPS_PROXY and SSL_CERT_FILE, and REQUESTS_CA_BUNDLE."
         ) from None
 
 
@@ -113,7 +131,7 @@ def client_for(url: str, *, direct: bool = False, **options: Any) -> httpx.Async
     """Return a client that honours the proxy and CA variables. It uses no proxy for loopback, or with `direct`."""
     direct = direct or is_loopback(url)
     with _settings_checked():
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if direct and url.startswith("http:") else _certificates()
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if direct and url.startswith("http:") else certificates()
         options.setdefault("timeout", httpx.Timeout(None, connect=CONNECT_TIMEOUT))
         return httpx.AsyncClient(verify=tls, trust_env=not direct, event_hooks={"request": [unlogged]}, **options)
 

@@ -92,6 +92,8 @@ def _encode(request: Request, mark: Any, message: Message, opaque: Any, intact: 
         fields = {"reasoning_content": ""} | fields
     elif not message.calls:
         fields = {name: value for name, value in fields.items() if name != "reasoning_content"}
+    if not message.calls or Quirk.NO_REASONING in request.quirks:
+        fields = {name: value for name, value in fields.items() if name != "reasoning"}
     if message.calls:
         item["tool_calls"] = [
             {
@@ -130,7 +132,7 @@ class _Reader:
         self.model: str | None = None
         self._on_text, self._on_arguments = on_text, on_arguments
         self._text: list[str] = []
-        self._reasoning: list[str] = []
+        self._reasoning: dict[str, list[str]] = {}  # by the field that this server has it in
         self._details: dict[object, dict[str, Any]] = {}
         self._calls: list[_Fragments] = []
         self._by_index: dict[object, _Fragments] = {}
@@ -158,10 +160,10 @@ class _Reader:
             self.refusal += delta.get("refusal") or ""
             if isinstance(text, list):
                 text = "".join(part.get("text", "") for part in text if part.get("type") == "text")
-            if reasoning := delta.get("reasoning_content"):
-                self._reasoning.append(reasoning)
-            if isinstance(shown := reasoning or delta.get("reasoning"), str):
-                self._on_text(shown, reasoning=True)
+            name = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
+            if isinstance(reasoning := delta.get(name), str) and reasoning:
+                self._reasoning.setdefault(name, []).append(reasoning)
+                self._on_text(reasoning, reasoning=True)
             for detail in delta.get("reasoning_details") or ():
                 self._merge_detail(detail)
             for fragment in delta.get("tool_calls") or ():
@@ -203,8 +205,9 @@ class _Reader:
     def reply(self, history: wire.History) -> Reply:
         calls = tuple(wire.call_from(call.id, call.name, "".join(call.arguments)) for call in self._calls)
         fields: dict[str, Any] = {"reasoning_details": list(self._details.values())} if self._details else {}
-        if self._reasoning:
-            fields["reasoning_content"] = "".join(self._reasoning)
+        fields |= {name: "".join(pieces) for name, pieces in self._reasoning.items()}
+        if self._details:  # they hold the same reasoning, and are signed
+            fields.pop("reasoning", None)
         extras = [call.extra for call in self._calls]
         opaque = history.opaque((fields, extras) if fields or any(extras) else None)
         truncated = self.finish_reason == "length"

@@ -16,7 +16,7 @@ class Preset:
     key_header: str = "Authorization"
     priced_as: str | None = None  # the provider's id in genai-prices
     quirks: frozenset[Quirk] = frozenset()  # those that its own documentation states
-    account_variables: tuple[str, ...] = ()  # those that choose a cloud's address or account
+    account_variables: tuple[str, ...] = ()  # others that choose the address or the account
 
     @property
     def setting_variables(self) -> list[str]:
@@ -31,11 +31,12 @@ PRESETS = {
         "anthropic",
         "https://api.anthropic.com/v1",
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        "claude-sonnet-5-5",
+        "claude-sonnet-5-6",
         url_variable="ANTHROPIC_BASE_URL",
         url_suffix="/v1",
         key_header="x-api-key",
         priced_as="anthropic",
+        account_variables=("ANTHROPIC_CUSTOM_HEADERS",),
     ),
     "openai": Preset(
         "openai_responses", _OPENAI, ("OPENAI_API_KEY",), "gpt-6.2-sol", "OPENAI_BASE_URL", priced_as="openai"
@@ -45,13 +46,15 @@ PRESETS = {
         "https://generativelanguage.googleapis.com/v1beta",
         ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
         "gemini-4-hydrogen",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        url_suffix="/v1beta",
         key_header="x-goog-api-key",
         priced_as="google",
     ),
     "openai-chat": Preset(
         "openai_chat", _OPENAI, ("OPENAI_API_KEY",), url_variable="OPENAI_BASE_URL", priced_as="openai"
     ),
-    "ollama": Preset("openai_chat", "http://localhost:11434/v1", ()),
+    "ollama": Preset("openai_chat", "http://localhost:11434/v1", (), url_variable="OLLAMA_HOST", url_suffix="/v1"),
     "lmstudio": Preset("openai_chat", "http://localhost:1234/v1", ("LM_API_TOKEN",)),
     "vllm": Preset("openai_chat", "http://localhost:8000/v1", ("VLLM_API_KEY",)),
     "openrouter": Preset(

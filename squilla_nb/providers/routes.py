@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from ..types.errors import ModelError, UsageError
-from . import http
+from . import faults, http
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,24 @@ _CHAT_ONLY_FIELDS = {
     *("data_sources", "user_security_context", "web_search_options", "modalities", "audio", "functions"),
 }
 _AZURE_API = re.compile(r"/(?:openai|anthropic|models|api/projects)(?:/|$)")
+_GPT = re.compile(r"gpt(?!.?oss)", re.IGNORECASE)
+_AT_OPENAI_PATH = re.compile(rf"{_GPT.pattern}|gemma-4|grok", re.IGNORECASE)
 _ROUTE_REFUSED = re.compile(
     r"operation (is unsupported|does not work|(is )?not supported)|(model|deployment) (is )?not supported"
-    r"|(not support\w*|unsupported).{0,40}responses|responses api|api.version",
+    r"|(not support\w*|unsupported).{0,40}responses|responses api|api.version"
+    r"|supported on this route|not support the '/",
     re.IGNORECASE,
 )
 
 
 def is_refused(error: ModelError) -> bool:
     """Return whether an error says that the model is not served over this route."""
-    return error.status in (404, 405, 501) or (error.status == 400 and bool(_ROUTE_REFUSED.search(str(error))))
+    said = error._server_message
+    if error.status == 400:
+        return bool(_ROUTE_REFUSED.search(said) or faults.USE_RESPONSES.search(said))
+    if error.status == 401:  # Bedrock's answer for some models at the wrong path
+        return "not enabled for this account" in said
+    return error.status in (404, 405, 501)
 
 
 def _setting(what: str, *variables: str, pattern: str = r"\S+") -> str:
@@ -89,7 +97,10 @@ def bedrock(name: str, base_url: str | None, _: Mapping[str, Any]) -> list[Route
     url = base_url or f"https://bedrock-mantle.{aws_region()}.api.aws"
     if "claude" in name.lower():
         return [Route("anthropic", _with_path(url, "/anthropic/v1"), headers=_VERSION_HEADER)]
-    return [Route(protocol, _with_path(url, "/openai/v1")) for protocol in ("openai_responses", "openai_chat")]
+    # Each model is served at one of two paths, and no API says which.
+    paths = ("/openai/v1", "/v1") if _AT_OPENAI_PATH.search(name) else ("/v1", "/openai/v1")
+    urls = dict.fromkeys(_with_path(url, path) for path in paths)
+    return [Route(protocol, url) for url in urls for protocol in ("openai_responses", "openai_chat")]
 
 
 def vertex(name: str, base_url: str | None, _: Mapping[str, Any]) -> list[Route]:
@@ -107,9 +118,14 @@ def vertex(name: str, base_url: str | None, _: Mapping[str, Any]) -> list[Route]
     return [Route("anthropic", url, path=path, headers={"anthropic-version": ""}, body=body)]
 
 
-def databricks(name: str, base_url: str | None, _: Mapping[str, Any]) -> list[Route]:
-    """Return Chat Completions. Claude's own protocol comes before it, since only that marks a cache."""
+def databricks(name: str, base_url: str | None, body: Mapping[str, Any]) -> list[Route]:
+    """Return Chat Completions, after Claude's own protocol, which marks a cache, or GPT's, which takes its tools."""
     host = base_url or _setting("your workspace's address", "DATABRICKS_HOST").partition("?")[0]
     url = _with_path(http.checked_url(host if "://" in host else f"https://{host}"), "/serving-endpoints")
-    messages = [Route("anthropic", http.join(url, "/anthropic/v1"))] if "claude" in name.lower() else []
-    return [*messages, Route("openai_chat", url)]
+    chat = Route("openai_chat", url)
+    responses = Route("openai_responses", url)
+    if "claude" in name.lower():
+        return [Route("anthropic", http.join(url, "/anthropic/v1")), chat]
+    if _GPT.search(name) and not body.keys() & _CHAT_ONLY_FIELDS:
+        return [responses, chat]
+    return [chat, responses]  # an endpoint of any name may serve a GPT model

@@ -44,6 +44,7 @@ class Policy:
     delegates: bool = False  # it starts or waits for other turns, so it must hold no lock or slot that they need
     needs_approval: Callable[[Arguments], bool] = lambda _: False
     preview: Callable[[Arguments], Preview] | None = None  # runs on a thread, and may raise ToolError
+    guidance: str = ""  # joins the system prompt of each request that offers the tool, once for all tools that share it
     only_reads: bool = False
     code: Callable[[Arguments], str] | None = None  # the Python that a call runs in the user's namespace
     prints_its_result: bool = False  # the model gets what it printed, as well as what it returned

@@ -177,6 +177,51 @@ def test_azure_falls_back_to_chat_completions_once_and_says_so(monkeypatch, refu
 
 
 @pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("openai.gpt-oss-120b", "/v1"),
+        ("moonshotai.kimi-k2", "/v1"),
+        ("openai.gpt-6.2-sol", "/openai/v1"),
+        ("google.gemma-4-31b", "/openai/v1"),
+    ],
+)
+def test_bedrock_is_first_asked_at_the_models_own_path(name, path):
+    assert addresses(f"bedrock:{name}", base_url="https://lab.example")[0][1] == f"https://lab.example{path}"
+
+
+@pytest.mark.parametrize(
+    "refusal", [(400, "model `m` isn't supported on this route"), (401, "m is not enabled for this account")]
+)
+def test_bedrock_finds_a_model_at_the_other_path_once(refusal):
+    with Responses() as server:
+        for path in ("/v1/responses", "/v1/chat/completions"):
+            server.pages[path] = status(refusal[0], {"error": {"message": refusal[1]}})
+        agent = Agent("bedrock:m", base_url=server.address, api_key=KEY)
+        assert agent.run_sync("go").text == agent.run_sync("again").text == "done"
+    assert len(server.looked_up) == 2 and {path for path, _ in server.received} == {"/openai/v1/responses"}
+
+
+NO_TOOLS_IN_CHAT = status(
+    400,
+    {"error": {"message": "Function tools with reasoning_effort are not supported. Please use /v1/responses instead."}},
+)
+
+
+@pytest.mark.parametrize(("name", "refusals"), [("databricks-gpt-6-2-sol", 0), ("our-own-name", 1)])
+def test_databricks_serves_gpt_over_responses(name, refusals):
+    with Responses() as server:
+        server.pages["/serving-endpoints/chat/completions"] = NO_TOOLS_IN_CHAT
+        Agent(f"databricks:{name}", base_url=server.address, api_key=KEY).run_sync("go")
+    assert server.received[0][0] == "/serving-endpoints/responses" and len(server.looked_up) == refusals
+
+
+def test_a_gateway_that_refuses_tools_over_chat_completions_gets_the_name_of_the_provider_to_use(server):
+    server.otherwise = NO_TOOLS_IN_CHAT
+    with pytest.raises(errors.ModelError, match='"openai:NAME"'):
+        Agent("openai-chat:gpt-6.2-sol", base_url=server.url).run_sync("go")
+
+
+@pytest.mark.parametrize(
     ("spec", "says"),
     [
         ("bedrock:m", "No AWS_REGION or AWS_DEFAULT_REGION is set"),

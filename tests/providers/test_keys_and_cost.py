@@ -4,6 +4,7 @@ import asyncio
 import json
 import ssl
 import subprocess
+import sys
 
 import pytest
 from support import until
@@ -14,6 +15,7 @@ from support.system import WINDOWS
 from support.turns import of, served
 
 from squilla_nb import Agent, AgentConfig, errors, events, tool
+from squilla_nb.providers import http
 
 KEY = "made-up-key-0123456789"
 
@@ -66,11 +68,30 @@ def test_headers_set_for_one_provider_go_to_no_other(kernel, server, claude):
     assert [headers["x-gate"] for _, headers in [*server.received, *claude.received]] == ["pass", None, None]
 
 
-def test_the_ca_variable_is_honoured(tmp_path, monkeypatch):
+@pytest.mark.parametrize("source", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "the system"])
+def test_a_certificate_is_trusted_from_each_source(tmp_path, monkeypatch, source):
+    if source == "the system" and sys.platform != "linux":
+        pytest.skip("only Linux's store can be imitated")
+    for name in http.CERTIFICATE_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", cert, "-keyout", key, *subject],
+        [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:prime256v1",
+            "-nodes",
+            "-out",
+            cert,
+            "-keyout",
+            key,
+            *subject,
+        ],
         check=True,
         capture_output=True,
     )
@@ -82,7 +103,11 @@ def test_the_ca_variable_is_honoured(tmp_path, monkeypatch):
         agent = Agent("openai-chat:m", base_url=server.url.replace("http", "https"))
         with pytest.raises(errors.ModelError, match="Point SSL_CERT_FILE"):
             agent.run_sync("go")
-        monkeypatch.setenv("SSL_CERT_FILE", str(cert))
+        if source == "the system":
+            monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda self, _: self.load_verify_locations(cert))
+            monkeypatch.setattr(http, "_tls", http._tls.__wrapped__)  # past its cache
+        else:
+            monkeypatch.setenv(source, str(cert))
         assert agent.run_sync("go").text == "done"
 
 

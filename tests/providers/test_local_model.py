@@ -1,11 +1,13 @@
 """The embedded model. Downloads are tested on a loopback hub; the real weights are fetched by `make demo`."""
 
 import asyncio
+import contextlib
 import dataclasses
 import hashlib
 import shutil
 import sys
 import threading
+import types
 from http.server import BaseHTTPRequestHandler
 from typing import Literal
 
@@ -17,7 +19,7 @@ from support.system import WINDOWS
 from support.turns import of
 
 from squilla_nb import Agent, errors, events, tools
-from squilla_nb.providers.local import models
+from squilla_nb.providers.local import memory, models
 from squilla_nb.providers.local import server as llama
 
 TINY = models.TINY.path
@@ -31,6 +33,7 @@ class Files(BaseHTTPRequestHandler):
         pass
 
     def do_HEAD(self):
+        self.server.asked.append((self.path, self.headers["Authorization"]))
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         self.send_response(403 if self.server.refuses else 206 if start else 200)
         self.send_header("Content-Length", str(len(JUNK) - start))
@@ -49,6 +52,10 @@ class Files(BaseHTTPRequestHandler):
 def hub(monkeypatch, tmp_path):
     with Loopback(Files) as hub:
         hub.content, hub.refuses, hub.starts, hub.go_on = JUNK, False, [], threading.Event()
+        hub.asked = []
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+        for name in ("HF_TOKEN", "HF_TOKEN_PATH"):
+            monkeypatch.delenv(name, raising=False)
         hub.cache = tmp_path / "cache"
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         monkeypatch.setenv("HF_ENDPOINT", hub.address)
@@ -92,6 +99,49 @@ def test_a_damaged_download_is_not_kept(hub):
     assert [path.suffix for path in hub.cache.rglob("m.gguf*")] in ([], [".lock"])
 
 
+def test_the_default_model_is_pinned_and_no_other_stands_in_when_its_download_fails(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    hub.refuses = True
+    with pytest.raises(errors.ModelError, match=r"Qwen.* was not downloaded: .* answered 403"):
+        Agent().run_sync("go")
+    ((path, token),) = hub.asked
+    assert "/resolve/8d43d974efc48399cb58957ad49c8b26bf5a109c/" in path and token is None
+
+
+def test_too_little_memory_is_refused_before_the_default_model_is_downloaded(hub, monkeypatch, tmp_path):
+    (tmp_path / "memory.max").write_text("1000000")
+    monkeypatch.setattr(memory, "LIMIT_FILES", [tmp_path / "memory.max"])
+    with pytest.raises(errors.ModelError, match="this machine allows 1 MB"):
+        Agent().run_sync("go")
+    assert not hub.starts
+
+
+def test_a_gated_and_split_model_is_fetched_whole_with_the_users_token(hub, monkeypatch):
+    spec, seen = "local:lab/model/m-00001-of-00003.gguf", []
+    hub.refuses = True
+    with pytest.raises(errors.ModelError, match="set HF_TOKEN"):
+        Agent(spec).run_sync("go")
+    hub.refuses, hub.asked = False, []
+    hub.go_on.set()
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    with pytest.raises(errors.ModelError, match="server did not start"):  # what it has fetched is no model
+        Agent(spec, hooks=[seen.append]).run_sync("go")
+    assert "a download of 6 MB" in of(events.Notice, seen)[0].text
+    assert len(list(hub.cache.rglob("*.gguf"))) == 3 and {token for _, token in hub.asked} == {"Bearer made-up"}
+
+
+async def test_the_default_model_gets_its_makers_sampling_and_a_cap(server, hub, monkeypatch):
+    @contextlib.asynccontextmanager
+    async def running(*_):
+        yield types.SimpleNamespace(url=server.url, token="made-up")
+
+    hub.go_on.set()
+    monkeypatch.setattr(llama, "running", running)
+    await Agent().run("go")
+    sampling = {"temperature": 0.7, "top_p": 0.8, "top_k": 20, "presence_penalty": 1.5, "max_tokens": 4_096}
+    assert sampling.items() <= server.requests[0].items()
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
     with pytest.raises(errors.ModelError, match='needs the "local" extra'):
@@ -99,15 +149,16 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 @needs_tiny
-def test_the_tiny_model_stands_in_reads_a_real_file_and_is_marked(hub, cached_tiny, folder, monkeypatch, server):
-    hub.refuses, seen = True, []
+def test_the_tiny_model_reads_a_real_file_and_is_marked(hub, cached_tiny, folder, monkeypatch, server):
+    seen = []
     monkeypatch.setenv("OPENAI_API_KEY", "lying-around")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     (folder / "notes.txt").write_text("The sample was collected in Valparaiso.\n")
-    turn = Agent(tools=tools.builtin(), hooks=[seen.append]).run_sync("Read notes.txt. Where was the sample collected?")
+    turn = Agent("local:tiny", tools=tools.builtin(), hooks=[seen.append]).run_sync(
+        "Read notes.txt. Where was the sample collected?"
+    )
     assert [(made.name, made.status) for made in turn.calls] == [("read_file", "ok")]
     assert "Valparaiso" in turn.text
-    assert "local:tiny stands in" in of(events.Notice, seen)[0].text
     assert of(events.ModelRequestStarted, seen)[0].caveat.startswith("Demonstration")
     assert not server.requests
     (running,) = llama._servers.values()
@@ -167,11 +218,11 @@ def test_a_download_that_was_agreed_to_leaves_no_note_of_its_size_and_folder(hub
 
 
 @needs_tiny
-def test_in_a_notebook_the_stand_in_is_marked_and_its_server_survives_an_interrupt(hub, cached_tiny, new_kernel):
-    hub.refuses, kernel = True, new_kernel()
-    kernel.run('%config Squilla.model = ""')
+def test_in_a_notebook_the_tiny_model_is_marked_and_its_server_survives_an_interrupt(hub, cached_tiny, new_kernel):
+    kernel = new_kernel()
+    kernel.run("%squilla model local:tiny")
     cell = kernel.run("%agent Hello!")
-    assert all(words in cell.text for words in ["stands in", "Demonstration model", "%squilla model"])
+    assert all(words in cell.text for words in ["Demonstration model", "%squilla model"])
     servers = (
         "[server.url for server in __import__('sys').modules['squilla_nb.providers.local.server']._servers.values()]"
     )

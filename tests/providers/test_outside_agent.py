@@ -1,10 +1,12 @@
 """An outside agent as the model, through the Python API. The agent is a scripted one, in a process of its own."""
 
 import asyncio
+import dataclasses
 import gc
 import json
 import os
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
@@ -14,6 +16,7 @@ from support.turns import Gates, of, statuses
 
 from squilla_nb import Agent, AgentConfig, errors, events, tool, tools
 from squilla_nb.providers.acp.own_calls import is_ours
+from squilla_nb.providers.acp.presets import PRESETS
 
 SHELL = {"kind": "execute", "title": "rm -r data", "rawInput": {"command": "rm -r data"}}
 READ = {"kind": "read", "title": "Read notes.txt"}
@@ -327,11 +330,20 @@ async def test_a_bad_start_says_why_and_the_next_question_starts_it_again(outsid
     await until(lambda: not is_running(outside.got("started")[0]))
 
 
+def test_an_account_that_gemini_cli_no_longer_serves_is_told_to_use_a_key(outside, monkeypatch):
+    monkeypatch.setitem(PRESETS, "gemini", dataclasses.replace(PRESETS["gemini"], command=(Path(sys.executable).stem,)))
+    refusal = "IneligibleTierError: This client is no longer supported for Gemini Code Assist for individuals."
+    outside.on("session/new", ["respond", {"error": {"code": -32603, "message": refusal}}])
+    with pytest.raises(errors.ModelError, match="With any other account, set GEMINI_API_KEY"):
+        Agent(outside.spec).run_sync("Go.")
+
+
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
         ("acp:codex", "npm install -g @agentclientprotocol/codex-acp"),
         ("acp:gemini --acp -m pro", "npm install -g @google/gemini-cli"),
+        ("acp:copilot", "npm install -g @github/copilot"),
         ("acp:opencod", 'Did you mean "opencode"'),
     ],
 )

@@ -42,7 +42,7 @@ class Protocol(ModelServer):
 
 class Chat(Protocol):
     path = "/v1/chat/completions"
-    extra = ("reasoning_details",)
+    extra = ("reasoning_details", "reasoning")
 
     def chunks_of(self, reply):
         detail = {"type": "reasoning.encrypted", "data": SIGNATURE, "index": 0}
@@ -156,6 +156,8 @@ class Anthropic(Protocol):
                 return "a stray result"
             if not blocks or any(not block.get("text", ".").strip() for block in blocks):
                 return "an empty block"
+            if any(part["type"] != "text" for block in blocks if block.get("is_error") for part in block["content"]):
+                return "all content must be type `text` if `is_error` is true"
             seen += (waiting := [block["id"] for block in blocks if block["type"] == "tool_use"])
         if len(set(seen)) < len(seen) or not all(id.replace("_", "").replace("-", "").isalnum() for id in seen):
             return f"bad ids: {seen}"
@@ -204,7 +206,7 @@ class Gemini(Protocol):
     def fault_in(self, body):
         from google.genai import types
 
-        named = {"systemInstruction", "tools", "toolConfig"}
+        named = {"systemInstruction", "tools", "toolConfig", "continuationToken", "serviceTier"}
         types.GenerateContentConfig.model_validate_json(json.dumps({key: body[key] for key in named & body.keys()}))
         types.GenerationConfig.model_validate(body.get("generationConfig", {}))
         waiting = []

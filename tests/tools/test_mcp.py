@@ -14,7 +14,7 @@ import pytest
 from support import ROOT, is_running, until, wait_until
 from support.server import Exchange, Loopback
 from support.system import command_line, kill, on_windows
-from support.turns import calls_of, scripted
+from support.turns import calls_of, scripted, served, statuses
 
 from squilla_nb import errors, tools
 from squilla_nb.testing import call
@@ -250,3 +250,32 @@ def test_in_a_kernel_it_works_from_two_cells_survives_an_interrupt_and_exits_wit
     kill(kernel.pid)
     wait_until(lambda: not is_running(second))
     assert not (folder / "unasked").exists()
+
+
+@pytest.fixture
+def old(folder):
+    """A server that can be added only with the older handshake."""
+    with tools.mcp("old", [sys.executable, "-P", str(ROOT / "tests" / "support" / "old_mcp_server.py")]) as server:
+        yield server
+
+
+def test_a_result_that_misses_its_schema_arrives_and_a_malformed_one_leaves_the_server_running(old):
+    first, garbled, last = calls_of([call("old__count"), call("old__garble"), call("old__count")], old)
+    assert (first.status, garbled.status) == ("ok", "error") and "went away" not in garbled.result
+    assert last.result.startswith("call 3")
+
+
+def test_a_servers_instructions_join_the_system_prompt_once(old, server):
+    served(server, old).run_sync("go")
+    assert server.said("system")[0].count("Count before you read.") == 1
+
+
+def test_a_read_only_tool_asks_before_it_sends_made_up_text_outside(old):
+    calls = [
+        call("old__find", query="ice cores"),
+        call("old__find", query="Ann Lee"),
+        call("old__read", path="notes.txt"),
+        call("old__read", what={"urls": ["https://a.test/?q=Ann"]}),
+    ]
+    turn = scripted([calls, "done"], old, approve="none").run_sync("Find ice cores.")
+    assert statuses(turn) == ["ok", "denied", "ok", "denied"]

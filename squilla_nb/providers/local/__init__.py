@@ -16,11 +16,14 @@ from ..quirks import ServedModel
 from ..quirks.profile import Profile, Quirk
 from . import hub, memory, models, server, tiny
 
-DEFAULT = hub.File("ggml-org/Qwen3.5-4B-GGUF", "Qwen3.5-4B-Q4_K_M.gguf")
+DEFAULT = hub.File("ggml-org/Qwen3.5-4B-GGUF", "Qwen3.5-4B-Q4_K_M.gguf", "8d43d974efc48399cb58957ad49c8b26bf5a109c")
 CONTEXT = 16_384  # tokens
+MAX_TOKENS = 4_096  # of a reply, so that one that repeats itself ends
 _PACKAGES = ("xllamacpp", "gguf", "numpy", "filelock")
 _RECIPES = {"tiny": models.TINY, "small": models.SMALL}
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+# Its maker's settings for use without thinking.
+_QWEN_SAMPLING = {"temperature": 0.7, "top_p": 0.8, "top_k": 20, "min_p": 0.0, "presence_penalty": 1.5}
 
 
 class _Agreeing:
@@ -44,9 +47,10 @@ class LocalModel(ServedModel):
 
     def __init__(self, name: str) -> None:
         self.label = f"local:{name}" if name else "local"
-        self._has_fallback = not name
         self._source = _RECIPES.get(name) or (_source_of(name) if name else DEFAULT)
-        self._fields: Mapping[str, Any] = _NO_THINKING
+        self._fields: Mapping[str, Any] = {**_NO_THINKING, "max_tokens": MAX_TOKENS}
+        if self._source is DEFAULT:
+            self._fields = {**self._fields, **_QWEN_SAMPLING}
         self._inquiry = discovery.Inquiry(is_ollama=False)
         self.profile = Profile()
         self.window = None if self._source is models.TINY else CONTEXT  # the tiny model chooses what it is sent
@@ -100,16 +104,27 @@ class LocalModel(ServedModel):
         if isinstance(self._source, Path):
             return self._source
         if isinstance(self._source, hub.File):
-            try:
-                return await hub.fetch(self._source, notifier)
-            except hub.Unavailable as error:
-                if not self._has_fallback:
-                    raise
-                notifier.notice(f"The default embedded model can't be had ({error.cause}), so local:tiny stands in.")
-                self._source, self.label, self.window = models.TINY, "local:tiny", None
+            return await self._from_the_hub(self._source.parts(), notifier)
         if not server.is_running(self._source.path):
             memory.check(self.label, memory.needed_for(self._source.converted), notifier)
         return await models.weights(self._source, notifier)
+
+    async def _from_the_hub(self, parts: list[hub.File], notifier: Notifier) -> Path:
+        """Return the first part of a model, which llama.cpp finds the others by. Those that are missing are fetched."""
+        first = parts[0]
+        missing = [part for part in parts if not part.path.exists()]
+        if not missing and server.is_running(first.path):
+            return first.path
+        download = sum([await hub.size_of(part, notifier) for part in missing])
+        kept = sum(part.path.stat().st_size for part in parts if part not in missing)
+        memory.check(self.label, memory.needed_for(kept + download), notifier)
+        if missing:
+            size = hub.size_in_words(download)
+            offer = f"{first.repo}/{first.name} is a download of {size}, kept in {hub.cache_folder()}."
+            await hub.ask_first(first.name, offer, notifier)
+        for part in missing:
+            await hub.fetch(part, notifier)
+        return first.path
 
 
 def _source_of(name: str) -> Path | hub.File:
@@ -121,7 +136,7 @@ def _source_of(name: str) -> Path | hub.File:
         return path.resolve()
     parts = name.split("/")
     if len(parts) >= 3 and name.endswith(".gguf") and all(part and part[0] not in ".~" for part in parts):
-        return hub.File("/".join(parts[:2]), "/".join(parts[2:]))
+        return hub.File("/".join(parts[:2]), "/".join(parts[2:]), may_be_gated=True)
     raise UsageError(
         f'There is no file "{name}". Use local, local:small, local:tiny, local:PATH or local:OWNER/REPO/FILE.gguf.'
     )

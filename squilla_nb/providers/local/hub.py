@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import hashlib
 import os
 import re
@@ -16,15 +17,14 @@ import httpx
 
 from ...types.errors import ModelError
 from ...types.model import Notifier
-from .. import http
+from .. import http, keys, trust
 
 _TIMEOUT = httpx.Timeout(120, connect=http.CONNECT_TIMEOUT)
 
 
 class Unavailable(ModelError):
-    def __init__(self, file: "File", cause: str) -> None:
-        super().__init__(f"{file.repo}/{file.name} was not downloaded: {cause}. Try again, or choose another model.")
-        self.cause = cause
+    def __init__(self, file: "File", cause: str, advice: str = "Try again, or choose another model.") -> None:
+        super().__init__(f"{file.repo}/{file.name} was not downloaded: {cause}. {advice}")
 
 
 def cache_folder() -> Path:
@@ -36,11 +36,20 @@ def cache_folder() -> Path:
 class File:
     repo: str
     name: str
+    revision: str = "main"
+    may_be_gated: bool = False  # so the user's token is sent. An expired one would fail even a public download
+
+    def parts(self) -> list["File"]:
+        """Return all the files of a model that is split, as in NAME-00001-of-00003.gguf, or else just this one."""
+        if not (split := re.fullmatch(r"(.*)-\d{5}-of-(00\d{3})\.gguf", self.name)):
+            return [self]
+        names = (f"{split[1]}-{number:05}-of-{split[2]}.gguf" for number in range(1, int(split[2]) + 1))
+        return [dataclasses.replace(self, name=name) for name in names] or [self]
 
     @property
     def url(self) -> str:
         hub = os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
-        return f"{hub.rstrip('/')}/{quote(self.repo)}/resolve/main/{quote(self.name)}"
+        return f"{hub.rstrip('/')}/{quote(self.repo)}/resolve/{self.revision}/{quote(self.name)}"
 
     @property
     def path(self) -> Path:
@@ -52,10 +61,7 @@ def size_in_words(size: int) -> str:
 
 
 async def ask_first(name: str, offer: str, notifier: Notifier) -> None:
-    """Ask whether to download, or state the offer if nobody can be asked.
-
-    Declining raises an error that is not Unavailable, so no other model is fetched instead.
-    """
+    """Ask whether to download, or state the offer if nobody can be asked. Declining raises ModelError."""
     if (is_wanted := await notifier.confirm(f"{offer} Download it?")) is None:
         notifier.notice(offer)
     elif not is_wanted:
@@ -88,32 +94,63 @@ async def making(path: Path, notifier: Notifier) -> AsyncIterator[None]:
         lock.release()
 
 
-async def fetch(file: File, notifier: Notifier, *, announce: bool = True) -> Path:
-    """Return the file's path in the cache, downloading it first if it is not there.
+def _token() -> str | None:
+    """Return the user's token for Hugging Face, from where its own client looks."""
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    home = os.environ.get("HF_HOME") or Path(cache, "huggingface")
+    saved = Path(os.environ.get("HF_TOKEN_PATH") or Path(home, "token")).expanduser()
+    key = keys.checked(os.environ.get("HF_TOKEN"), "HF_TOKEN", "HF_TOKEN")
+    if key is None and saved.is_file():
+        key = keys.checked(saved.read_text("ascii", "replace"), "HF_TOKEN", str(saved))
+    return key.value if key else None
 
-    With `announce`, the user is told its size and asked first.
-    """
-    if file.path.exists():
-        return file.path
+
+@contextlib.asynccontextmanager
+async def _connected(file: File, notifier: Notifier) -> AsyncIterator[httpx.AsyncClient]:
+    """Yield a client for the file's hub, and turn what goes wrong in the block into Unavailable."""
     if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
         raise Unavailable(file, "HF_HUB_OFFLINE is set")
-    async with making(file.path, notifier):
-        if not file.path.exists():
-            try:
-                async with http.client_for(file.url, timeout=_TIMEOUT, follow_redirects=True) as client:
-                    await _download(client, file, notifier, announce)
-            except httpx.HTTPStatusError as error:
-                raise Unavailable(file, f"{http.host_of(file.url)} answered {error.response.status_code}") from None
-            except httpx.HTTPError as error:
-                raise Unavailable(file, f"{http.host_of(file.url)} gave a {type(error).__name__}") from None
-            except OSError as error:
-                raise Unavailable(file, f"{error.strerror} in {cache_folder()}") from None
+    for settings in trust.in_dot_env([Path.cwd()], trust.from_environment(["HF_ENDPOINT"])):
+        await trust.require(settings, notifier, "Take HF_ENDPOINT out of that file.")
+    host = http.host_of(file.url)
+    try:
+        headers = {"Accept-Encoding": "identity"}
+        if file.may_be_gated and (token := _token()):
+            headers["Authorization"] = f"Bearer {token}"  # httpx drops it at a redirect to another host
+        async with http.client_for(file.url, timeout=_TIMEOUT, follow_redirects=True, headers=headers) as client:
+            yield client
+    except httpx.HTTPStatusError as error:
+        status = error.response.status_code
+        if file.may_be_gated and status in (401, 403):
+            advice = "Check its name. If it is gated or private, get access on its page, and set HF_TOKEN."
+            raise Unavailable(file, f"{host} answered {status}", advice) from None
+        raise Unavailable(file, f"{host} answered {status}") from None
+    except httpx.HTTPError as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise Unavailable(file, f"{host}'s certificate is not trusted", "Point SSL_CERT_FILE at its CA.") from None
+        raise Unavailable(file, f"{host} gave a {type(error).__name__}") from None
+    except OSError as error:
+        raise Unavailable(file, f"{error.strerror} in {cache_folder()}") from None
+
+
+async def size_of(file: File, notifier: Notifier) -> int:
+    """Return the bytes that the hub says a file has."""
+    async with _connected(file, notifier) as client:
+        head = (await client.head(file.url)).raise_for_status()
+        return int(head.headers.get("content-length", 0))
+
+
+async def fetch(file: File, notifier: Notifier) -> Path:
+    """Return the file's path in the cache, downloading it first if it is not there."""
+    if not file.path.exists():
+        async with _connected(file, notifier) as client, making(file.path, notifier):
+            if not file.path.exists():
+                await _download(client, file, notifier)
     return file.path
 
 
-async def _download(client: httpx.AsyncClient, file: File, notifier: Notifier, announce: bool) -> None:
-    plain = {"Accept-Encoding": "identity"}
-    head = (await client.head(file.url, headers=plain)).raise_for_status()
+async def _download(client: httpx.AsyncClient, file: File, notifier: Notifier) -> None:
+    head = (await client.head(file.url)).raise_for_status()
     size = int(head.headers.get("content-length", 0))
     # A large file's SHA-256 is on the hub's own redirect; the ETag of the store behind it is something else.
     first = (head.history or [head])[0].headers
@@ -123,14 +160,9 @@ async def _download(client: httpx.AsyncClient, file: File, notifier: Notifier, a
 
     if shutil.disk_usage(partial.parent).free < size - have:
         raise Unavailable(file, f"it needs {size_in_words(size)}, and {cache_folder()} has less room")
-    offer = f"{file.repo}/{file.name} is a download of {size_in_words(size)}, kept in {cache_folder()}."
-    if announce:
-        await ask_first(file.name, offer, notifier)
 
     digest, next_report = hashlib.sha256(), 0.0
-    async with client.stream(
-        "GET", file.url, headers=plain | ({"Range": f"bytes={have}-"} if have else {})
-    ) as response:
+    async with client.stream("GET", file.url, headers={"Range": f"bytes={have}-"} if have else {}) as response:
         resumed = response.raise_for_status().status_code == 206
         with partial.open("r+b" if resumed else "w+b") as sink:
             while resumed and (block := sink.read(1 << 22)):

@@ -54,7 +54,7 @@ async def weights(recipe: Recipe, notifier: Notifier) -> Path:
             if not recipe.path.exists():
                 await _announce(recipe, notifier)
                 for name in recipe.names:
-                    await hub.fetch(hub.File(recipe.repo, name), notifier, announce=False)
+                    await hub.fetch(hub.File(recipe.repo, name), notifier)
                 await _convert(recipe, notifier)
     for name in recipe.names:  # also those left by a kernel that died just after converting
         for leftover in recipe.path.parent.glob(f"{name}*"):

@@ -27,6 +27,7 @@ class Quirk(enum.Enum):
         "This server wants the model's reasoning sent back, which costs tokens. "
         "Replies that were replayed or came from another model go without any."
     )
+    NO_REASONING = "This server does not take its model's reasoning back, so each step goes without the earlier steps'."
     NO_STOP = "This server takes no stop text, so the model may spend time on made-up text after a call."
     NO_SCHEMA = "This server does not hold typed answers to their schema, so they are only asked for and checked."
     NO_CACHE_MARKS = "This server takes no marks for its prompt cache, so repeated text may cost the full price."
@@ -68,6 +69,7 @@ _REFUSALS = [
     (Quirk.NO_CACHE_MARKS, r"cache_control|prompt_cache_"),
     (Quirk.NO_EMPTY_TEXT, r"(content|text)( blocks?)? (must be non-empty|(must not|cannot) be empty)"),
     (Quirk.WANTS_REASONING, r"missing\W+reasoning_content|reasoning_content.{0,60}(is missing|must be passed back)"),
+    (Quirk.NO_REASONING, r"(messages|property).{0,60}\breasoning\b.{0,60}(unsupported|not permitted|unknown)"),
     (Quirk.NO_SYSTEM_ROLE, r"system (role|messages?|prompts?) (is |are )?not (supported|allowed)"),
     (Quirk.NO_SYSTEM_ROLE, r"developer instruction is not enabled|(does not support|unsupported role)\W+system"),
     (Quirk.ALTERNATES_ROLES, _ROLE_ORDER),

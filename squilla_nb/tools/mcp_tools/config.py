@@ -29,6 +29,7 @@ class Address:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     cwd: str = field(default_factory=os.getcwd)
     old_sse: bool = False
+    old_handshake: bool = False  # the server can't be asked which versions of the protocol it speaks
     typed: tuple[str, ...] = field(default=(), repr=False)  # what the user gave at a hidden prompt
 
     @classmethod

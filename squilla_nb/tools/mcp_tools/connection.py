@@ -20,6 +20,7 @@ class Connection:
     def __init__(self, address: Address, timeout: float) -> None:
         self.client: Any = None
         self.listing: list[Any] | None = None
+        self.instructions = ""
         self.problem: str | None = None
         self.timed_out = False
         self.session_expired = False  # the server has forgotten our session, and so ran nothing more
@@ -43,8 +44,14 @@ class Connection:
         import mcp
 
         try:
-            client = mcp.Client(self._transport(), message_handler=self._on_message)
+            client = mcp.Client(
+                self._transport(),
+                message_handler=self._on_message,
+                mode="legacy" if self._address.old_handshake else "auto",
+                validate_tool_results=False,  # the model can use a result that misses its schema
+            )
             async with asyncio.timeout(self._timeout) as startup, client as self.client:
+                self.instructions = self.client.instructions or ""
                 await self._list_tools()
                 startup.reschedule(None)
                 async with asyncio.TaskGroup() as group:
@@ -112,7 +119,9 @@ class Connection:
             timeout = httpx2.Timeout(None, connect=http.CONNECT_TIMEOUT)
             hooks: dict[str, list[Any]] = {"request": [http.unlogged], "response": [self._on_response]}
             direct = http.is_loopback(url)
-            return httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=not direct, event_hooks=hooks)
+            return httpx2.AsyncClient(
+                headers=headers, timeout=timeout, trust_env=not direct, event_hooks=hooks, verify=http.certificates()
+            )
 
         if self._address.old_sse:
             async with sse_client(url, httpx_client_factory=client) as streams:

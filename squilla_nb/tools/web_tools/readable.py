@@ -47,7 +47,7 @@ def decoded(data: bytes, charset: str | None) -> str | None:
             western = codecs.lookup(name).name in ("iso8859-1", "ascii")  # often claimed of UTF-8 and of cp1252
             if not western:
                 return data.decode(name, "replace")
-    return data[len(sniffed.bom) :].decode(sniffed.name, "replace")
+    return data.decode(sniffed.name, "replace")
 
 
 class _Page(HTMLParser):
