@@ -65,7 +65,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
 
     with wire.counted_if_lost(request, lambda: (usage(), latest.get("modelVersion"))):
         await target.stream(fields, "contents", contents, read)
-        for _ in range(MAX_CONTINUATIONS):
+        for _ in range(0 if request.exchange else MAX_CONTINUATIONS):  # a batch's reply can't be continued
             token = latest.get("continuationToken")
             if latest.get("finishReason") != "CONTINUATION" or token in (None, fields.get("continuationToken")):
                 break

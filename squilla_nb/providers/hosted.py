@@ -50,6 +50,8 @@ class HostedModel(ServedModel):
         self._variables, self._priced_as, self._needs_key = preset.key_variables, preset.priced_as, False
         self._headers, self._body = http.checked_headers(headers), _checked_body(body)
         self._inquiry: discovery.Inquiry | None = None
+        self.batch_service = provider if provider in ("anthropic", "openai", "gemini") else None
+        self.access = f"through the {provider} API"
         self._locate(provider, base_url)
         if not self.label:
             raise UsageError(f'Name the model, as in "{provider}:NAME".')
@@ -80,6 +82,8 @@ class HostedModel(ServedModel):
         url = http.checked_url(base_url or usual)
         self._routes: Sequence[Route] = [Route(preset.protocol, url, preset.key_header)]
         is_vendor = http.host_of(url) == http.host_of(preset.base_url)
+        if not is_vendor or http.is_loopback(url):
+            self.access = f"through a server with the {provider} API"
         self._needs_key = not http.is_loopback(preset.base_url) and (is_vendor or not base_url)
         if provider == "openai-chat" and not is_vendor:
             # "openai-chat" names a protocol, not a vendor, so OpenAI's key and prices are not this server's.
@@ -87,6 +91,10 @@ class HostedModel(ServedModel):
             self._needs_key, self._priced_as, self.label = False, None, self._name or http.host_of(url)
         if self._priced_as is None:  # the user's own server
             self._inquiry = discovery.Inquiry(is_ollama=provider == "ollama")
+
+    @property
+    def request_fields(self) -> Mapping[str, Any]:
+        return self._body
 
     def routes(self) -> Sequence[Route]:
         """Return the ways to reach the model, the likeliest first."""
@@ -224,8 +232,9 @@ class HostedModel(ServedModel):
                 self.profile.learn(facts.quirks, facts.template)
 
         async def reply(request: Request, on_text: OnText) -> Reply:
+            over = dataclasses.replace(target, exchange=request.exchange) if request.exchange else target
             try:
-                answer: Reply = await protocol.reply(target, request, on_text)
+                answer: Reply = await protocol.reply(over, request, on_text)
             except ModelError as error:
                 if not signs_in and advice in str(error):
                     self._refused.append(key)

@@ -15,7 +15,7 @@ from ..types import portable_schema
 from ..types.errors import ModelError
 from ..types.limits import within_limits
 from ..types.messages import CallRequest, Image, Message, Opaque, Usage
-from ..types.model import Request
+from ..types.model import Exchange, Request
 from . import http, loose_json
 
 # Takes a message, the opaque data that this model left on it, and whether all before it is unchanged since.
@@ -52,6 +52,7 @@ class Target:
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     sign: Callable[[bytes], Awaitable[http.Endpoint]] | None = None  # gives the endpoint with a body's credentials
     last_history: "History | None" = None
+    exchange: Exchange | None = None
 
     async def stream(
         self,
@@ -66,6 +67,8 @@ class Target:
         parts[0] = b'{"%s":[%s' % (name.encode(), parts[0])
         parts[-1] += b"]%s%s" % (b"," if len(rest) > 1 else b"", rest)
         body = b",".join(parts)
+        if self.exchange:
+            return await self.exchange(self, body, on_event)
         if self.sign:
             self.endpoint = await self.sign(body)
         return await http.stream(self.client, self.endpoint, body, on_event)

@@ -13,6 +13,8 @@ from .messages import Call, CallRequest, Message, Opaque, Usage
 from .tool import Tool
 
 OnArguments = Callable[[int, str, str], object]  # takes a call's position and name, and the next piece of its JSON
+# Stands in for one streamed HTTP exchange. It takes the wire.Target, the body, and the function that reads each event.
+Exchange = Callable[[Any, bytes, Callable[[dict[str, Any]], bool | None]], Awaitable[bool]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,7 @@ class Request:
     # Is told the usage and the model of a reply that was paid for but is not returned, such as a refusal.
     on_lost_reply: Callable[[Usage | None, str | None], object] = lambda usage, model: None
     on_arguments: OnArguments = lambda index, name, text: None
+    exchange: Exchange | None = None  # for a request that goes in a batch; only for a model with a `batch_service`
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +103,13 @@ class Model(abc.ABC):
     fetched_keys: Sequence[str] = ()  # the latest keys that were fetched for a request, to be masked
     window: int | None = None  # the context window in tokens, as its server is set up; may be unknown until we connect
     how_to_widen = ""  # a sentence that tells the user how to get a larger window
+    batch_service: str | None = None  # the provider's name, if it takes batches
+    access = ""  # how it is reached, for a paper's methods: "through the API at api.openai.com"
+
+    @property
+    def request_fields(self) -> Mapping[str, Any]:
+        """The settings that go with every request, such as a temperature."""
+        return {}
 
     @property
     def identity(self) -> str:

@@ -85,7 +85,7 @@ def test_geminis_address_variable_leads_where_it_leads_its_sdk(monkeypatch):
     with Gemini() as server:
         monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", f"{server.address}/")
         Agent("gemini:m", api_key=KEY).run_sync("go")
-        client = genai.Client(api_key=KEY)
+        client = genai.Client(api_key=KEY, http_options={"api_version": "v1beta"})
         list(client.models.generate_content_stream(model="m", contents="go"))
     assert server.received[0][0] == server.received[1][0]
 

@@ -43,6 +43,7 @@ class LocalModel(ServedModel):
     """The embedded model. `name` is "" (default), "small", "tiny", a GGUF path, or OWNER/REPO/FILE on Hugging Face."""
 
     sees_images = False
+    access = "on our own computer, with llama.cpp"
     download_is_agreed = False  # the user chose this model from a list that gave its size
 
     def __init__(self, name: str) -> None:
@@ -59,6 +60,10 @@ class LocalModel(ServedModel):
             self.profile = Profile({Quirk.DROPS_CALLS}, told={Quirk.DROPS_CALLS}, invents_results=True)
             self._fields = {**_NO_THINKING, "temperature": 0.2, "max_tokens": 1_500}
         self.profile.has_effort = False  # its thinking is off
+
+    @property
+    def request_fields(self) -> Mapping[str, Any]:
+        return self._fields
 
     def missing(self) -> str | None:
         if all(importlib.util.find_spec(package) for package in _PACKAGES):
