@@ -38,7 +38,7 @@ def test_its_journal_serves_a_stripped_copy_and_knows_when_the_data_changes(page
     shutil.copy(FIXTURE / "journal.jsonl", folder / ".squilla")
     cells = nbformat.read(FIXTURE / "record_v3.ipynb", as_version=4).cells
     nb = page(*(code(cell.source, id=cell.id) for cell in cells[1:]), name="record_v3.ipynb")
-    ran = nb.run_all()
+    ran = nb.run_all(answers=["a"])  # the records are another user's
     assert ran[-1].printed == "[12.5, 40.25, 31.0] 40.25 ['OSLO', 'LIMA', 'PUNE']\n"
     assert [turn.text.count("Replayed") for turn in ran[3:7]] == [1] * 4
     assert not any("Stale" in cell.text for cell in ran)
