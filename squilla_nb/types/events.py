@@ -121,6 +121,7 @@ class MapProgress(Event):
     earlier_cost: float = 0  # of the reused items
     is_paused: bool = False  # it waits for the server or the user
     paused_seconds: float = 0  # in the pauses that have ended
+    is_batch: bool = False  # its answers come all at once, so it has no steady speed
 
 
 @dataclass(frozen=True, slots=True)

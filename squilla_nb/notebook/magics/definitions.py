@@ -107,6 +107,9 @@ class AgentMagics(Magics):
         -j N                  so many items at once (8)
         --sample N            only the first N items, and what all would cost
         --retry               ask again for the items that failed
+        --repeat N            ask N times for each item, and take the commonest answer
+        --batch               use the provider's half-price batch service, which may take a day
+        --cancel-batch        cancel this map's batch, and keep what it has finished
         --                    ends the flags
         """
         with self._running_magic():

@@ -36,7 +36,10 @@ JOBS = Flag("-j", None, "N")
 SAMPLE = Flag("--sample", None, "N")
 BUDGET = Flag("--budget", None, "USD")
 RETRY = Flag("--retry", None, None)
-MAP_FLAGS = (JOBS, SAMPLE, RETRY)
+REPEAT = Flag("--repeat", None, "N")
+BATCH = Flag("--batch", None, None)
+CANCEL_BATCH = Flag("--cancel-batch", None, None)
+MAP_FLAGS = (JOBS, SAMPLE, RETRY, REPEAT, BATCH, CANCEL_BATCH)
 AGENT_FLAGS = (
     MODEL,
     BASE_URL,
