@@ -15,8 +15,9 @@ from support.acp_agent import Mcp
 from support.turns import Gates, of, statuses
 
 from squilla_nb import Agent, AgentConfig, errors, events, tool, tools
-from squilla_nb.providers.acp.own_calls import is_ours
+from squilla_nb.providers.acp.own_calls import OwnCall, is_ours
 from squilla_nb.providers.acp.presets import PRESETS
+from squilla_nb.runtime.activity import Activity
 
 SHELL = {"kind": "execute", "title": "rm -r data", "rawInput": {"command": "rm -r data"}}
 READ = {"kind": "read", "title": "Read notes.txt"}
@@ -283,6 +284,21 @@ def test_only_a_report_of_our_own_tool_is_spared_the_question(report, ours):
     assert is_ours(report, {"look"}) is ours
 
 
+@pytest.mark.parametrize(
+    ("first_title", "question", "ours"),
+    [
+        ("squilla-look", {"title": "look", "kind": "other"}, True),
+        ("squilla-look", {"title": "look", "kind": "execute"}, False),  # a command that the model described so
+        ("squilla-look", {"title": "squilla-look", "kind": "execute"}, False),
+        ("other-look", {"title": "look", "kind": "other"}, False),
+    ],
+)
+def test_copilots_question_tells_our_tool_from_its_own(first_title, question, ours):
+    call = OwnCall("copilot", Activity())
+    call.update({"title": first_title, "kind": "execute", "status": "pending"})
+    assert call.turns_out_ours(question, {"look"}) is ours
+
+
 async def test_the_user_is_told_if_it_never_fetches_our_tools(outside):
     async def is_told():
         seen = []
@@ -328,6 +344,17 @@ async def test_a_bad_start_says_why_and_the_next_question_starts_it_again(outsid
     outside.on(method)
     assert (await agent.run("Go.")).text == "done"
     await until(lambda: not is_running(outside.got("started")[0]))
+
+
+def test_copilots_own_remarks_are_no_part_of_an_answer_and_its_error_fails_the_turn(outside, monkeypatch):
+    preset = dataclasses.replace(PRESETS["copilot"], command=(Path(sys.executable).stem,))
+    monkeypatch.setitem(PRESETS, "copilot", preset)
+    outside.script([["say", "Info: Response was interrupted. Retrying..."], ["say", "42"]])
+    outside.script([["say", "Error: 400 No such model"]])
+    agent = Agent(outside.spec)
+    assert agent.run_sync("Go.").text == "42"
+    with pytest.raises(errors.ModelError, match="No such model"):
+        agent.run_sync("Again.")
 
 
 def test_an_account_that_gemini_cli_no_longer_serves_is_told_to_use_a_key(outside, monkeypatch):

@@ -7,6 +7,7 @@ Whatever it must be told in between, such as a steer, takes a cancel and a new p
 import asyncio
 import concurrent.futures
 import functools
+import re
 
 from ...engine.turn_context import TurnContext
 from ...runtime.scopes import Stop, call_in
@@ -26,6 +27,8 @@ from .session import Session
 
 _PLAN_MARKS = {"completed": "✓", "in_progress": "▸"}
 _CUT_OFF = ("max_tokens", "max_turn_requests", "cancelled")
+_REMARK = re.compile(r"Info: \S+ .+\.$")
+_FAILURE = re.compile(r"Error: \S+ \S")
 _NOT_NOW = Result("Not run: this prompt is over. Wait for the next message.", "skipped")
 
 Answer = concurrent.futures.Future[Result]
@@ -41,7 +44,7 @@ class Exchange:
         self._prompt: Pending | None = None  # until a reply has reported its end
         self._is_over = True  # the agent has ended that prompt
         self._is_cancelled = False  # we have, or the agent lacks a result; either way it needs a new prompt
-        self._text_is_an_error = False  # Codex ends a failed prompt as usual, with the error for an answer
+        self._text_is_an_error = False  # some agents end a failed prompt as usual, with the error for an answer
         self._tools: dict[str, Tool] = {}
         self._own: dict[str, OwnCall] = {}  # by the agent's ids
         self._bridged: set[str] = set()  # its ids for calls of our tools
@@ -90,7 +93,7 @@ class Exchange:
             case _ if self._is_cancelled or params.get("sessionId") != self._session.id:
                 pass
             case "agent_message_chunk":
-                self._heard.add_text(text_of(update), is_thought=False, message_id=update.get("messageId"))
+                self._on_text(text_of(update), update.get("messageId"))
             case "agent_thought_chunk":
                 self._heard.add_text(text_of(update), is_thought=True)
             case "notice":
@@ -101,6 +104,15 @@ class Exchange:
             case "plan":
                 self._on_plan(dicts_in(update.get("entries")))
         self.changed.set()
+
+    def _on_text(self, text: str, message_id: object) -> None:
+        preset = self._session.command.preset
+        if preset and preset.reports_in_its_answer:
+            if _REMARK.match(text):
+                self._turn.notice_once(self._turn.mask(f"{preset.title}: {one_line(text, 400)}"))
+                return
+            self._text_is_an_error = bool(_FAILURE.match(text))  # unless more of the answer follows
+        self._heard.add_text(text, is_thought=False, message_id=message_id)
 
     def on_permission(self, params: Json, choice: concurrent.futures.Future[str | None]) -> None:
         permission, report = Permission(params, choice), params.get("toolCall")
@@ -204,7 +216,12 @@ class Exchange:
     def _on_report(self, report: Json, permission: Permission | None = None) -> None:
         """Follow a call that the agent reports. One of our tools is drawn and approved when it reaches the bridge."""
         id = str(report.get("toolCallId") or new_id())
-        if id not in self._own and id not in self._bridged and is_ours(report, self._tools):
+        if id in self._own:
+            is_bridged = bool(permission) and self._own[id].turns_out_ours(report, self._tools)
+        else:
+            is_bridged = id not in self._bridged and is_ours(report, self._tools)
+        if is_bridged:
+            self._own.pop(id, None)
             self._bridged.add(id)
             self._heard.mark_call()
         if id in self._bridged:

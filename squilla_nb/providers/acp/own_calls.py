@@ -85,6 +85,15 @@ class OwnCall:
         """Whether it has begun, as far as we can tell, and has not ended."""
         return self.id is not None and self.outcome is None and not self.permissions
 
+    def turns_out_ours(self, question: Json, tools: Collection[str]) -> bool:
+        """Return whether the agent's request for permission shows that this is a call of our tool after all.
+
+        Copilot CLI guesses a call's kind from its name, and only its question tells an MCP tool from a command.
+        """
+        name = str(question.get("title"))
+        is_named_as_ours = name in tools and self._report.get("title") == f"{SERVER}-{name}"
+        return self.id is None and is_named_as_ours and question.get("kind") == "other"
+
     def update(self, report: Json, permission: Permission | None = None) -> None:
         self._report |= {name: value for name, value in report.items() if value is not None}
         self.permissions += [permission] if permission else []

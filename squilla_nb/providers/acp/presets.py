@@ -17,6 +17,7 @@ class Preset:
     mode: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     who_can_sign_in: str = ""  # a sentence, where not every account can
+    reports_in_its_answer: bool = False  # its own remarks come as whole pieces that start with "Info: " or "Error: "
 
 
 PRESETS = {
@@ -42,6 +43,7 @@ PRESETS = {
             ".github/extensions/*/*",
             ".claude/settings*.json",
         ),
+        reports_in_its_answer=True,
     ),
     "gemini": Preset(
         "Gemini CLI",
