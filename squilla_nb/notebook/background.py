@@ -28,7 +28,6 @@ class Background:
 
     def __init__(self, name: str, run: Run, view: View, cell: str | None) -> None:
         self._name, self._run, self._view, self._cell = name, run, view, cell
-        self._given_up = False  # its cell has been run again
         self._reported = False
 
     def __repr__(self) -> str:
@@ -147,7 +146,7 @@ class BackgroundTurns:
         """Stop this cell's earlier turns and forget their failures, since running it again clears their output."""
         for handle in self.handles:
             if cell and handle._cell == cell and handle.status != "ok":
-                handle._given_up = handle._reported = True
+                handle._reported = True
                 if handle.status == "running":
                     handle._run.interrupt("its cell was run again")
 

@@ -21,8 +21,11 @@ _formatted = threading.local()
 
 def without_traceback(error: SquillaError) -> None:
     """Make IPython show this error as a short message, without a traceback."""
-    text = str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}"
-    _private.without_traceback(error, visible(text))
+    _private.without_traceback(error, short_message(error))
+
+
+def short_message(error: BaseException) -> str:
+    return visible(str(error) if isinstance(error, Cancelled) else f"{type(error).__name__}: {error}")
 
 
 def as_display(data: dict[str, Any], metadata: dict[str, Any] | None) -> Display:

@@ -8,7 +8,6 @@ from ...providers import keys
 from ...providers.acp.presets import installed
 from ...providers.local import DEFAULT, LocalModel, hub, models
 from ...providers.presets import PRESETS
-from ...types import events
 from ...types.errors import UsageError
 from ...types.model import Model
 from ...types.question import Answer, Choice, Question
@@ -57,12 +56,6 @@ class Chooser:
 
     def __init__(self, session: Session, ask: Callable[[Question], Answer], *, for_map: bool) -> None:
         self._session, self._ask, self._for_map = session, ask, for_map
-
-    def choose(self) -> str:
-        """Return a note that says what was chosen, and keep the choice untried."""
-        trial = self.try_a_model()
-        trial.on_event(events.ModelResponseFinished(1, True))
-        return trial.conclude()
 
     def try_a_model(self) -> ModelTrial:
         """Return the choice, which its first turn will try. Raises UsageError if the user declines."""

@@ -1,6 +1,7 @@
 """The live view's one widget, as a two-way channel. It has no state of its own: all goes by messages."""
 
 import importlib.resources
+import re
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -16,8 +17,14 @@ _lingering: deque[Any] = deque()  # the comms that stand in for closed widgets, 
 _MOST_LINGERING = 50
 
 
+def _one_module(*names: str) -> str:
+    """Join JavaScript modules that import only from each other. anywidget loads one text, which can import no file."""
+    sources = [(_STATIC / name).read_text(encoding="utf-8") for name in names]
+    return re.sub(r"(?m)^import [^;]*;$", "", "\n".join(sources))
+
+
 class _Widget(anywidget.AnyWidget):
-    _esm = (_STATIC / "live.js").read_text(encoding="utf-8")
+    _esm = _one_module("sight.js", "handover.js", "live.js")
     _css = (_STATIC / "live.css").read_text(encoding="utf-8")
 
 

@@ -33,7 +33,8 @@ def turn_controls(*, takes_steering: bool) -> str:
 def question_with_buttons(number: int, question: Question, *, with_stop: bool = False) -> Part:
     def button(choice: Choice) -> str:
         says = _says(kind="answer", question=number, choice=choice.key)
-        made = f'<button {says} title="{attribute(choice.hint)}">{text(choice.label)}</button>'
+        label = markup.label(choice.label) if question.is_markdown else text(choice.label)
+        made = f'<button {says} title="{attribute(choice.hint)}">{label}</button>'
         return f"{made}<span>{text(choice.hint)}</span>" if question.is_list else made
 
     says = _says(kind="answer", question=number, choice=question.box_choice)
@@ -44,19 +45,21 @@ def question_with_buttons(number: int, question: Question, *, with_stop: bool = 
     layout = "squilla-list" if question.is_list else "squilla-choices"
     stop = turn_controls(takes_steering=False) if with_stop else ""
     body = f'<div class="{layout}">{"".join(controls)}</div>'
-    return _panel(number, question.title, _HINT + stop, body, question.preview)
+    return _panel(number, question, _HINT + stop, body)
 
 
 def question_to_type(number: int, question: Question, where: str, *, with_box: bool) -> Part:
     """Say that a typed answer is awaited. A page that has lost the input box offers this one in its place."""
-    again = _box(question.typed.strip(), _says(kind="type"), kind="password" if question.is_secret else "text")
-    preview = Preview(question.preface) if question.preface else None
-    lost = f'<div class="squilla-lost">{again}{_preview(preview)}</div>' if with_box else ""
-    return _panel(number, question.title, "", drawing.remark(where) + lost)
+    again = _box(
+        question.typed.strip() or "Your answer", _says(kind="type"), kind="password" if question.is_secret else "text"
+    )
+    options = Preview(question.preface) if question.preface and not question.preview else None
+    lost = f'<div class="squilla-lost">{_preview(options)}{again}</div>' if with_box else ""
+    return _panel(number, question, "", drawing.remark(where) + lost)
 
 
 def question_without_buttons(number: int, question: Question, where: str) -> Part:
-    return _panel(number, question.title, "", drawing.remark(where), question.preview)
+    return _panel(number, question, "", drawing.remark(where))
 
 
 def _preview(preview: Preview | None) -> str:
@@ -64,15 +67,21 @@ def _preview(preview: Preview | None) -> str:
         return ""
     pictures = "".join(markup.picture(image.media_type, image.base64) for image in preview.images)
     shown = clip(preview.text, LONGEST_PREVIEW, ", which approving allows too")
-    return markup.panel(markup.code(shown, preview.language) + pictures, "margin:6px 0 2px")
+    return markup.panel(markup.code(shown, preview.language) + pictures, "margin:6px 0")
 
 
-def _panel(number: int, title: str, beside: str, body: str, preview: Preview | None = None) -> Part:
-    lines = preview.text.count("\n") + 1 if preview else 0
+def _title(question: Question) -> str:
+    if question.is_markdown:
+        return f'<div class="squilla-asked">{markup.markdown(question.title)}</div>'
+    lines = question.preview.text.count("\n") + 1 if question.preview else 0
     size = drawing.dim(f" · {plural(lines, 'line')}") if lines > 10 else ""
-    head = (
-        f'<div style="{drawing.ROW}"><span style="white-space:pre-line"><b>{text(title)}</b>{size}</span>{beside}</div>'
-    )
+    return f'<span style="white-space:pre-line"><b>{text(question.title)}</b>{size}</span>'
+
+
+def _panel(number: int, question: Question, beside: str, body: str) -> Part:
+    """Lay out a question. What it asks about comes before the way to answer, so that nobody answers it unseen."""
+    head = f'<div style="{drawing.ROW};align-items:baseline">{_title(question)}{beside}</div>'
     style = f"{drawing.FRAME};border-left:3px solid {markup.AMBER}"
-    group = f'class="squilla-question" role="group" aria-label="{attribute(title)}" tabindex="-1" style="{style}"'
-    return Part(f"question{number}", f"<div {group}>{head}{body}{_preview(preview)}</div>")
+    name = attribute(question.title)
+    group = f'class="squilla-question" role="group" aria-label="{name}" tabindex="-1" style="{style}"'
+    return Part(f"question{number}", f"<div {group}>{head}{_preview(question.preview)}{body}</div>")

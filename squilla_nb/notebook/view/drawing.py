@@ -41,6 +41,8 @@ _LOOKS = {
     "said": ("»", BLUE),
 }
 _LANGUAGES = {"code": "python", "command": "bash"}
+_SCROLLS_PAST = 420  # pixels of what opens under a row
+_TICK = 36  # pixels that a label on the axis needs
 _CUT = "overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
 _MARK, _LABEL, _TRACK, _NOTE = "flex:0 0 16px", "flex:0 0 32%", "position:relative;flex:1 1 0%", "flex:0 0 22%"
 
@@ -141,8 +143,7 @@ def axis(span: float, room: int = 0) -> str:
         if n * 10 ** math.floor(math.log10(rough)) >= rough
     )
     ticks = "".join(
-        f'<span style="position:absolute;left:{100 * index * step * unit / span:.1f}%;white-space:nowrap;'
-        f'border-left:1px solid rgba(128,128,128,.5);padding-left:3px">{index * step:g} {symbol}</span>'
+        _tick(index * step * unit / span, step * unit / span, f"{index * step:g} {symbol}", is_minor=index % 2 == 1)
         for index in range(int(0.92 * span / unit / step) + 1)
     )
     return (
@@ -150,6 +151,22 @@ def axis(span: float, room: int = 0) -> str:
         f'<span style="{_MARK}"></span>'
         f'<span style="{_LABEL}"></span><span style="{_TRACK};height:15px">{ticks}</span>'
         f'<span style="{_NOTE};padding-right:{room}px"></span></div>'
+    )
+
+
+def _tick(start: float, step: float, label: str, *, is_minor: bool) -> str:
+    """Draw a label on the axis. `start` and `step` are shares of its length.
+
+    On a narrow axis every other label wraps out of sight, and leaves its room to the one before.
+    """
+    place = f"position:absolute;left:{100 * start:.1f}%;white-space:nowrap"
+    line = "border-left:1px solid rgba(128,128,128,.5);padding-left:3px"
+    if not is_minor:
+        return f'<span style="{place};{line}">{label}</span>'
+    wraps = f"width:{100 * step:.1f}%;height:15px;overflow:hidden;display:flex;flex-wrap:wrap"
+    return (
+        f'<span style="{place};{wraps}"><span style="height:15px"></span>'
+        f'<span style="{line};min-width:{_TICK}px">{label}</span></span>'
     )
 
 
@@ -245,7 +262,7 @@ def details(row: Row, limit: int) -> str:
     if row.output and not row.child:  # a lane ends with its answer
         rule = "margin-top:5px;padding-top:5px;border-top:1px solid rgba(128,128,128,.2)" if body else ""
         body += f'<div style="{rule}">{markup.code(clip(row.output, limit).rstrip())}</div>'
-    return markup.scrolling(body, 420, _edge(_LOOKS[row.status][1])) if body else ""
+    return markup.scrolling(body, _SCROLLS_PAST, _edge(_LOOKS[row.status][1]), row.key) if body else ""
 
 
 def _edge(colour: str) -> str:
@@ -253,8 +270,8 @@ def _edge(colour: str) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def lane_answer(answer: str, limit: int) -> str:
-    return markup.scrolling(markup.markdown(clip(answer, limit)), 160, _edge(GREY))
+def lane_answer(answer: str, limit: int, key: str) -> str:
+    return markup.scrolling(markup.markdown(clip(answer, limit)), _SCROLLS_PAST, _edge(GREY), f"{key}a")
 
 
 def calls_in_a_line(calls: Sequence[Row], most: int) -> str:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from IPython.display import display
@@ -17,20 +17,24 @@ from IPython.display import display
 from ...engine.run import Run
 from ...runtime.executors.kernel import LOOK_FOR_SIGNALS
 from ...runtime.scopes import Latch, Scope, first
-from ...text import encodable
+from ...text import encodable, one_line
 from ...types import events
 from ...types.question import Answer, Question
 from . import controls, drawing, views
 from .channel import Channel
+from .input_watch import input_watched
 from .pages import Pages, Placement
 from .parts import Part, Patcher, joined
 from .state import Ending
+from .transcript import LIVE, Transcript
 from .views import STILL_RUNNING, FrontEnd, View
 
-LIVE = "squilla_live"  # in the metadata of a running turn's output; the value is the view's id
 _PAUSE, _PAUSE_WITHOUT_WIDGET = 0.1, 0.5  # seconds between two updates, at least
 _BYTES_A_SECOND = 200_000  # more than this makes a page stutter
-_TYPE_BELOW = "Type your answer in the box below."
+_VSCODE_CLEARS_FOR = 0.5  # seconds at a cell's start, in which VS Code forgets a new display's id
+_TYPE_IN_CELL = "Type your answer in the box at the end of the cell."
+_TYPE_IN_WAITING_CELL = "Type your answer under the cell that waits."
+_TYPE_IN_VSCODE = "Type your answer in the box at the top of the window. Escape there sends an empty answer."
 _WAIT_TO_ANSWER = 'Run "%squilla wait" to answer.'
 
 
@@ -45,10 +49,20 @@ class _Asking:
 class LiveView(View):
     """Shows a running turn: as a widget, or where the page has none, as an output that updates in place."""
 
-    def __init__(self, front_end: FrontEnd, pages: Pages | None, placement: Placement, *, takes_clicks: bool) -> None:
+    def __init__(
+        self,
+        front_end: FrontEnd,
+        pages: Pages | None,
+        placement: Placement,
+        transcript: Transcript,
+        *,
+        takes_clicks: bool,
+    ) -> None:
         """`takes_clicks` is whether questions get buttons while this cell runs. Nothing is shown yet."""
         super().__init__()
         self._front_end, self._pages, self._placement, self._takes_clicks = front_end, pages, placement, takes_clicks
+        self._transcript = transcript
+        self._watching = contextlib.ExitStack()
         self._id = f"squilla-{os.urandom(6).hex()}"
         self._run: Run | None = None
         self._events: deque[events.Event] = deque()
@@ -66,6 +80,10 @@ class LiveView(View):
         """Show this run. A replay is shown live only if it outlasts one frame."""
         self._run = run
         run.context.tree.hooks.append(self.on_event)
+        if not self.timeline.in_background:
+            self._watching.enter_context(input_watched(self._code_asks))
+        elif self._transcript.request.is_from_vscode:  # its ending will be an update, which needs that id
+            time.sleep(_VSCODE_CLEARS_FOR)
         self._start() if self.timeline.replayed else self._appear()
 
     def on_event(self, event: events.Event) -> None:
@@ -102,6 +120,13 @@ class LiveView(View):
         if asking.answer is None:
             raise KeyboardInterrupt
         return asking.answer
+
+    def _code_asks(self, question: Question) -> contextlib.AbstractContextManager[object]:
+        """Show that a tool reads a line, unless that line answers a question of ours."""
+        if any(asking.is_typed for asking in list(self._asking.values())):
+            return contextlib.nullcontext()
+        masked = self.timeline.mask
+        return self._asked(replace(question, title=masked(question.title), typed=masked(question.typed)), is_typed=True)
 
     def _time_to_wait_for_the_page(self) -> float:
         is_unknown = self._front_end.runs_widgets is None
@@ -198,11 +223,15 @@ class LiveView(View):
 
     def _question(self, number: int, asking: _Asking) -> Part:
         if asking.is_typed:
-            where = "Type your answer under the cell that waits." if self.timeline.in_background else _TYPE_BELOW
-            return controls.question_to_type(number, asking.question, where, with_box=self._is_widget)
+            return controls.question_to_type(number, asking.question, self._where_to_type(), with_box=self._is_widget)
         if self._is_widget:
             return controls.question_with_buttons(number, asking.question, with_stop=self._run is None)
         return controls.question_without_buttons(number, asking.question, _WAIT_TO_ANSWER)
+
+    def _where_to_type(self) -> str:
+        if self._transcript.request.is_from_vscode:
+            return _TYPE_IN_VSCODE
+        return _TYPE_IN_WAITING_CELL if self.timeline.in_background else _TYPE_IN_CELL
 
     def _catch_up(self) -> None:
         while self._events:
@@ -250,6 +279,8 @@ class LiveView(View):
             whole, self._send_all_after = True, 2 * self._send_all_after
         if (patch := self._patcher.patch(self._parts(), whole=whole)) is None:
             return 0
+        if self._asking:  # a question that floats over the page says which cell it is from
+            patch["cell"] = one_line(self.timeline.mask(self._placement.run.source[:2_000]), 60)
         channel.send({**patch, "view": self._id})
         return len(json.dumps(patch))
 
@@ -265,13 +296,14 @@ class LiveView(View):
     def discard(self) -> None:
         with self._closing():
             if self._output is not None:
-                self._output.update({}, raw=True)
+                self._show({}, {})
             if self._pages:
                 self._pages.forget(self._id)
 
     @contextlib.contextmanager
     def _closing(self) -> Iterator[None]:
         self._is_over = True
+        self._watching.close()
         self._wake.set()
         if self._painter.ident is not None:
             self._painter.join()
@@ -283,5 +315,7 @@ class LiveView(View):
             self._channel = self._output = None
 
     def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
-        self._output = None if self._was_removed else self._output
-        super()._show(bundle, metadata)
+        if self._output is None or self._pages:  # our extension mends an update that went astray
+            super()._show(bundle, metadata)
+        else:
+            self._transcript.replace(self._id, bundle, metadata)

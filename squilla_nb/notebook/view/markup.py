@@ -30,6 +30,7 @@ _TOKEN_COLOURS = {
     "Token.Name.Tag": BLUE,
     "Token.Operator.Word": PURPLE,
 }
+_LABEL_MARKS = re.compile(r"`(?P<code>[^`]+)`|(?<!\S)\*\*(?P<bold>[^*\s][^*]*)(?<!\s)\*\*(?!\w)")
 _HIGHLIGHTED_UP_TO = 20_000  # characters
 _UNSAFE_TEX = re.compile(
     r"\\(href|url|style|class|cssId|data|require|includegraphics|bbox|mmlToken|unicode|[gex]?def|let|csname|(re)?newcommand)(?![A-Za-z])"
@@ -72,9 +73,13 @@ def panel(body: str, style: str = "") -> str:
     return f'<div style="background:rgba(128,128,128,.09);padding:6px 10px;border-radius:3px;{style}">{body}</div>'
 
 
-def scrolling(body: str, height: int, style: str = "") -> str:
-    """Return a panel that scrolls past this many pixels, by the keyboard too."""
-    return panel(body, f"max-height:{height}px;overflow:auto;{style}").replace("<div ", '<div tabindex="0" ', 1)
+def scrolling(body: str, height: int, style: str = "", name: str = "") -> str:
+    """Return a panel that scrolls past this many pixels, by the keyboard too.
+
+    By its `name`, a page keeps it scrolled to the same place when the live view gives way to the saved one.
+    """
+    marks = f'tabindex="0" class="squilla-scroll-{name}"' if name else 'tabindex="0"'
+    return panel(body, f"max-height:{height}px;overflow:auto;{style}").replace("<div ", f"<div {marks} ", 1)
 
 
 @functools.lru_cache(maxsize=32)
@@ -99,6 +104,16 @@ def markdown(source: str, numbers: Mapping[str, str | None] | None = None) -> st
         return panel(code(source.strip(), "json"), "margin:0 0 1em")  # a typed answer
     rendered: str = _parser().render(source, {"numbers": numbers})
     return rendered
+
+
+def label(source: str) -> str:
+    """Render an option's words. Only `code` and **bold** are marked up, so that a*b*c and __init__ stay as they are."""
+    html_parts, end = [], 0
+    for found in _LABEL_MARKS.finditer(source):
+        marked = f"<code>{text(found['code'])}</code>" if found["code"] else f"<b>{label(found['bold'])}</b>"
+        html_parts += [text(source[end : found.start()]), marked]
+        end = found.end()
+    return "".join(html_parts) + text(source[end:])
 
 
 def _with_sources(words: str, numbers: Mapping[str, str | None] | None) -> str:
@@ -157,7 +172,14 @@ def _parser() -> Any:
     def link(address: str) -> str:
         return f'<a href="{html.escape(address)}" target="_blank" rel="noopener noreferrer">'
 
+    def table_cell(token: Any) -> str:
+        """JupyterLab would align it to the right, as it does a frame's numbers."""
+        return f'<{token.tag} style="{token.attrs.get("style", "text-align:left")}">'
+
     rules = {
+        "table_open": lambda _: '<table style="margin-left:0;table-layout:auto">',
+        "th_open": table_cell,
+        "td_open": table_cell,
         "fence": block_of_code,
         "code_block": block_of_code,
         "link_open": lambda token: link(token.attrs["href"]),

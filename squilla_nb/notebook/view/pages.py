@@ -12,6 +12,9 @@ from typing import Any, Protocol
 
 from ... import _private
 from ...journal.record import MARKER
+from ...runtime.context import current_call
+from ...text import encodable
+from ..capture import short_message
 from ..document.cells import Document, Run
 from .inbox import Inbox
 
@@ -49,12 +52,20 @@ class _Entry:
     placement: Placement
     widget: str = ""
     outputs: list[dict[str, Any]] = field(default_factory=list)  # empty while it runs
+    error: dict[str, Any] | None = None  # the output of the error that ended its cell
     has_arrived: bool = False
     told: object = None
+
+    @property
+    def ending(self) -> list[dict[str, Any]]:
+        """All that its cell should hold of it, which is nothing while it runs."""
+        return [*self.outputs, self.error] if self.error else self.outputs
 
 
 class Pages:
     def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._last_in_cell: Placement | None = None  # that of the running cell's latest magic
         self._entries: dict[str, _Entry] = {}
         self._lock, self._reminded = threading.RLock(), 0.0
         self._comm = _private.silent_comm(shell, f"views-{os.urandom(6).hex()}", TARGET)
@@ -65,6 +76,26 @@ class Pages:
 
     def ended(self, id: str, placement: Placement, outputs: list[dict[str, Any]]) -> None:
         self._add(id, _Entry(placement, outputs=outputs))
+
+    def watch_for_error(self, placement: Placement) -> None:
+        """Keep the error that may end the running cell. A page that has reloaded gets none of that cell's outputs."""
+        if self._last_in_cell is None:
+            self._shell.events.register("post_run_cell", self._after_cell)
+        self._last_in_cell = placement
+
+    def _after_cell(self, result: Any) -> None:
+        placement = self._last_in_cell
+        if placement is None or current_call():  # a tool's code may run a cell of its own
+            return
+        self._shell.events.unregister("post_run_cell", self._after_cell)
+        self._last_in_cell = None
+        if result is None or result.error_in_exec is None:
+            return
+        with self._lock:
+            ended = (id for id, entry in self._entries.items() if entry.placement is placement and entry.outputs)
+            id = next(ended, None) or f"squilla-{os.urandom(6).hex()}"  # it may have failed before it showed anything
+            outputs = self._entries[id].outputs if id in self._entries else []
+            self._add(id, _Entry(placement, outputs=outputs, error=_as_output(result.error_in_exec)))
 
     def forget(self, id: str) -> None:
         with self._lock:
@@ -111,10 +142,10 @@ class Pages:
         match message.get("kind"):
             case "hello":
                 self.tell(lambda _: True)
-            case "arrived" if entry and entry.outputs:
+            case "arrived" if entry and entry.ending:
                 entry.has_arrived = True
             case "describe" if entry:
-                cell = {"source": entry.placement.run.source, "above": entry.placement.above, "outputs": entry.outputs}
+                cell = {"source": entry.placement.run.source, "above": entry.placement.above, "outputs": entry.ending}
                 self._send({"described": {**_summary(id, entry), **cell}})
 
     def _send(self, news: dict[str, Any]) -> None:
@@ -131,8 +162,18 @@ def _summary(id: str, entry: _Entry) -> dict[str, Any]:
         "notebook": entry.placement.notebook,
         "widget": entry.widget,
     }
-    if not entry.outputs:
+    if not entry.ending:
         return summary
-    own = entry.outputs[0]
-    look = {"text": own["data"]["text/plain"][:_PLAIN_TEXT], "record": own["metadata"].get(MARKER, {}).get("id")}
-    return summary | {"ended": look, "arrived": entry.has_arrived, "actions": entry.placement.buttons.names()}
+    look: dict[str, Any] = {"error": entry.error["ename"]} if entry.error else {}
+    actions: Sequence[str] = ()
+    if entry.outputs:
+        own = entry.outputs[0]
+        look["text"] = own["data"]["text/plain"][:_PLAIN_TEXT]
+        look["record"] = own["metadata"].get(MARKER, {}).get("id")
+        actions = entry.placement.buttons.names()
+    return summary | {"ended": look, "arrived": entry.has_arrived, "actions": actions}
+
+
+def _as_output(error: BaseException) -> dict[str, Any]:
+    lines = encodable(short_message(error)).splitlines()
+    return {"output_type": "error", "ename": type(error).__name__, "evalue": encodable(str(error)), "traceback": lines}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence, Set
 
+from ...journal.abridging import ALL_RESULTS, ONE_RESULT
 from ...text import one_line
 from . import drawing, markup
 from .parts import SLOT, Part
@@ -11,8 +12,7 @@ from .state import Timeline
 from .story import Story
 
 SAVED_ROWS, LIVE_ROWS, _MAP_ROWS = 150, 24, 8
-_DETAIL_BUDGET = 60_000  # characters, shared among the rows of a saved output
-_DETAIL_OF_ONE, _LIVE_DETAIL = 12_000, 1_000
+_LIVE_DETAIL = 1_000  # characters
 _LANE_ANSWER = 30_000
 _CROSS = 30  # pixels at the end of each row, for its cancel button
 _SUMMARY = f'style="{drawing.ROW};cursor:pointer"'
@@ -36,10 +36,11 @@ class Scene:
             Part("axis", f"<div>{drawing.map_bar(timeline)}{drawing.axis(span, _CROSS) if rows else ''}</div>"),
             *self._rows(rows, span, can_cancel=bool(controls)),
             Part("rest", f"<div>{drawing.left_out(timeline, rows)}{drawing.caveat(timeline)}</div>"),
+            *([Part("carried", timeline.carried)] if timeline.carried else []),
         ]
         if timeline.went_well and not timeline.banner and not timeline.mapped:
             line = f"{heading}{drawing.miniature(timeline, span)}{drawing.cost(timeline)}{drawing.FOLDS}"
-            is_open = " open" * any(row.key in self.opened and not row.child for row in rows)
+            is_open = " open" * any(row.key in self.opened for row in rows)
             fold = f'<details{is_open}><summary title="Show or hide the timeline" {_SUMMARY}>{line}</summary>{SLOT}'
             chart = [Part("fold", f"{fold}</details>", chart)]
         else:
@@ -53,12 +54,12 @@ class Scene:
     def _rows(self, rows: list[Row], span: float, *, can_cancel: bool) -> list[Part]:
         """Draw the rows, with those of each sub-agent inside its lane."""
         timeline = self._timeline
-        share = _DETAIL_BUDGET // max(1, sum(bool(row.call_id) for row in rows)) if timeline.turn else _LIVE_DETAIL
+        share = ALL_RESULTS // max(1, sum(bool(row.call_id) for row in rows)) if timeline.turn else _LIVE_DETAIL
         self._details = {row: self._details[row] for row in rows if row in self._details}
         top: list[Part] = []
         lanes: dict[Row | None, list[Part]] = {}
         for row in rows:
-            limit = _DETAIL_OF_ONE if row.key in self.opened or row.child else min(share, _DETAIL_OF_ONE)
+            limit = ONE_RESULT if row.key in self.opened or row.child else min(share, ONE_RESULT)
             cells, details = drawing.cells(row, timeline.now, span, _CROSS), self._details_of(row, limit)
             cross = _cross(row) if can_cancel and timeline.can_cancel(row) else ""
             children = [Part(f"{row.key}d", details)] if details else []
@@ -89,4 +90,4 @@ def _cross(row: Row) -> str:
 
 
 def _answer_of(lane: Row) -> list[Part]:
-    return [Part(f"{lane.key}a", drawing.lane_answer(lane.output, _LANE_ANSWER))] if lane.output else []
+    return [Part(f"{lane.key}a", drawing.lane_answer(lane.output, _LANE_ANSWER, lane.key))] if lane.output else []

@@ -8,6 +8,7 @@ from IPython.core.displaypub import CapturingDisplayPublisher
 from ... import _private
 from ..situation import Situation
 from .pages import Buttons, Pages, Placement
+from .transcript import recorder
 from .views import FrontEnd, TerminalView, View
 
 
@@ -28,9 +29,11 @@ class Screens:
 
         from .live import LiveView  # it imports the widgets, which an unattended run never needs
 
+        placement = Placement.of(situation.run, situation.document, buttons)
         pages = None
         if request.cell_id and isinstance(request.link, dict) and "comm" in request.link:
             pages = self.pages = self.pages or Pages(self._shell)
-        placement = Placement.of(situation.run, situation.document, buttons)
+            pages.watch_for_error(placement)
         takes_clicks = awaits and _private.comms_reach_awaiting_cells()
-        return LiveView(self._front_ends[request.client], pages, placement, takes_clicks=takes_clicks)
+        transcript = recorder.running(self._shell)
+        return LiveView(self._front_ends[request.client], pages, placement, transcript, takes_clicks=takes_clicks)

@@ -63,6 +63,7 @@ class Timeline:
         self.proposals: Sequence[str] = ()
         self.unplaced: Sequence[NewCell] = ()
         self.banner = ""
+        self.carried = ""  # HTML that shows the rest of what the output's record holds
         self.listing = self.plain_listing = self.all_answers = ""
         self.replayed = False
         self.in_background = False

@@ -13,6 +13,7 @@ from ...types.images import MEDIA_TYPES
 from ...types.messages import Display
 from ..ask_user import answer_in
 from . import drawing, markup
+from .carried import LONGEST_EARLIER
 from .parts import SLOT, Part
 from .rows import Row
 from .state import FOLDED, Timeline
@@ -22,7 +23,7 @@ UNPLACED = "This {} cell could not be placed, as the page did not answer:"
 _CHART_LATER = "An interactive chart was drawn. This view can't show it until the turn ends."
 _NO_CHART_HERE = "A background turn can't show this interactive chart. Run the cell without --bg to see it."
 _BLOCK, _LONGEST_BLOCK = 1_500, 6_000  # characters of streaming text that are drawn again together
-_LONGEST_LIVE, _LONGEST_EARLIER = 300_000, 20_000  # characters of the streaming reply, and of one before the answer
+_LONGEST_LIVE = 300_000  # characters of the streaming reply
 _NAMED_CALLS = 6
 _MAY_BE_A_KEY = re.compile(r"[\w+/=.-]{12,}$", re.ASCII)  # a key can be masked only once it is whole
 
@@ -89,9 +90,7 @@ class Story:
         if row.is_steer:
             return Part(key, drawing.remark(f"You: {timeline.mask(row.arguments['said'])}", style="margin:0 0 1em"))
         if _is_answered(row):
-            question = drawing.remark(str(row.arguments.get("question", "")))
-            said = f"You: {answer}" if (answer := answer_in(row.output)) else "You skipped this question."
-            return Part(key, f'<div style="margin:0 0 1em;white-space:pre-line">{question}{drawing.remark(said)}</div>')
+            return Part(key, _exchange(row))
         text, is_answer = timeline.mask("".join(row.text)), row is self._last_reply and not row.made_calls
         if timeline.turn is None:
             text = text.replace("\r", "")[:_LONGEST_LIVE]
@@ -105,7 +104,7 @@ class Story:
             return Part(key, f'<div class="squilla-prose squilla-cut-off">{as_streamed}{mark}</div>')
         if is_answer:
             return Part(key, f'<div class="squilla-answer">{self._answer(text)}</div>')
-        return Part(key, f'<div class="squilla-prose">{markup.markdown(clip(text, _LONGEST_EARLIER))}</div>')
+        return Part(key, f'<div class="squilla-prose">{markup.markdown(clip(text, LONGEST_EARLIER))}</div>')
 
     def _answer(self, text: str) -> str:
         with contextlib.suppress(ValueError, RecursionError):  # Markdown would garble a typed answer
@@ -159,6 +158,15 @@ class Story:
 
 def _is_answered(row: Row) -> bool:
     return (row.name, row.status) == ("ask_user", "ok")
+
+
+def _exchange(row: Row) -> str:
+    """Draw a question of the model's with the user's answer."""
+    question = markup.markdown(str(row.arguments.get("question", "")))
+    answer = answer_in(row.output)
+    said = f"You: {markup.label(answer)}" if answer else "You skipped this question."
+    style = "font-size:12px;opacity:.75;margin:-.7em 0 1em;white-space:pre-line"
+    return f'<div>{question}<div style="{style}">{said}</div></div>'
 
 
 def _is_named_call(row: Row) -> bool:

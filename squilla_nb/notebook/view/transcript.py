@@ -56,19 +56,14 @@ class Transcript:
         """Take in a message that the kernel sends in answer to this cell."""
         if kind == "execute_reply":
             self.has_ended = True
-        elif not self.is_whole:
+        elif not self.is_whole or kind == "clear_output":
             self._outputs = []
-        elif kind == "clear_output":
-            self.note_cleared()
         elif kind == "stream":
             self._add_text(content)
         elif kind in ("display_data", "execute_result", "error"):
             self._add(_Message(kind, content))
         elif kind == "comm_msg" and _starts_capturing(content):
             self.is_whole = False
-
-    def note_cleared(self) -> None:
-        self._outputs = []
 
     def _add(self, output: _Message) -> None:
         self._outputs.append(output)

@@ -17,7 +17,7 @@ from ...text import visible
 from ...types import events
 from ...types.messages import Display
 from ...types.question import Answer, Question
-from . import NOTE, progress, static
+from . import NOTE, carried, progress, static
 from .scene import Scene
 from .state import Ending, Timeline
 
@@ -84,6 +84,9 @@ class View:
 
     def finish(self, ending: Ending) -> None:
         self.timeline.end(ending)
+        if ending.metadata:
+            drawn = static.as_html(self.timeline, self._scene)
+            self.timeline.carried = carried.fold(self.timeline, ending.metadata, drawn)
         own = Display(static.bundle(self.timeline, self._scene), ending.metadata)
         others = [] if self.timeline.in_background else self.timeline.displays
         self.outputs = [

@@ -1,29 +1,50 @@
 // What we draw in a notebook: a mark on the cells that the agent wrote, a button under a cell that has failed,
 // and one in place of the outputs that a turn's later ones have replaced.
 
+import { FOLLOW_UP } from "./handover.js";
+import { hasLoadedUs, LOADS_US } from "./link.js";
+
 /** @import { CellWidget, Panel } from "./types.js" */
 
 const OUR_CELL = /^\s*%%?(agent|squilla)\b/m;
-const LOADS_US = /^\s*%\w*load_ext\s+squilla_nb\b/m;
+const SETTINGS = [
+  /^%squilla +model +(?!.*--(save|forget|check))\S.*/gm,
+  /^%squilla +privacy +\S.*/gm,
+];
 const PROMPT = "Fix the cell above.";
 
 /** @type {WeakSet<CellWidget>} */
 const watched = new WeakSet();
 
 /**
+ * Returns a cell that asks the agent, and that runs both now and under Run All.
+ * A kernel that lacks our magics has not run the lines that say where the notebook's data may go, so those come too.
+ * @param {Panel} panel
+ * @param {number} index Where the cell will stand.
+ * @param {string} prompt
+ */
+function agentCell(panel, index, prompt) {
+  const above = panel.model.sharedModel.cells.slice(0, index)
+    .filter((cell) => cell.cell_type === "code")
+    .map((cell) => cell.source).join("\n");
+  const kernel = panel.sessionContext.session?.kernel;
+  if (kernel && hasLoadedUs(kernel) && LOADS_US.test(above)) {
+    return `%%agent\n${prompt}`;
+  }
+  const settings = SETTINGS.flatMap((line) => above.match(line)?.at(-1) ?? []);
+  return ["%load_ext squilla_nb", ...settings, `%agent ${prompt}`].join("\n");
+}
+
+/**
  * Puts an agent cell below a cell, ready to run.
  * @param {Panel} panel
- * @param {CellWidget} failed
+ * @param {CellWidget} cell
+ * @param {(index: number) => string} write Returns its source, given where it will stand.
  */
-async function askAbout(panel, failed) {
+async function askBelow(panel, cell, write) {
   const notebook = panel.model.sharedModel;
-  const index = notebook.cells.indexOf(failed.model.sharedModel) + 1;
-  const loaded = notebook.cells.some((cell) =>
-    cell.cell_type === "code" && LOADS_US.test(cell.source)
-  );
-  const source = loaded
-    ? `%%agent\n${PROMPT}`
-    : `%load_ext squilla_nb\n%agent ${PROMPT}`;
+  const index = notebook.cells.indexOf(cell.model.sharedModel) + 1;
+  const source = write(index);
   if (notebook.cells[index]?.source !== source) {
     notebook.insertCell(index, { cell_type: "code", source });
   }
@@ -95,7 +116,8 @@ function watch(panel, cell) {
       className: "squilla-ask",
       textContent: "Ask the agent",
       title: "Put an agent cell below. Nothing is sent until you run it.",
-      onclick: () => askAbout(panel, cell),
+      onclick: () =>
+        askBelow(panel, cell, (index) => agentCell(panel, index, PROMPT)),
     });
     if (!button.parentNode) cell.node.append(button);
   }
@@ -107,6 +129,11 @@ function watch(panel, cell) {
     );
   }
 
+  cell.node.classList.add("squilla-linked");
+  cell.node.addEventListener(FOLLOW_UP, (event) => {
+    const { detail } = /** @type {CustomEvent<string>} */ (event);
+    askBelow(panel, cell, () => `%%agent\n${detail}`);
+  });
   cell.model.outputs?.changed.connect(drawButton);
   cell.model.metadataChanged.connect(drawMark);
   cell.ready.then(drawButton);

@@ -6,6 +6,7 @@ import { operations } from "./operations.js";
 
 const VERSION = 1;
 const USES_US = /%(agent|squilla)\b/;
+export const LOADS_US = /^\s*%\w*load_ext\s+squilla_nb\b/m;
 const BURST = 250; // milliseconds in which Run All's requests share one copy of the notebook
 
 export const randomId = () =>
@@ -21,8 +22,20 @@ const afresh = new Set();
 /** @param {string} cell */
 export const askAfresh = (cell) => afresh.add(cell);
 
+/** @type {Set<string>} The comms of the notebooks that are open. One that is opened again starts anew, as after a reload. */
+const comms = new Set();
+
 /** @param {string} comm */
-export const isOfThisPage = (comm) => comm.startsWith(PAGE);
+export const isOfThisPage = (comm) => comms.has(comm);
+
+/** @type {WeakSet<Kernel>} */
+const loaded = new WeakSet();
+
+/**
+ * Whether this page has seen a cell load our magics into the kernel, since that last started.
+ * @param {Kernel} kernel
+ */
+export const hasLoadedUs = (kernel) => loaded.has(kernel);
 
 /**
  * Whether a request is for this notebook. After a reload, the page takes over those of the page before it.
@@ -91,6 +104,11 @@ export function link(openView, kernel) {
   const comm = `${PAGE}-${randomId()}`;
   let kernelReads = false; // before ipykernel 7.4 no answer can reach a running cell, so the notebook goes ahead of it
   let lastSent = -Infinity;
+  comms.add(comm);
+  kernel.disposed.connect(() => comms.delete(comm));
+  kernel.statusChanged.connect((_, status) => {
+    if (/restarting|dead/.test(status)) loaded.delete(kernel);
+  });
 
   const requestExecute = kernel.requestExecute.bind(kernel);
   kernel.requestExecute = (content, dispose, metadata) => {
@@ -108,7 +126,16 @@ export function link(openView, kernel) {
       squilla_link.notebook = operations.read(panel, {});
       lastSent = performance.now();
     }
-    return requestExecute(content, dispose, { ...metadata, squilla_link });
+    const future = requestExecute(content, dispose, {
+      ...metadata,
+      squilla_link,
+    });
+    if (LOADS_US.test(content.code)) {
+      const onReply = (/** @type {Json} */ reply) =>
+        reply.content.status === "ok" && loaded.add(kernel);
+      future.done.then(onReply, () => {}); // it is rejected if the kernel ends first
+    }
+    return future;
   };
 
   kernel.iopubMessage.connect((_, { header, content }) => {

@@ -1,13 +1,18 @@
 // The live view. The kernel sends edits to named pieces of HTML (view/parts.py), and this patches the page in place.
-// anywidget loads it as one text, so it can import nothing. views.js uses it too.
+// anywidget loads it as one text with its imports, which view/channel.py must list. views.js uses it too.
+
+import { Handover } from "./handover.js";
+import { float, focusNextQuestion, isInSight, mayFloat } from "./sight.js";
 
 /** @import { Host, Json, Patch } from "./types.js" */
 
 const SLOT = "<!--slot-->";
 const TITLE = "❓ Waiting for you · ";
+export const ENDED = "Ended with its kernel";
+const NEEDS_A_KERNEL = ".squilla-controls, .squilla-cancel, .squilla-question";
 const GUARD = 600; // milliseconds for which a new question ignores clicks
 const HOLD = 2500; // for which rows stand still under a pointer that is on a cancel button
-const GRACE = 1500; // before a view that has left the page counts as removed
+const GRACE = 1500; // for which a question is out of sight before it floats
 const SILENCE = 8000; // after which a kernel that sends nothing is said to be silent
 
 /** What the kernel shows of one turn, and the way back to it. Several elements may draw one scene. */
@@ -17,13 +22,15 @@ export class Scene {
   /** @type {Set<Drawing>} */
   drawings = new Set();
   id = "";
+  #cell = "";
   #number = 0;
   #heard = performance.now();
   #askedForAll = -Infinity;
   #offScreenSince = 0;
   #hasMarkedTitle = false;
-  /** @type {Drawing | undefined} */
+  /** @type {{ drawing: Drawing, panel: Element, questions: string } | undefined} */
   #floating;
+  #isClosed = false;
   #timer = setInterval(() => this.#tick(), 250);
 
   /** @param {Host} host */
@@ -43,13 +50,15 @@ export class Scene {
   }
 
   /** @param {Patch} patch */
-  receive({ view, number, whole, edits, gone }) {
+  receive({ view, number, whole, edits, gone, cell }) {
+    if (this.#isClosed) return;
     this.#heard = performance.now();
     if (!whole && number !== this.#number + 1) { // some were lost
       if (this.#heard > this.#askedForAll + 1000) this.askForAll();
       return;
     }
     [this.id, this.#number] = [view, number];
+    this.#cell = cell ?? "";
     if (whole) this.strings.clear();
     for (const key of gone) this.strings.delete(key);
     for (const [key, [start, end, middle]] of Object.entries(edits)) {
@@ -76,23 +85,39 @@ export class Scene {
     ).join("");
   }
 
+  /** The keys of the questions that it shows. */
+  get questions() {
+    return this.childrenOf("").filter((key) => key.startsWith("question"));
+  }
+
+  /** Whether a question waits. A silent kernel can take no answer. */
   get waits() {
-    return this.childrenOf("").some((key) => key.startsWith("question"));
+    return this.questions.length > 0 && !this.#isSilent;
+  }
+
+  get #isSilent() {
+    return this.strings.has("frame") &&
+      performance.now() > this.#heard + SILENCE;
   }
 
   close() {
+    this.#isClosed = true;
     clearInterval(this.#timer);
     this.strings.clear();
     this.#markTitle();
-    this.#floating?.remove();
+    this.#sink();
+  }
+
+  /** Closes the scene, and leaves what its cell shows with nothing to click. */
+  endWithKernel() {
+    this.close();
+    for (const { root } of this.drawings) freeze(root, ENDED);
   }
 
   #tick() {
     this.#markTitle(); // JupyterLab sets the title anew now and then
     this.#floatIfUnseen();
-    const silent = this.id && this.strings.has("frame") &&
-      performance.now() > this.#heard + SILENCE;
-    for (const drawing of this.drawings) drawing.tick(Boolean(silent));
+    for (const drawing of this.drawings) drawing.tick(this.#isSilent);
   }
 
   #markTitle() {
@@ -102,23 +127,49 @@ export class Scene {
     if (document.title !== title) document.title = title;
   }
 
-  /** Shows a waiting question over the page while its cell's output is deleted, collapsed or not yet drawn. */
+  /** Shows a waiting question over the page while it is scrolled away, collapsed, deleted or not yet drawn. */
   #floatIfUnseen() {
-    const roots = document.querySelectorAll(
-      `[data-squilla-view="${CSS.escape(this.id)}"]`,
-    );
-    const isSeen = [...roots].some((root) =>
-      root !== this.#floating?.root && root.getClientRects().length
-    );
-    if (isSeen || !this.waits) {
-      this.#floating?.remove();
-      [this.#floating, this.#offScreenSince] = [undefined, 0];
-    } else if (
-      performance.now() > (this.#offScreenSince ||= performance.now()) + GRACE
-    ) {
-      this.#floating ??= new Drawing(this, document.body, "squilla-floating");
+    const copies = this.waits
+      ? document.querySelectorAll(
+        `[data-squilla-view="${CSS.escape(this.id)}"] .squilla-question`,
+      )
+      : [];
+    const own = this.#floating?.drawing.root;
+    const others = [...copies].filter((question) => !own?.contains(question));
+    if (!this.waits || !mayFloat() || others.some(isInSight)) {
+      return this.#sink();
     }
+    this.#offScreenSince ||= performance.now();
+    const questions = this.questions.join();
+    if (performance.now() < this.#offScreenSince + GRACE) return;
+    if (this.#floating?.questions === questions) return;
+    this.#removeFloating(); // a new question starts unfolded, and at its top
+    const stop = () => this.#floating?.drawing.say({ kind: "stop" });
+    const panel = float(this.id, this.#cell, stop);
+    const drawing = new Drawing(this, panel, "squilla-floating");
+    this.#floating = { drawing, panel, questions };
   }
+
+  #sink() {
+    this.#removeFloating();
+    this.#offScreenSince = 0;
+  }
+
+  #removeFloating() {
+    this.#floating?.drawing.remove();
+    this.#floating?.panel.remove();
+    this.#floating = undefined;
+  }
+}
+
+/**
+ * Takes all that needs a kernel out of a view.
+ * @param {ParentNode} view
+ * @param {string} state What its heading says in place of "Running".
+ */
+export function freeze(view, state) {
+  for (const control of view.querySelectorAll(NEEDS_A_KERNEL)) control.remove();
+  view.querySelector(".squilla-state")?.replaceChildren(state);
 }
 
 /** @param {string} html */
@@ -193,8 +244,11 @@ export class Drawing {
   );
   /** @type {Map<string, { html: string, element: HTMLElement }>} */
   #drawn = new Map();
+  /** @type {WeakSet<Element>} */
+  #scrolled = new WeakSet();
   #holdUntil = 0;
   #listening = new AbortController();
+  #handover = new Handover(this.root);
 
   /**
    * @param {Scene} scene
@@ -215,7 +269,8 @@ export class Drawing {
       this.#holdUntil = isCross ? performance.now() + HOLD : 0;
     });
     root.addEventListener("pointerleave", () => this.#holdUntil = 0);
-    globalThis.addEventListener("keydown", (event) => this.#onShortcut(event), {
+    root.addEventListener("scroll", (event) => this.#onScroll(event), true);
+    globalThis.addEventListener("keydown", focusNextQuestion, {
       capture: true,
       signal,
     });
@@ -228,6 +283,20 @@ export class Drawing {
     this.#listening.abort();
     this.scene.drawings.delete(this);
     this.root.remove();
+    this.#handover.leave();
+  }
+
+  /**
+   * Sends an answer or a stop, and lets the keyboard go back to the notebook.
+   * @param {Json} message
+   */
+  say(message) {
+    this.scene.say(message);
+    if (message.kind === "stop" && this.root.querySelector(".squilla-lost")) {
+      this.scene.host.dropInputBox(this.root);
+    }
+    if (message.kind === "steer") this.#handover.noteSteer(message.text);
+    else this.#handover.returnFocus();
   }
 
   /** @param {boolean} isSilent */
@@ -243,6 +312,7 @@ export class Drawing {
     if (performance.now() < this.#holdUntil || !this.scene.strings.size) return;
     this.root.dataset.squillaView = this.scene.id;
     this.#arrange(this.root, "");
+    this.#handover.afterDrawing();
     for (const key of this.#drawn.keys()) {
       if (!this.scene.strings.has(key)) this.#drawn.delete(key);
     }
@@ -269,7 +339,10 @@ export class Drawing {
   #arrange(element, key) {
     const slot = slotIn(element), parent = slot?.parentNode;
     if (!slot || !parent) return;
-    const children = this.scene.childrenOf(key).map((key) => this.#draw(key));
+    const keys = element.matches(".squilla-floating")
+      ? this.scene.questions
+      : this.scene.childrenOf(key);
+    const children = keys.map((key) => this.#draw(key));
     const wanted = /** @type {Set<Node>} */ (new Set(children));
     for (let node = slot.nextSibling; node;) {
       const next = node.nextSibling;
@@ -309,11 +382,30 @@ export class Drawing {
     if (clicked instanceof HTMLButtonElement) {
       if (detail < 2) this.#send(clicked); // the second half of a double click may land on what has just appeared
     } else if (clicked?.parentElement instanceof HTMLDetailsElement) {
-      const { open, parentElement } = clicked.parentElement;
-      for (const [row, { element }] of this.#drawn) {
-        if (element === parentElement) {
-          this.scene.say({ kind: "opened", row, open: !open });
-        }
+      const row = clicked.parentElement;
+      this.#sayOpened(row, !row.open);
+    }
+  }
+
+  /**
+   * A lane starts open, so scrolling is the only sign that the user reads it and wants it to stay so.
+   * @param {Event} event
+   */
+  #onScroll({ target }) {
+    const row = /** @type {Element} */ (target).closest("details");
+    if (!row || this.#scrolled.has(row)) return;
+    this.#scrolled.add(row);
+    this.#sayOpened(row, true);
+  }
+
+  /**
+   * @param {Element} details
+   * @param {boolean} open
+   */
+  #sayOpened(details, open) {
+    for (const [row, { element }] of this.#drawn) {
+      if (element === details.parentElement) {
+        this.scene.say({ kind: "opened", row, open });
       }
     }
   }
@@ -324,17 +416,6 @@ export class Drawing {
     if (key === "Enter" || key === " ") event.stopPropagation(); // they are the notebook's shortcuts too
     if (key === "Enter" && target instanceof HTMLInputElement) {
       if (!isComposing && !repeat) this.#send(target);
-    }
-  }
-
-  /** @param {KeyboardEvent} event */
-  #onShortcut(event) {
-    if (!event.altKey || !event.shiftKey || event.code !== "KeyA") return;
-    const question = this.root.querySelector(".squilla-question");
-    if (question instanceof HTMLElement && question.getClientRects().length) {
-      event.preventDefault();
-      event.stopImmediatePropagation();
-      question.focus();
     }
   }
 
@@ -350,10 +431,7 @@ export class Drawing {
     if (message.choice === "") return; // a box that only goes with a button
     if (box === control && !text.trim() && message.kind !== "type") return;
     if (message.kind === "type") scene.host.type(text);
-    else scene.say({ ...message, text });
-    if (message.kind === "stop" && this.root.querySelector(".squilla-lost")) {
-      scene.host.dropInputBox(this.root);
-    }
+    else this.say({ ...message, text });
     if (box && message.kind !== "answer") box.value = "";
     if (message.kind === "answer") {
       setDisabled(/** @type {Element} */ (question), true);
@@ -389,6 +467,9 @@ export default function widget() {
   /** @type {Scene} */
   let scene;
   let isClosed = false;
+  const onGone = () => scene.endWithKernel();
+  const onStatus = (/** @type {unknown} */ _, /** @type {string} */ status) =>
+    /restarting|dead/.test(status) && onGone();
   return {
     /** @param {{ model: Json }} context */
     initialize({ model }) {
@@ -401,15 +482,20 @@ export default function widget() {
         type() {},
         dropInputBox(root) {
           manager?.kernel?.removeInputGuard?.(); // else JupyterLab refuses to run the next cell
-          root.closest(".jp-Notebook")?.querySelector(".jp-Stdin")?.remove();
+          const place = root.closest(".jp-Notebook") ?? document;
+          place.querySelector(".jp-Stdin")?.remove();
         },
       });
       model.on(
         "msg:custom",
         (/** @type {Patch} */ patch) => scene.receive(patch),
       );
+      manager?.kernel?.statusChanged.connect(onStatus);
+      manager?.kernel?.disposed.connect(onGone);
       scene.askForAll();
       return () => {
+        manager?.kernel?.statusChanged.disconnect(onStatus);
+        manager?.kernel?.disposed.disconnect(onGone);
         isClosed = true;
         scene.close();
       };

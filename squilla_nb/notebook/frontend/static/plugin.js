@@ -3,6 +3,7 @@
 import { cellRunner } from "./actions.js";
 import { decorate } from "./decorations.js";
 import { link } from "./link.js";
+import { REVEAL } from "./sight.js";
 import { Views } from "./views.js";
 
 /** @import { Json, Panel, Signal } from "./types.js" */
@@ -11,11 +12,11 @@ import { Views } from "./views.js";
 const served = new WeakSet(); // two views of one notebook share its context
 
 /**
- * @param {unknown} _app
+ * @param {{ shell: { activateById(id: string): void } }} app
  * @param {{ widgetAdded: Signal<Panel>, forEach(visit: (panel: Panel) => void): void,
  *   find(test: (panel: Panel) => boolean): Panel | undefined }} notebooks
  */
-function activate(_app, notebooks) {
+function activate(app, notebooks) {
   for (const name of ["live.css", "style.css"]) {
     const { href } = new URL(name, import.meta.url);
     const sheet = document.createElement("link");
@@ -40,6 +41,17 @@ function activate(_app, notebooks) {
       if (kernel) link(openView, kernel);
       views = kernel && new Views(openView, kernel);
     }
+
+    /** @param {Event} event */
+    function reveal(event) {
+      const { detail } = /** @type {CustomEvent<string>} */ (event);
+      if (views?.reveal(detail)) app.shell.activateById(openView()?.id ?? "");
+    }
+
+    document.addEventListener(REVEAL, reveal);
+    context.disposed.connect(() =>
+      document.removeEventListener(REVEAL, reveal)
+    );
 
     const toJSON = model.toJSON.bind(model);
     model.toJSON = () => {

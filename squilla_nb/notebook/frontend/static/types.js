@@ -33,6 +33,7 @@
 /**
  * @typedef {object} CellWidget
  * @property {HTMLElement} node
+ * @property {boolean} [outputHidden]
  * @property {{ focus(): void } | null} editor
  * @property {Promise<void>} ready
  * @property {object} model
@@ -55,6 +56,7 @@
  * @property {() => void} removeInputGuard
  * @property {Signal<Json>} anyMessage
  * @property {Signal<string>} statusChanged
+ * @property {Signal<void>} disposed
  * @property {string} connectionStatus
  * @property {Signal<string>} connectionStatusChanged
  * @property {(message: Json) => unknown} sendShellMessage
@@ -62,12 +64,14 @@
 
 /**
  * @typedef {object} Panel
+ * @property {string} id
  * @property {boolean} isDisposed
- * @property {{ path: string, isReady: boolean, ready: Promise<void> }} context
+ * @property {{ path: string, isReady: boolean, ready: Promise<void>, disposed: Signal<void> }} context
  * @property {{ kernelChanged: Signal<unknown>, session: { kernel: Kernel | null } | null }} sessionContext
  * @property {{ sharedModel: SharedNotebook, readOnly: boolean, defaultKernelLanguage: string,
  *   cells: { changed: Signal<unknown> }, toJSON(): Json }} model
- * @property {{ widgets: CellWidget[], activeCellIndex: number, mode: string, rendermime: Json }} content
+ * @property {{ widgets: CellWidget[], activeCellIndex: number, mode: string, rendermime: Json,
+ *   scrollToCell(cell: CellWidget, align: string): unknown }} content
  */
 
 /**
@@ -78,6 +82,7 @@
  * @property {boolean} whole
  * @property {Record<string, [start: number, end: number, middle: string]>} edits
  * @property {string[]} gone
+ * @property {string} [cell] The start of its cell's source, while a question waits.
  */
 
 /**
@@ -99,7 +104,7 @@
  * @property {string} link The comm of the page that ran the cell.
  * @property {string | null} notebook
  * @property {string} widget
- * @property {{ text: string, record: string | null }} [ended] How to know its final output.
+ * @property {{ text?: string, record?: string | null, error?: string }} [ended] How to know its output and its cell's error.
  * @property {boolean} [arrived] Whether any page has had that output.
  * @property {string[]} [actions]
  */

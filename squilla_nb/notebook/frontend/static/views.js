@@ -3,7 +3,7 @@
 
 import { offerActions, withdrawActions } from "./actions.js";
 import { isOfThisPage, randomId, send } from "./link.js";
-import { Drawing, Scene } from "./live.js";
+import { Drawing, ENDED, freeze, Scene } from "./live.js";
 
 /** @import { CellWidget, Json, Kernel, Panel, Summary } from "./types.js" */
 
@@ -19,11 +19,7 @@ const WIDGET = "application/vnd.jupyter.widget-view+json";
 function snapshot(output, html, state) {
   const template = document.createElement("template");
   template.innerHTML = html;
-  const { content } = template;
-  const live =
-    ".squilla-controls, .squilla-cancel, .squilla-choices, .squilla-list, .squilla-hint, .squilla-lost";
-  for (const control of content.querySelectorAll(live)) control.remove();
-  content.querySelector(".squilla-state")?.replaceChildren(state);
+  freeze(template.content, state);
   return {
     output_type: "display_data",
     data: { "text/html": template.innerHTML, "text/plain": state },
@@ -36,10 +32,25 @@ function snapshot(output, html, state) {
  * @param {CellWidget} cell
  * @param {Summary} summary
  */
-function holdsEnding(cell, { ended }) {
+function holdsEnding(cell, summary) {
+  const hasFailed = Boolean(summary.ended?.error);
+  return holdsAnswer(cell, summary) && (!hasFailed ||
+    cell.model.sharedModel.getOutputs().some((output) =>
+      output.ename === summary.ended?.error
+    ));
+}
+
+/**
+ * The same, leaving out the error that may have followed it.
+ * @param {CellWidget} cell
+ * @param {Summary} summary
+ */
+function holdsAnswer(cell, { ended }) {
+  const text = ended?.text;
+  if (text === undefined) return Boolean(ended);
   return cell.model.sharedModel.getOutputs().some(({ data, metadata }) =>
-    ended && (metadata?.squilla_record?.id ?? null) === ended.record &&
-    [data?.["text/plain"] ?? ""].flat().join("").startsWith(ended.text)
+    (metadata?.squilla_record?.id ?? null) === ended?.record &&
+    [data?.["text/plain"] ?? ""].flat().join("").startsWith(text)
   );
 }
 
@@ -98,6 +109,7 @@ export class Views {
     kernel.statusChanged.connect((_, status) => {
       if (/restarting|dead/.test(status)) this.end();
     });
+    kernel.disposed.connect(() => this.end()); // as when its notebook is closed
     kernel.connectionStatusChanged.connect(() => this.#greet());
     openView()?.context.ready.then(() => this.#greet());
   }
@@ -137,8 +149,7 @@ export class Views {
       const cell = this.#cell(summary);
       if (!cell) continue;
       const outputs = cell.model.sharedModel.getOutputs();
-      const state = "Ended with its kernel";
-      setOutputs(cell, this.outputsToSave(summary.cell, outputs, state));
+      setOutputs(cell, this.outputsToSave(summary.cell, outputs, ENDED));
     }
     for (const view of this.#running.keys()) this.#drop(view);
     for (const cell of this.openView()?.content.widgets ?? []) {
@@ -146,6 +157,19 @@ export class Views {
     }
     this.#restored.clear();
     this.#requests.clear();
+  }
+
+  /**
+   * Scrolls to the end of a running turn's cell, where its question is. Returns whether that cell is in this notebook.
+   * @param {string} view
+   */
+  reveal(view) {
+    const summary = this.#running.get(view)?.summary;
+    const cell = summary && this.#cell(summary);
+    if (!cell) return false;
+    cell.outputHidden = false;
+    this.openView()?.content.scrollToCell(cell, "end");
+    return true;
   }
 
   /** Asks the kernel for its turns, if it has any. A busy kernel answers late, but tells of running turns unasked. */
@@ -257,7 +281,7 @@ export class Views {
    * @param {Summary} summary
    */
   #offer(cell, summary) {
-    const isCurrent = () => holdsEnding(cell, summary);
+    const isCurrent = () => holdsAnswer(cell, summary);
     offerActions(this.openView, this.kernel, cell, summary, isCurrent);
   }
 
@@ -307,7 +331,7 @@ export class Views {
     const held = isFromBefore ? [] : sharedModel.getOutputs();
     const isOurs = (/** @type {Json} */ output) =>
       output.metadata?.squilla_live === view ||
-      outputs.some(({ data }) => isSameData(data, output.data));
+      outputs.some((ours) => isSameOutput(ours, output));
     const others = held.filter((output) => !isOurs(output));
     if (summary.ended) {
       const at = held.findIndex((o) => isOurs(o) || o.output_type === "error");
@@ -331,11 +355,12 @@ export class Views {
 }
 
 /**
- * @param {Json} data
- * @param {Json | undefined} other
+ * @param {Json} output
+ * @param {Json} other
  */
-function isSameData(data, other) {
-  return Object.entries(data).every(([kind, value]) =>
-    JSON.stringify(value) === JSON.stringify(other?.[kind])
+function isSameOutput(output, other) {
+  if (output.output_type === "error") return output.ename === other.ename;
+  return Object.entries(output.data).every(([kind, value]) =>
+    JSON.stringify(value) === JSON.stringify(other.data?.[kind])
   );
 }
