@@ -5,6 +5,7 @@ import re
 
 import pytest
 from support.kernel import needs_clicks
+from support.server import status
 
 from squilla_nb.notebook.saved_model import forget_model, saved_file
 
@@ -78,3 +79,12 @@ def test_a_key_is_typed_hidden_and_passes_through_no_widget_or_output(unnamed, s
     (request,) = [message["content"] for message in cell.messages if message["msg_type"] == "input_request"]
     assert request["password"] and server.received[0][1]["Authorization"] == f"Bearer {KEY}"
     assert KEY not in json.dumps([heard, cell.outputs])
+
+
+def test_a_model_that_gives_no_answer_is_kept_nowhere_and_the_chooser_comes_again(unnamed, lab, server):
+    server.script(status(404))
+    unnamed.answers.extend([f"openai-chat:typo --base-url {server.url}", "y"])
+    assert "is not kept" in lab("a", "%agent Hello", check=False).text and not saved_file().exists()
+    unnamed.answers.extend([f"openai-chat:right --base-url {server.url}", "y"])
+    lab("a", "%agent Hello")
+    assert json.loads(saved_file().read_text())["model"] == "openai-chat:right"

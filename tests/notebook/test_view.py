@@ -171,3 +171,20 @@ def test_a_box_stands_just_before_the_button_that_sends_it():
     choices = [Choice("1", "One"), Choice("send", "Send"), Choice("skip", "Skip")]
     page = joined([controls.question_with_buttons(1, Question("Which?", choices, "", box="Own", box_choice="send"))])
     assert page.index(">One<") < page.index("<input") < page.index(">Send<")
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("**Keep** `a*b`", "<b>Keep</b> <code>a*b</code>"),
+        ("a*b*c, 2**3**4, **kwargs or __init__", "a*b*c, 2**3**4, **kwargs or __init__"),
+        ("`<b>` [a](http://b)", "<code>&lt;b&gt;</code> [a](http://b)"),
+    ],
+)
+def test_an_options_label_loses_only_marks_that_are_surely_markdown(source, shown):
+    assert markup.label(source) == shown
+
+
+def test_a_question_in_markdown_runs_and_loads_nothing():
+    question = Question(f"{EVIL} ![a](http://127.0.0.1:9/x)", [Choice("1", EVIL)], "", is_markdown=True)
+    assert not tags_in(joined([controls.question_with_buttons(1, question)])) & {"script", "img"}

@@ -7,46 +7,15 @@ import threading
 
 import nbformat
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from support import wait_until
 from support.kernel import needs_clicks
+from support.live_page import SETUP, WAITS, button, is_accessible, python
 from support.server import by_prompt, delta, fragment, hang
 
+from squilla_nb.journal.record import VERSION
+
 pytestmark = [needs_clicks, pytest.mark.timeout(300)]
-
-SETUP = """\
-%load_ext squilla_nb
-%squilla model openai-chat:m --base-url {url}
-import asyncio, os, time
-from squilla_nb import tool
-
-@tool(concurrency="safe")
-async def wait_for(name: str):
-    print("earlier line\\n" * 60 + "watching", name)
-    while not os.path.exists(name):
-        await asyncio.sleep(0.02)
-%squilla tools add wait_for"""
-OURS = ".squilla-live, .squilla-timeline, .squilla-answer, .squilla-prose, .squilla-bar-of-buttons"
-WAITS = "Waiting for you"
-
-
-def python(code):
-    return "run_python", {"code": code}
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def is_accessible(lab):
-    """Check our markup in both themes. Returns True, or fails with the serious faults."""
-    for theme in ("Dark", "Light"):
-        lab.theme(theme)
-        found = Axe().run(lab.page, context=OURS).response["violations"]
-        serious = [fault for fault in found if fault["impact"] in ("serious", "critical")]
-        assert not [(theme, f["id"], n["html"][:200], n["failureSummary"]) for f in serious for n in f["nodes"]]
-    return True
 
 
 def test_a_user_watches_approves_steers_stops_saves_and_reopens(lab, server):
@@ -93,10 +62,10 @@ def test_a_user_watches_approves_steers_stops_saves_and_reopens(lab, server):
     assert opened.evaluate("box => box.scrollTop") == 50  # it has stayed open and in place through every change
     button(first, "Run").dblclick()
     expect(first.locator(".squilla-question")).to_contain_text("b = 2")
-    first.get_by_placeholder("Reason, if you deny").press_sequentially("Not b,\n thanks")
+    first.get_by_placeholder("Reason, if you deny").press_sequentially("Not b, thanks")
     page.keyboard.press("Alt+Shift+A")
     expect(button(first, "Deny")).to_be_enabled()
-    for key in ("Tab", "Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     reads_right(first)
     first.locator(".squilla-prose p").first.evaluate(
@@ -158,7 +127,7 @@ def test_a_turn_and_its_question_outlast_a_save_a_lost_connection_a_cleared_outp
     lab.open("a.ipynb")
     expect(lab.output(1).locator(".squilla-answer")).to_have_text("All there.")
     (saved,) = lab.save("a.ipynb").cells[1].outputs
-    assert saved.metadata.squilla_record.squilla_record == 3
+    assert saved.metadata.squilla_record.squilla_record == VERSION
 
     button(own, "Keep as cells").click()
     expect(lab.cell(2)).to_contain_text("x = 1")
@@ -296,7 +265,7 @@ def test_a_user_runs_a_cell_while_a_background_timeline_moves_and_approves_it_th
     expect(own.locator(".squilla-answer")).to_have_text("Drawn.")
     expect(own.locator("img")).to_have_count(1)
     (saved,) = lab.save("a.ipynb").cells[1].outputs
-    assert "↳" in saved.data["text/html"] and saved.metadata["squilla_record"]["squilla_record"] == 3
+    assert "↳" in saved.data["text/html"] and saved.metadata["squilla_record"]["squilla_record"] == VERSION
 
 
 def test_a_notebook_recorded_in_jupyterlab_replays_alone_elsewhere_or_says_what_changed(lab, tmp_path, server):
