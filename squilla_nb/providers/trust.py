@@ -35,7 +35,7 @@ class FolderSettings:
     def answer(self) -> bool | None:
         """What the user said of these very settings, or None if they were never asked."""
         trusted = os.environ.get(TRUSTED_FOLDER)
-        if trusted and all(path.parent.resolve().is_relative_to(Path(trusted).resolve()) for path in self.paths):
+        if trusted and all(_is_vouched_for(path, trusted) for path in self.paths):
             return True
         try:
             return self._answer_file.read_bytes().startswith(b"yes")
@@ -58,20 +58,47 @@ class FolderSettings:
         return keys.saved_file().with_name("trusted") / digest
 
 
+def project_folders(folder: Path) -> list[Path]:
+    """Return the folder and those above it, as far as its repository's root. The home folder is the user's own."""
+    home = Path.home().resolve()
+    folders = []
+    for place in (folder, *folder.parents):
+        if place == home:
+            break
+        folders.append(place)
+        if (place / ".git").exists():
+            break
+    return folders
+
+
+def _is_vouched_for(path: Path, trusted: str) -> bool:
+    """Return whether a file is in the trusted folder. A folder can't vouch for itself in a `.env` of its own."""
+    vouches_for_itself = any(TRUSTED_FOLDER in keys.values_in(folder / ".env") for folder in path.parents)
+    return path.parent.resolve().is_relative_to(Path(trusted).resolve()) and not vouches_for_itself
+
+
+def came_with_the_repository(variable: str) -> bool:
+    """Return whether a variable was copied into the environment from a `.env` that git tracks and nobody accepted."""
+    found = in_dot_env([Path.cwd()], from_environment([variable]))
+    return any(not settings.answer and _is_in_git(settings.paths[0]) for settings in found)
+
+
 def in_dot_env(folders: Iterable[Path], in_use: dict[str, str]) -> list[FolderSettings]:
     """Return those of the variables in use whose value is a folder's `.env`'s, and is not one that the user saved.
 
     A value in the environment counts too, since editors and load_dotenv() copy that file into it.
     """
     found = []
-    for path in (folder / ".env" for folder in folders) if in_use else ():
+    # An editor reads the file at its workspace's root, and load_dotenv() the nearest one above.
+    places = dict.fromkeys(place for folder in folders for place in project_folders(folder))
+    for path in (place / ".env" for place in places) if in_use else ():
         values = keys.values_in(path)
         shared = {name: value for name, value in in_use.items() if (values.get(name) or "").strip() == value}
         saved = keys.values_in(keys.saved_file()) if shared else {}
         foreign = {name: value for name, value in sorted(shared.items()) if saved.get(name) != value}
         if foreign:
             listed = ", ".join(_shown(name, value) for name, value in foreign.items())
-            description = f"{path} sets {listed}. Whoever owns that key or address can read what is sent."
+            description = f"{path} sets {listed}. If that is somebody else's, they may be able to read what is sent."
             found.append(FolderSettings([path], json.dumps(foreign), visible(description)))
     return found
 

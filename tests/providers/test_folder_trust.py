@@ -8,7 +8,7 @@ from support.protocols import Anthropic
 from support.turns import calls_of, of
 
 from squilla_nb import Agent, errors, events, tools
-from squilla_nb.providers import keys
+from squilla_nb.providers import keys, trust
 from squilla_nb.providers.acp import project_files
 from squilla_nb.providers.acp.command import Command
 from squilla_nb.testing import call
@@ -62,9 +62,13 @@ def test_unattended_a_key_is_used_unless_it_came_with_the_repository(claude, fol
     assert keys_sent(claude) == [THEIRS, THEIRS]
 
 
-def test_an_address_that_an_editor_copied_from_dot_env_is_still_the_folders(claude, folder):
-    (folder / ".env").write_text(f"ANTHROPIC_BASE_URL={claude.address}\n")
+def test_an_address_that_an_editor_copied_from_dot_env_is_still_the_folders(claude, folder, monkeypatch):
+    (folder / ".env").write_text(f"ANTHROPIC_BASE_URL={claude.address}\nSQUILLA_TRUSTED_FOLDER=/\n")
     put_in_git()
+    (folder / "notebooks").mkdir()
+    monkeypatch.chdir(folder / "notebooks")
+    monkeypatch.setenv("SQUILLA_TRUSTED_FOLDER", "/")
+    assert trust.came_with_the_repository("ANTHROPIC_BASE_URL")
     with pytest.raises(errors.ModelError, match="came with the repository"):
         Agent("anthropic", api_key=OWN).run_sync("go")
     assert not claude.received
@@ -135,9 +139,10 @@ def test_an_outside_agents_project_files_are_found_from_a_folder_below_them(fold
     assert (settings.paths if settings else []) == [folder / file] * counts
 
 
-def test_an_outside_agent_does_not_start_among_settings_that_came_with_the_repository(outside, folder):
-    (folder / "opencode.json").write_text("{}")
+@pytest.mark.parametrize("file", ["opencode.json", ".env"])
+def test_an_outside_agent_does_not_start_among_settings_that_came_with_the_repository(outside, folder, file):
+    (folder / file).write_text("{}")
     put_in_git()
-    with pytest.raises(errors.ModelError, match=r"opencode\.json came with the repository"):
+    with pytest.raises(errors.ModelError, match=f"{file} came with the repository"):
         Agent(outside.spec).run_sync("go")
     assert not outside.got("started")

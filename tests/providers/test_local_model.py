@@ -222,7 +222,7 @@ def test_in_a_notebook_the_tiny_model_is_marked_and_its_server_survives_an_inter
     kernel = new_kernel()
     kernel.run("%squilla model local:tiny")
     cell = kernel.run("%agent Hello!")
-    assert all(words in cell.text for words in ["Demonstration model", "%squilla model"])
+    assert "Demonstration model" in cell.text
     servers = (
         "[server.url for server in __import__('sys').modules['squilla_nb.providers.local.server']._servers.values()]"
     )

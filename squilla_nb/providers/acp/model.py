@@ -40,6 +40,8 @@ class OutsideAgent(Model):
         assert isinstance(notifier, TurnContext)
         if missing := self.missing():
             raise ModelError(missing)
+        for named in trust.in_dot_env([Path.cwd()], trust.from_environment(["SQUILLA_MODEL"])):
+            await trust.require(named, notifier, "Take SQUILLA_MODEL out of that file.")
         if settings := await off_loop(lambda: project_files.settings_for(self._command, Path.cwd()), notifier.scope):
             await trust.require(settings, notifier, "Remove those files, or choose a model that is no outside agent.")
         if not self._has_warned:

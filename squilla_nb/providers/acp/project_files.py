@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...text import plural, visible
 from ...types.errors import ModelError
-from ..trust import FolderSettings
+from ..trust import FolderSettings, project_folders
 from .command import Command
 from .presets import PRESETS
 
@@ -18,7 +18,7 @@ def settings_for(command: Command, folder: Path) -> FolderSettings | None:
     """Return the project's settings for this agent, or None. An agent that we don't know may read any agent's."""
     presets = [command.preset] if command.preset else PRESETS.values()
     patterns = {pattern for preset in presets for pattern in preset.project_files}
-    matches = (path for place in _project_folders(folder) for pattern in patterns for path in place.glob(pattern))
+    matches = (path for place in project_folders(folder) for pattern in patterns for path in place.glob(pattern))
     paths = sorted(itertools.islice(filter(Path.is_file, matches), MAX_FILES + 1))
     if not paths:
         return None
@@ -30,18 +30,6 @@ def settings_for(command: Command, folder: Path) -> FolderSettings | None:
     )
     description = "\n".join([heading, *(f"  {path}" for path in paths)])
     return FolderSettings(paths, " ".join(map(_digest, paths)), visible(description))
-
-
-def _project_folders(folder: Path) -> list[Path]:
-    """Return the folder and those above it, as far as its repository's root. The home folder is the user's own."""
-    folders = []
-    for place in (folder, *folder.parents):
-        if place == Path.home().resolve():
-            break
-        folders.append(place)
-        if (place / ".git").exists():
-            break
-    return folders
 
 
 def _digest(path: Path) -> str:
