@@ -1,7 +1,8 @@
 """Intercepts an object's method, such as a stream's write(), during `with` blocks that may begin and end in any order.
 
 All blocks share one wrapper. Other code wraps and restores the same methods, as IPython does around each cell,
-so ours is put back on top whenever a block begins or ends. A wrapper that was replaced only passes calls on.
+so ours is put back on top whenever a block begins or ends. A wrapper that was replaced only passes calls on,
+unless that code restores it to the top.
 """
 
 import contextlib
@@ -22,14 +23,19 @@ class _Wrapper:
         self.shadowed = vars(owner).get(method)
         self.listeners: dict[Listener, int] = {}  # each one's number of open blocks; replaced, never mutated
 
+        def stand_in() -> dict[Listener, int]:
+            """Return the listeners of the newest wrapper, if this one has been put back in its place."""
+            newest = _live.get((id(owner), method))
+            return newest.listeners if newest and vars(owner).get(method) is self.function else {}
+
         def call(*args: Any, **kwargs: Any) -> Any:
-            for take, find_output in self.listeners:
+            for take, find_output in self.listeners or stand_in():
                 if (output := find_output()) is not None and take(output, *args, **kwargs):
                     return None
             return original(*args, **kwargs)
 
         def write(string: str) -> Any:  # a plain signature is much quicker, and a loop may print a million times
-            for take, find_output in self.listeners:
+            for take, find_output in self.listeners or stand_in():
                 if (output := find_output()) is not None and take(output, string):
                     return len(string)
             return original(string)
