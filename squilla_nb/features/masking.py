@@ -2,127 +2,112 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..types.errors import ToolError
 from ..types.images import MEDIA_TYPES
 from ..types.messages import Display, Result
-from .secrets import is_mixed, is_secret, is_secret_field, kind_of_name
+from . import masking_legacy
+from .known_secrets import LONG, KnownSecrets
+from .secret_patterns import keys_in, replaced, secrets_in_context
+from .secrets import is_random, is_secret, kind_of_name, looks_secret
 
 if TYPE_CHECKING:  # %load_ext needs a Masker, and not yet the engine
     from ..engine.interfaces import ActiveCall, ActiveRequest, Proceed, Send
     from ..engine.turn_messages import TurnMessages
     from ..types.model import Model, Reply, Request
 
-SHORTEST = 12  # characters; masking a shorter value would garble ordinary text
-_RECOGNISABLE = 20  # leading characters that identify a secret, even where a table or log has cut it short
 MASK = re.compile(r"\[masked:(\$?[\w.-]+)\]")
 Mask = Callable[[str], str]
 
-_FORMATS = re.compile(
-    r"(?<![A-Za-z0-9])(?:sk-(?:ant|proj|or|svcacct|admin)-[\w-]{16,}|sk-(?=[\w-]*\d)[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}"
-    r"|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|hf_[A-Za-z0-9]{30,}|gsk_\w{30,}|xai-\w{30,}|tvly-[\w-]{20,}"
-    r"|(?:AKIA|ASIA)[0-9A-Z]{16}(?![A-Za-z0-9])|AIza[\w-]{35}|xox[abprs]-[\w-]{20,}|pypi-AgE[\w-]{30,}"
-    r"|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\w+/=:,\s\\-]{0,20000}?-----END [A-Z ]*-----|(?:\s*[\w+/=\\]{16,})*)",
-    re.ASCII,
-)
-_FORMAT_HINTS = (
-    "sk-",
-    "k_",
-    "gh",
-    "github_pat_",
-    "glpat-",
-    "hf_",
-    "xai-",
-    "tvly-",
-    "AKIA",
-    "ASIA",
-    "AIza",
-    "xox",
-    "pypi-",
-    "eyJ",
-    "-----BEGIN",
-)
-_URL_PASSWORD = re.compile(r"(://[\w.%+-]{1,100}:)[\w.%+=!*~-]{3,200}(?=@)")
-_SETTING_HINTS = ("key", "token", "secret", "password")
-_SETTING = re.compile(
-    r"""((?:key|token|secret|password)["']?\]?[ \t]{0,20}[=:][ \t]{0,20}["']?)([\w+/~-]{12,500}=*)(?=["'\s,;]|$)""",
-    re.IGNORECASE | re.ASCII,
-)
-
 
 class Suspect(NamedTuple):
-    """A value under a secret-looking name, and whether it is a secret indeed."""
+    """A value under a secret-looking name, and whether it is a secret indeed.
+
+    `formerly` is what earlier releases took it for. By default that goes by this name and value alone.
+    """
 
     name: str
     value: str
     is_secret: bool
+    formerly: Literal["secret", "suspect", "nothing", "by name"] = "by name"
 
 
 def mask_for(name: str) -> str:
     return "[masked:{}]".format(re.sub(r"(?!^\$)[^\w.-]", "_", name))
 
 
-class _Values:
-    """Values to be masked wherever they stand."""
-
-    def __init__(self) -> None:
-        self._masks: dict[str, str] = {}
-        self._longest_first: list[tuple[str, str]] = []
-
-    def add(self, name: str, value: str) -> None:
-        new = len(value := value.strip()) >= SHORTEST and value not in self._masks and not MASK.fullmatch(value)
-        if new and not os.path.exists(value):  # `credentials` and `pwd` often hold a path
-            self._masks[value] = mask_for(name)
-            self._longest_first = sorted(self._masks.items(), key=lambda item: -len(item[0]))
-
-    def masked(self, text: str) -> str:
-        """Return the text without these values, and without keys in well-known formats."""
-        if len(text) < SHORTEST:
-            return text
-        for value, mask in self._longest_first:
-            if value[:_RECOGNISABLE] in text:
-                text = re.sub(_cut_short(value), mask, text.replace(value, mask))
-        return _FORMATS.sub("[masked:key]", text) if any(hint in text for hint in _FORMAT_HINTS) else text
+def spelt_out(text: str) -> Iterator[Suspect]:
+    """Yield the passwords that a cell or a connection string spells out, so that they are known anywhere else."""
+    for start, end, label in secrets_in_context(text):
+        if not text[start:end].isalpha():  # a word may have been misjudged, and would then be masked all over
+            yield Suspect(label, text[start:end], True, "nothing")
 
 
 class Masker:
-    """Masks secrets in text. It remembers each one, since a deleted variable's value may still be in a cell or file."""
+    """Masks secrets in text: the values that it has been told of, and those that it finds there."""
 
     def __init__(self, find_more: Callable[[], Iterable[Suspect]] = tuple) -> None:
         self._find_more = find_more
-        self._secrets, self._suspects = _Values(), _Values()
+        self._known = KnownSecrets()
+        self._models_code: collections.deque[str] = collections.deque(maxlen=100)  # its latest calls' arguments
+        self._former_secrets = masking_legacy.FormerValues()
+        self._former_suspects = masking_legacy.FormerValues()
 
     def refresh(self) -> None:
-        for name in list(os.environ):
+        for name, value in list(os.environ.items()):
             if kind_of_name(name):
-                self.add(f"${name}", os.environ.get(name, ""))
+                self.add(f"${name}", value)
+            self.consider(Suspect(f"${name}", value, is_secret(name, value), "nothing"))
+            for suspect in spelt_out(value) if "://" in value and "@" in value else ():
+                self.consider(suspect)
         for suspect in self._find_more():
             self.consider(suspect)
 
     def add(self, name: str, value: str) -> None:
-        self.consider(Suspect(name, value, True))
+        """Remember a key. A short one is a local server's stand-in, such as "ollama"."""
+        self.consider(Suspect(name, value, len(value.strip()) >= LONG, "secret"))
 
     def consider(self, suspect: Suspect) -> None:
-        self._suspects.add(suspect.name, suspect.value)
-        if suspect.is_secret:
-            self._secrets.add(suspect.name, suspect.value)
+        name, value, is_a_secret, formerly = suspect
+        if formerly == "by name" and looks_secret(name, value):
+            formerly = "secret" if masking_legacy.is_secret(name, value) else "suspect"
+        if is_a_secret and value not in self._known and not self._is_the_models_own(value):
+            self._known.add(value, mask_for(name))
+        if formerly in ("secret", "suspect"):
+            self._former_suspects.add(value, mask_for(name))
+        if formerly == "secret":
+            self._former_secrets.add(value, mask_for(name))
+
+    def _is_the_models_own(self, value: str) -> bool:
+        """Whether the model made up this password. Masking it would break the replay of the code that holds it."""
+        quoted = (f'"{value}"', f"'{value}'", f":{value}@")
+        return not is_random(value) and any(form in code for code in list(self._models_code) for form in quoted)
 
     def __call__(self, text: str) -> str:
-        return _without_settings(self._secrets.masked(text), _mask_secret_setting)
-
-    def widely(self, text: str) -> str:
-        """Mask all that may be a secret, as earlier releases did. Records hold digests of this, so it can't change."""
-        return _without_settings(self._suspects.masked(text), _mask_any_setting)
+        text = _without_keys(self._known.masked(text))
+        return replaced(text, secrets_in_context(text))
 
     def in_reply(self, text: str) -> str:
         """Mask only certain secrets. What else looks like one in a model's words is an example, or data."""
-        return self._secrets.masked(text)
+        return _without_keys(self._known.masked(text, spares_data=True))
+
+    def in_view(self, text: str) -> str:
+        """Mask a model's words for a cell's output, which nbval compares with what earlier releases showed."""
+        return masking_legacy.without_secret_settings(self.in_reply(text))
+
+    def widely(self, text: str) -> str:
+        """Mask all that may be a secret, as version 0.1.0 did. Records hold digests of this, so it can't change."""
+        return masking_legacy.without_any_settings(self._former_suspects.masked(text))
+
+    def formerly(self, text: str) -> str:
+        """Mask as version 0.2.0 did, to compare a result with one that it recorded."""
+        return masking_legacy.without_secret_settings(self._former_secrets.masked(text))
 
     async def around_request(self, model: Model, run: ActiveRequest, send: Send, request: Request) -> Reply:
         """Send the request, and register any key that the model fetched for it.
@@ -139,12 +124,24 @@ class Masker:
 
     async def around_call(self, call: ActiveCall, run: Proceed) -> Result:
         """Run the call, and mask the secrets in its result, prints, image descriptions and displays."""
+        if call.tool and not call.tool.policy.only_reads:
+            self._models_code.append(" ".join(item for item in call.values.values() if type(item) is str)[:50_000])
         result = await run()
         if call.tool and not call.tool.policy.only_reads:
             self.refresh()  # the call may have loaded a key
-        if former := result.former:
-            result = dataclasses.replace(result, former=lambda: _masked(former(), self.widely))
-        return _masked(result, self.widely if call.is_legacy else self)
+        earlier = self.widely if call.is_legacy else self.formerly
+
+        def as_recorded() -> Result:
+            return _masked(result.former() if result.former else result, earlier)
+
+        masked = _masked(_masked(result, self.widely) if call.is_legacy else result, self)
+        if call.recorded_rendering in (1, 2):
+            return dataclasses.replace(masked, former=as_recorded)
+        return dataclasses.replace(masked, former=None) if result.former else masked
+
+
+def _without_keys(text: str) -> str:
+    return replaced(text, keys_in(text)) if len(text) >= LONG else text
 
 
 def _masked(result: Result, mask: Mask) -> Result:
@@ -166,16 +163,6 @@ def _masked_display(display: Display, mask: Mask) -> Display:
     return Display(data, display.metadata)
 
 
-def _without_settings(text: str, replace: Callable[[re.Match[str]], str]) -> str:
-    """Mask the passwords in URLs, and have `replace` decide on each value that follows a word such as `token`."""
-    if len(text) < SHORTEST:
-        return text
-    if "://" in text:
-        text = _URL_PASSWORD.sub(r"\1[masked:password]", text)
-    lowered = text.lower()  # a plain search is many times quicker than the pattern
-    return _SETTING.sub(replace, text) if any(word in lowered for word in _SETTING_HINTS) else text
-
-
 def within(value: Any, mask: Callable[[str], str]) -> Any:
     """A copy of JSON data with every string masked."""
     if isinstance(value, dict):
@@ -185,26 +172,10 @@ def within(value: Any, mask: Callable[[str], str]) -> Any:
     return mask(value) if isinstance(value, str) else value
 
 
-def _cut_short(value: str) -> str:
-    return re.escape(value[:_RECOGNISABLE]) + r"[\w+/=-]*(?=\.\.\.|…|\n\[|$)"
-
-
-def _mask_any_setting(found: re.Match[str]) -> str:
-    return f"{found[1]}[masked:key]" if is_mixed(found[2]) else found[0]
-
-
-def _mask_secret_setting(found: re.Match[str]) -> str:
-    """Mask the value in `token: VALUE`, unless the whole name and the value show that it is data."""
-    word = re.split(r"\W", found[1])[0]
-    before = re.split(r"[^\w-]", found.string[max(0, found.start() - 60) : found.start()])[-1]
-    name = before + word if kind_of_name(before + word) else word  # as in PGPASSWORD
-    is_field = found[1][len(word)] in "\"'"
-    return _mask_any_setting(found) if (is_secret_field if is_field else is_secret)(name, found[2]) else found[0]
-
-
 async def announce_masks(turn: TurnMessages) -> None:
     """Tell the user what was masked in the turn's prompt, context, results and replies."""
-    mask = turn.context.mask  # a reply is shown with more masks than it holds
+    masker = turn.context.mask
+    mask = masker.in_view if isinstance(masker, Masker) else masker  # a reply is shown with more masks than it holds
     texts = (mask(message.text) if message.role == "assistant" else message.text for message in turn.messages)
     if names := sorted({name for text in texts for name in MASK.findall(text)} - {"NAME"}):
         masks = ", ".join(f"[masked:{name}]" for name in names[:6]) + (", …" if len(names) > 6 else "")

@@ -3,59 +3,67 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from ..features.masking import MASK, Suspect
-from ..features.secrets import is_plain_setting, is_secret, looks_secret
-from .values import attributes_of, kind_of, variables
+from ..features.masking import Suspect, spelt_out
+from ..features.secrets import is_secret, is_secret_entry, is_user_and_password, role_of_name
+from . import secrets_legacy
+from .secrets_legacy import ASSIGNED, ENTRIES, ENV_MAGIC, entries
+from .values import kind_of, variables
 
-_ENTRIES = 50  # of one dict or object; settings are small, and data is not
-_ASSIGNED = re.compile(
-    r"""\b(\w{1,60})(["']?\]?[ \t]*(?::[ \t]*str[ \t]*)?[=:][ \t]*[rb]?["'])([^"'\n]{1,500})(?=["'])"""
-)
-_ENV_MAGIC = re.compile(r"(?:^%env |^%set_env |\bexport )(\w+)([= ]+)([^\s'\"$]+)", re.MULTILINE)
+_DEPTH = 4  # levels of dicts and objects, as in a settings file or a ConfigParser
+_MOST_VISITED = 500  # values within one variable
+_LONGEST_ADDRESS = 500  # characters
+
+
+def _secret(name: str, value: str) -> Suspect:
+    return Suspect(name, value, True, "nothing")
 
 
 def literal_secrets(code: str) -> Iterator[Suspect]:
-    """Yield the strings that a cell spells out under a secret-looking name."""
-    for found in itertools.chain(_ASSIGNED.finditer(code), _ENV_MAGIC.finditer(code)):
-        if looks_secret(found[1], found[3]) and not MASK.search(found[3]):
-            yield Suspect(found[1], found[3], found.re is _ENV_MAGIC or is_secret(found[1], found[3]))
-
-
-def without_literal_secrets(code: str) -> str:
-    """Mask the secrets that the code spells out, including those too short to mask everywhere."""
-    for name, value, _ in {suspect for suspect in literal_secrets(code) if suspect.is_secret}:
-        code = re.sub(rf"""(?<=["'= ]){re.escape(value)}(?=["'\s]|$)""", f"[masked:{name}]", code)
-    return code
+    """Yield the secrets that a cell spells out. Those with a name come first, so that their masks give it."""
+    yield from secrets_legacy.literal_secrets(code)
+    spelt = list(spelt_out(code))
+    values = {suspect.value for suspect in spelt}
+    for found in itertools.chain(ASSIGNED.finditer(code), ENV_MAGIC.finditer(code)):
+        name, value = found[1], found[3]
+        if is_secret(name, value) and (value in values or re.fullmatch(r"\w+( \w+)*", value)):
+            yield _secret(name, value)
+    yield from spelt
 
 
 def secrets_in(shell: Any) -> Iterator[Suspect]:
-    """Yield the strings under secret-looking names: in variables, and two levels down in what may hold settings."""
-
-    def search(name: str, value: Any, path: str, depth: int, in_suspect: bool, in_secret: bool) -> Iterator[Suspect]:
-        suspect = in_suspect or looks_secret(name, value)
-        secret = suspect and (is_secret(name, value) or (in_secret and not is_plain_setting(name)))
-        if type(value) is str:
-            yield from [Suspect(path, value, secret)] if suspect else []
-        elif depth:
-            for key, item in list(itertools.islice(_entries(value, of_lists=suspect), _ENTRIES)):
-                if type(key) in (str, int):
-                    inner = name if type(key) is int and kind_of(value) != "dict" else str(key)
-                    yield from search(inner, item, f"{path}.{key}", depth - 1, suspect, secret)
-
+    """Yield the secrets in the variables, and in the dicts and objects that may hold settings."""
+    yield from secrets_legacy.secrets_in(shell)
     for name, value in variables(shell):
         with contextlib.suppress(RuntimeError):  # another thread is changing it
-            yield from search(name, value, name, 2, False, False)
+            for holder, key, path, item in itertools.islice(_walk(name, value), _MOST_VISITED):
+                yield from _secrets_of(holder, key, path, item)
 
 
-def _entries(value: Any, *, of_lists: bool) -> Iterable[tuple[Any, Any]]:
-    match kind_of(value):
-        case "dict":
-            return dict.items(value)
-        case "list" | "tuple" if of_lists:
-            return enumerate(value)
-        case "record" | "other":
-            return attributes_of(value).items()
-    return ()
+def _walk(name: str, value: Any) -> Iterator[tuple[str, str, str, Any]]:
+    """Yield a variable and what it holds, nearest first. Each comes with its holder's name, its own, and its path."""
+    level = [("", name, name, value)]
+    for _ in range(_DEPTH + 1):
+        below = []
+        for holder, key, path, item in level:
+            yield holder, key, path, item
+            is_list = kind_of(item) in ("list", "tuple")
+            inherited = key if role_of_name(key) or is_list else holder
+            may_be_settings = path != name or bool(role_of_name(name))  # a variable that is a list holds data
+            for inner, held in itertools.islice(entries(item, of_lists=may_be_settings), ENTRIES):
+                if type(inner) in (str, int) and not isinstance(held, int | float):
+                    below.append((inherited, key if is_list else str(inner), f"{path}.{inner}", held))
+        level = below
+
+
+def _secrets_of(holder: str, name: str, path: str, value: Any) -> Iterator[Suspect]:
+    if role_of_name(name) in ("password", "doubtful") and is_user_and_password(value):
+        yield _secret(f"{path}.1", value[1])
+    elif type(value) is not str:
+        return
+    elif is_secret(name, value) if holder == name else is_secret_entry(holder, name, value):
+        yield _secret(path, value)
+    elif len(value) <= _LONGEST_ADDRESS and ("://" in value or ";" in value) and path == name:
+        yield from spelt_out(value)

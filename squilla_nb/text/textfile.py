@@ -76,13 +76,14 @@ def sniff(data: bytes) -> Encoding | None:
 
 def _older_encoding(data: bytes, by_chardet: str | None) -> str:
     """Return chardetng's answer. Unless chardet agrees, it is told to expect Western text, or £3 would read as Ł3."""
-    from chardetng_py import EncodingDetector
+    from chardetng_py import EncodingDetector  # type: ignore[import-untyped]
 
     detector = EncodingDetector()
     detector.feed(data, last=len(data) < SNIFFED)
     names = (detector.guess(tld=domain, allow_utf8=True) for domain in (None, b"edu"))
     unhinted, western = (_CODECS.get(name, name.replace("windows-", "cp")) for name in names)
-    return codecs.lookup(unhinted if unhinted == by_chardet else western).name
+    agree = by_chardet and data.decode(by_chardet, "replace") == data.decode(unhinted, "replace")
+    return codecs.lookup(unhinted if agree else western).name
 
 
 def binary_kind(head: bytes) -> str:

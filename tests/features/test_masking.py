@@ -9,8 +9,10 @@ import string
 import pytest
 from support.turns import calls_of
 
+from benchmarks.masking import credentials, harmless
+from benchmarks.masking.__main__ import is_missed
 from squilla_nb import Agent, tool
-from squilla_nb.features.masking import Masker
+from squilla_nb.features.masking import Masker, Suspect
 from squilla_nb.features.secrets import is_secret
 from squilla_nb.testing import ScriptedModel, call
 
@@ -102,3 +104,35 @@ def test_a_replay_gives_the_value_that_the_model_gave(server, tmp_path, reply, v
     first, second = (agent.run_sync("Show one.", output_type=list[str]) for agent in agents)
     assert second.replayed and first.value == second.value == [value or reply]
     assert MIXED not in (tmp_path / "j.jsonl").read_text("utf-8")
+
+
+def test_credentials_are_masked_in_the_forms_that_people_type():
+    assert [text for text in credentials.TUNED if is_missed(Masker(), text)] == []
+    masked = [Masker()(text.replace("«", "").replace("»", "")) for text in credentials.TUNED]
+    assert list(map(Masker(), masked)) == masked  # a message is masked again when it is sent
+
+
+def test_code_and_data_that_resemble_them_are_left_alone():
+    assert [text for text in harmless.TUNED if Masker()(text) != text] == []
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "left"),
+    [
+        ("Winter24#ab", "It is Winter24#ab, or Winter24%23ab.", "It is *, or *."),
+        ("correcthors", "pw correcthors", "pw *"),
+        ("tiger", "tiger\na tiger", "*\na tiger"),
+        ("48291357", "48291357 0.48291357 148291357", "* 0.48291357 148291357"),
+        ("postgres", "postgres", "postgres"),
+        (MIXED, f"{MIXED[:21]}...", "*..."),
+    ],
+)
+def test_a_known_secret_is_masked_where_it_is_unlikely_to_be_data(secret, text, left):
+    masker = Masker()
+    masker.consider(Suspect("pw", secret, True))
+    assert masker(text).replace("[masked:pw]", "*") == left
+
+
+def test_an_answer_that_happens_to_be_a_password_is_still_the_answer(monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "international")
+    assert Agent(ScriptedModel(["international"])).run_sync("Which kind?", output_type=str).value == "international"

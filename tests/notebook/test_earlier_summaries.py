@@ -61,7 +61,7 @@ def journal(folder):
 def test_they_replay_strictly_with_no_word_of_a_change(journal, page, server):
     nb = opened(page)
     nb.kernel.run("%config Squilla.replay = 'strict'")
-    shown = "".join(cell.text for cell in nb.run_all())
+    shown = "".join(cell.text for cell in nb.run_all(answers=["a"]))
     assert shown.count("Replayed") == 3 and "Stale" not in shown and "Since this answer" not in shown
     assert nb.kernel.value("list(labels)") == ["long", "short"] and not server.requests
     nb.add("%config Squilla.replay = 'auto'\n%agent And now?")
@@ -70,4 +70,4 @@ def test_they_replay_strictly_with_no_word_of_a_change(journal, page, server):
 
 def test_a_change_in_what_they_looked_at_is_still_seen(journal, page):
     nb = opened(page, DATA.replace("np.eye(2)", "np.eye(3)"))
-    assert "inspect_variable(grid) gave another result" in nb.run_all()[1].text
+    assert "inspect_variable(grid) gave another result" in nb.run_all(answers=["a"])[1].text

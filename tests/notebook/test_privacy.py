@@ -177,3 +177,35 @@ def test_a_note_names_what_was_masked_and_a_credentials_host_is_not(kernel, serv
     first, second = kernel.run("%agent go"), kernel.run("%agent again")
     assert "» What looks like a secret was replaced by [masked:creds], [masked:creds.word]. If" in first.text
     assert "masked" not in second.text and "warehouse.example.org [masked:creds.word]" in server.said("user")[0]
+
+
+def test_passwords_that_cells_spell_out_or_print_are_not_sent(page, server, folder):
+    (folder / "db.ini").write_text("[db]\nuser = ann\npassword = Heron7blue\n")
+    (folder / "config.yaml").write_text("db:\n  password: moonlight\n")
+    nb = page(
+        "url = 'postgresql://ann:Winter2024#lab@db/x'; dsn = 'UID=ann;PWD=sunshine;'\nprint(url[17:31])",
+        "os.environ['DB_PASS'] = 'srohtcerroc'[::-1]; print('Using', os.environ['DB_PASS'])",
+        "import configparser\nini = configparser.ConfigParser(); ini.read('db.ini'); print(ini['db']['password'])",
+        "%agent -y Hello",
+    )
+    reads = [("read_file", {"path": "config.yaml"}), ("grep_search", {"pattern": "pass", "glob": "*.yaml"})]
+    server.script([*reads, ("run_python", {"code": "open('config.yaml').read()"})], "Hello.")
+    turn = nb.run_all()[-1]
+    nb.kernel.run("del os.environ['DB_PASS']")
+    for where in (json.dumps(server.requests), turn.html, (folder / ".squilla" / "journal.jsonl").read_text()):
+        assert [word for word in ("Winter", "sunshine", "correcthors", "Heron7", "moonlight") if word in where] == []
+
+
+def test_data_under_a_secrets_name_is_bound_and_a_models_example_replays_unchanged(page, server):
+    nb = page(
+        "credentials = ['Registered Nurse', 'Nurse Practitioner']",
+        "%agent --each credentials -j 1 --out labels Repeat $`item`",
+        "%agent -y Make a test's settings.",
+    )
+    code = "made = dict(password='example' + '1', passwd='example2')"
+    server.script("Registered Nurse", "Nurse Practitioner", [("run_python", {"code": code})], "Done.")
+    for _ in range(2):  # the second time is a replay
+        nb.run_all()
+        assert nb.kernel.value("list(labels) == credentials, made['passwd']") == (True, "example2")
+        nb.restart()
+    assert "Nurse Practitioner" in json.dumps(server.requests[1]) and len(server.requests) == 4

@@ -30,7 +30,7 @@ def workbook(sheets):
     return "book.xlsx"
 def drawn():
     (axes := Figure().subplots()).bar(df.name, df.dose, label=df.name[0])
-    axes.set(title=df.name[1], xlabel=df.diagnosis[0]); axes.legend()
+    axes.set(title=df.name[1], xlabel=df.treatment[0]); axes.legend()
     return axes
 Slotted = dataclasses.make_dataclass("Slotted", ["who", "rows"], slots=True)
 """
@@ -40,27 +40,27 @@ OBJECTS = {
     "df.set_index('name').iloc[0]": ".name .index",
     "df.set_index('dose').iloc[0]": "",
     "df.set_index('name').rename_axis(None).T": ".columns .dtypes .iloc[:,0]",
-    "df.groupby(['name', 'diagnosis']).dose.sum()": "",
-    "df.diagnosis.astype('category')": ".dtype .cat.categories",
-    "df.diagnosis.value_counts()": "",
-    "pd.crosstab(df.name, df.diagnosis)": ".columns .iloc[:,0]",
-    "df.pivot(index='name', columns='diagnosis', values='dose').rename_axis(columns=None).reset_index()": "",
+    "df.groupby(['name', 'treatment']).dose.sum()": "",
+    "df.treatment.astype('category')": ".dtype .cat.categories",
+    "df.treatment.value_counts()": "",
+    "pd.crosstab(df.name, df.treatment)": ".columns .iloc[:,0]",
+    "df.pivot(index='name', columns='treatment', values='dose').rename_axis(columns=None).reset_index()": "",
     "df.pivot_table(index='name', columns='dose', values=['visits'])": "",
-    "df.groupby(['name', 'diagnosis']).size().unstack()": "",
+    "df.groupby(['name', 'treatment']).size().unstack()": "",
     "pd.get_dummies(df)": "",
-    "pd.get_dummies(df.diagnosis.str.upper(), dtype=float)": "",
+    "pd.get_dummies(df.treatment.str.upper(), dtype=float)": "",
     "pd.DataFrame({name: [1] for name in df.name})": "",
-    "pd.DataFrame({'diagnosis_' + name: [1] for name in df.diagnosis})": "",
+    "pd.DataFrame({'treatment_' + name: [1] for name in df.treatment})": "",
     "pd.DataFrame([df.visits.tolist()], columns=df.dose.tolist())": "",
     "pl.DataFrame(df.to_dict('list'))": "[0] ['name'] .schema",
-    "pl.DataFrame(df.to_dict('list')).pivot('diagnosis', index='name', values='dose')": "",
+    "pl.DataFrame(df.to_dict('list')).pivot('treatment', index='name', values='dose')": "",
     "pl.DataFrame(df.to_dict('list')).to_dummies().lazy()": "",
     "pl.DataFrame(df.to_dict('list')).to_dummies().to_struct()": "",
     "pl.Series(df.name.tolist(), dtype=pl.Enum(df.name.tolist()))": "",
-    "pd.crosstab(df.name, df.diagnosis).to_records()": "",
+    "pd.crosstab(df.name, df.treatment).to_records()": "",
     "xr.DataArray(df.set_index('name').dose).to_dataset('name')": "",
     "dict(list(df.groupby('name')))": ".nothing",
-    "[df, pd.crosstab(df.name, df.diagnosis)]": "[1]",
+    "[df, pd.crosstab(df.name, df.treatment)]": "[1]",
     "dict(zip(df.name, df.dose))": "['nothing']",
     "types.SimpleNamespace(**dict(zip(df.name, df.dose)))": ".Zq",
     "collections.namedtuple('Doses', df.name)(*df.dose)": "[0]",
@@ -76,14 +76,14 @@ OBJECTS = {
     "stored(sqlite3.connect(':memory:'), df, df.name[0])": "",
     "stored(sqlite3.connect(df.name[0] + '.db'), pd.get_dummies(df))": "['patients']",
     "stored(sqlalchemy.create_engine('sqlite://'), df)": "['patients'] .url",
-    "ducked('CREATE TABLE wide AS PIVOT source ON diagnosis USING sum(dose)')": "['wide']",
+    "ducked('CREATE TABLE wide AS PIVOT source ON treatment USING sum(dose)')": "['wide']",
     "ducked('CREATE TYPE who AS ENUM (FROM source SELECT name); CREATE TABLE t AS FROM source SELECT name::who AS n')": "['t']",  # noqa: E501
     "ducked('SELECT 1').sql('PIVOT source ON name USING sum(dose)')": "",
     "pd.ExcelFile(workbook(df.groupby('name')))": ".sheet_names",
     "openpyxl.load_workbook(workbook([('all', df)]))": "['all']",
-    "smf.ols('dose ~ diagnosis', df).fit()": ".params .model .model.exog_names",
-    "smf.ols('dose ~ ' + '+'.join(df.diagnosis), df.join(pd.get_dummies(df.diagnosis))).fit()": "",
-    "linear_model.Ridge(alpha=df.dose[0]).fit(pd.get_dummies(df.diagnosis), df.dose)": ".coef_ .feature_names_in_",
+    "smf.ols('dose ~ treatment', df).fit()": ".params .model .model.exog_names",
+    "smf.ols('dose ~ ' + '+'.join(df.treatment), df.join(pd.get_dummies(df.treatment))).fit()": "",
+    "linear_model.Ridge(alpha=df.dose[0]).fit(pd.get_dummies(df.treatment), df.dose)": ".coef_ .feature_names_in_",
     "tree.DecisionTreeClassifier(class_weight=dict.fromkeys(df.name, 1)).fit(df[['dose']], df.name)": ".classes_",
     "pipeline.make_pipeline(preprocessing.OneHotEncoder(), linear_model.Ridge()).fit(df[['name']], df.dose)": "[0]",
     "feature_extraction.text.CountVectorizer(lowercase=False).fit(df.name)": ".vocabulary_",
@@ -110,7 +110,7 @@ MARK = re.compile(r"zq[a-z]{5}|7\d\d919", re.IGNORECASE)
 
 
 def plant(folder, seed):
-    """Write a table in which each name, diagnosis and dose fits MARK."""
+    """Write a table in which each name, treatment and dose fits MARK."""
     chance = random.Random(seed)
 
     def word():
@@ -118,7 +118,7 @@ def plant(folder, seed):
 
     doses = chance.sample(range(100), chance.randint(4, 7))
     rows = [f"{word()},{word()},7{dose:02}919,{chance.randint(1, 9)}" for dose in doses]
-    (folder / "patients.csv").write_text("\n".join(["name,diagnosis,dose,visits", *rows]))
+    (folder / "patients.csv").write_text("\n".join(["name,treatment,dose,visits", *rows]))
     return chance
 
 

@@ -3,14 +3,23 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from IPython.core.getipython import get_ipython
+
+from ...features.people_in_text import without_personal_columns
 from ...text import one_line, plural
 from ...text.screen import fitted, fitted_output
 from ..document.cells import Cell, Document
-from ..secrets import without_literal_secrets
+from ..values import variables
+from ..values.personal import Identities
 from .told import Line, Part
 
 _LINE = 36  # characters that a line of the outline takes without its start of the source
 _LONGEST_START = 60
+
+
+def _in_this_kernel() -> Identities:
+    shell = get_ipython()
+    return Identities(dict(variables(shell)) if shell else {})
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,7 @@ class CellWriter:
     level: str
     mask: Callable[[str], str]
     full_texts: Mapping[str, str] = field(default_factory=dict)  # by id, outputs that the document has only in brief
+    identities: Identities = field(default_factory=_in_this_kernel)  # withheld from outputs
 
     def may_show(self, cell: Cell) -> bool:
         """Whether the cell's source is sent unasked. Markdown may quote results, so it counts as output."""
@@ -31,7 +41,7 @@ class CellWriter:
         return self.level == "samples" and not is_withheld and (from_log or not (cell.asks_the_agent or cell.records))
 
     def source(self, cell: Cell) -> str:
-        return without_literal_secrets(self.mask(cell.source))
+        return self.mask(cell.source)
 
     def output(self, cell: Cell) -> str:
         """Return the text of the cell's outputs, not yet masked, or "" if they are not sent."""
@@ -49,10 +59,15 @@ class CellWriter:
         if self.shows_outputs(cell):
             for title, body in (("Output", self.output(cell)), ("Error", cell.outputs.error)):
                 if body.strip():
-                    text += f"\n→ {title}:\n{fitted_output(self.mask(body).strip(chr(10)), output_limit, advice)}"
+                    text += f"\n→ {title}:\n{self._sendable(body, output_limit, advice)}"
         elif cell.outputs.error_type and not cell.is_ours:
             text += f"\n→ Raised {self.mask(cell.outputs.error_type)}"
         return Part(text, cell, len(source) <= source_limit)
+
+    def _sendable(self, output: str, limit: int, advice: str) -> str:
+        """Return an output fitted to the limit, without secrets or what identifies people."""
+        text = without_personal_columns(self.mask(output).strip("\n"))
+        return self.identities.withheld_from(fitted_output(text, limit, advice))
 
     def outline(self, held: Mapping[str, Line], budget: int) -> Part:
         """Return the lines of the outline that the model doesn't hold. If they don't fit, the nearest go first."""
@@ -82,7 +97,7 @@ class CellWriter:
         if width < 10 or cell.is_ours or cell.asks_the_agent or not self.may_show(cell):
             return ""
         first = cell.source.lstrip().partition("\n")[0][:2_000]
-        return f": {one_line(without_literal_secrets(self.mask(first)), width)}"
+        return f": {one_line(self.mask(first), width)}"
 
 
 def _state(cell: Cell) -> str:

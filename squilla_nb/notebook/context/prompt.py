@@ -57,8 +57,8 @@ def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Ma
         if isinstance(value, str):
             if len(value) <= details.MAX_TEXT:
                 note_whole(lambda mask: content_digest(mask(value)))
-            else:
-                others[expression] = value
+                return value  # it is masked with its message, whose digests need it as it is
+            others[expression] = value
             return clip(mask(value), details.MAX_TEXT)
         try:
             if image := details.picture_of(value, f"`{expression}`", mask):

@@ -1,10 +1,11 @@
 """inspect_variable."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 from ...engine.interfaces import active_call
-from ...features.masking import Mask
+from ...features.masking import Mask, Masker
 from ...runtime.results import Reworded
 from ...types.tool import Policy, Tool
 from ..values import legacy, variables
@@ -21,16 +22,19 @@ def inspect_tool(shell: Any, summariser: Callable[[], Summariser], wide_mask: Ma
             name: A variable or a path: fit.params, df.iloc[:20], Out[3], connection['table'], workbook['sheet'].
         """
         namespace = dict(variables(shell))
-        if (call := active_call()) and call.is_legacy:
-            former = legacy.inspected(name, namespace, legacy.FormerSummariser(wide_mask, summariser().values))
-            if summariser().values:
-                return former
-            text = Reworded(inspected(name, namespace, summariser()))  # the former text may have labels that are values
-            text.former = former
-            return text
         if names_an_output(name):
             namespace |= {key: value for key, value in shell.user_ns.copy().items() if names_an_output(str(key))}
-        return inspected(name, namespace, summariser())
+        call, current = active_call(), summariser()
+        if call and call.is_legacy:
+            former = legacy.inspected(name, namespace, legacy.FormerSummariser(wide_mask, current.values))
+        elif call and call.recorded_rendering == 2:
+            mask = call.turn.mask.formerly if isinstance(call.turn.mask, Masker) else current.mask
+            former = inspected(name, namespace, dataclasses.replace(current, mask=mask, is_former=True))
+        else:
+            return inspected(name, namespace, current)
+        text = Reworded(inspected(name, namespace, current))  # the former text is only compared, as it may show more
+        text.former = former
+        return text
 
     policy = Policy(
         run_in="kernel",

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...features import masking_legacy, secrets
 from ...features.masking import Mask, mask_for
-from ...features.secrets import is_secret_field
+from ...features.people import WITHHELD, identifies_people, role_of_column
 from ...text import one_line
 from . import kind_of, library_of
 from .labels import Labels
 from .natures import is_cache, slots_of, state_of
+from .personal import Identities
 
 CONTAINERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
 _BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")")}
@@ -64,6 +66,30 @@ class Brief:
     columns: int = 24
     items: int = 6
     width: int = 80  # characters of one string
+    is_former: bool = False  # word it as version 0.2.0 did, to compare with its records; this is never sent
+
+    @property
+    def withholds_people(self) -> bool:
+        """Whether examples that identify people are left out. A value that the user puts in a prompt has no labels."""
+        return self.values and self.labels is not None and not self.is_former
+
+    def is_personal(self, name: object, examples: Iterable[Any], beside: Iterable[object] = ()) -> bool:
+        return self.withholds_people and identifies_people(name, examples, beside)
+
+    def without_people(self, text: str) -> str:
+        """Return the text without the values of the user's variables that identify people."""
+        return self.identities.withheld_from(text) if self.withholds_people else text
+
+    @property
+    def identities(self) -> Identities:
+        return self.labels.identities if self.labels and self.withholds_people else Identities({})
+
+    def is_secret(self, name: str, value: object) -> bool:
+        return (masking_legacy.is_secret if self.is_former else secrets.is_secret)(name, value)
+
+    def is_secret_field(self, name: object, value: object) -> bool:
+        rule = masking_legacy.is_secret_field if self.is_former else secrets.is_secret_field
+        return type(name) is str and rule(name, value)
 
     def shows(self, label: object, *, doubtful: bool = False) -> bool:
         """Whether a label may be sent. A `doubtful` one often comes from data, so it must be a known column's."""
@@ -98,8 +124,13 @@ class Brief:
         return f"{opener}{listed((self.brief(item, depth - 1) for item in first), size)}{closer}"
 
     def entry(self, name: object, value: Any, depth: int = 1) -> str:
-        """Write the value of a field or a column, or a mask if that is a secret."""
-        return mask_for(name) if type(name) is str and is_secret_field(name, value) else self.brief(value, depth)
+        """Write the value of a field or a column, or a mask if that is a secret or identifies someone."""
+        if self.is_secret_field(name, value):
+            return mask_for(str(name))
+        is_list = type(value) in (list, tuple, set)
+        if role_of_column(name) and self.is_personal(name, itertools.islice(value, 30) if is_list else [value]):
+            return WITHHELD
+        return self.brief(value, depth)
 
     def sample(self, items: Iterable[Any], total: int) -> str:
         return f": {listed((self.brief(item, 1) for item in items), total)}" if self.values and total else ""

@@ -24,12 +24,17 @@ _MAX_CELLS = 2_000
 
 def inspected(path: str, namespace: Mapping[str, Any], summariser: Summariser) -> str:
     """Describe the value at a path. A small one is given whole."""
-    found = look_up(path, namespace, values=summariser.values)
+    found = look_up(path, namespace, summariser)
     if found.secret:
         return f"{type_name(found.value)} {mask_for(found.secret)}"
     summariser = summariser.for_variable(found.root)
     reshaped = summariser.reshaped or found.reshaped
-    return at_length(found.value, dataclasses.replace(summariser, part=found.part, reshaped=reshaped))
+    if found.value is namespace[found.root] and summariser.is_personal_throughout(found.root, found.value):
+        return summariser.variable(found.root, found.value)
+    if found.is_personal:
+        return f"{type_name(found.value)}; it may come from a column that {frames.PERSONAL}"
+    text = at_length(found.value, dataclasses.replace(summariser, part=found.part, reshaped=reshaped))
+    return summariser.without_people(text)
 
 
 def at_length(value: Any, summariser: Summariser) -> str:
@@ -55,7 +60,11 @@ def _in_full(value: Any, kind: str, summariser: Summariser) -> str | None:
     is_series = kind == "polars series" or (kind == "pandas series" and hasattr(value, "iloc"))
     if is_series or kind.endswith("frame"):
         frame = value.to_frame("value" if value.name in (None, "") else value.name) if is_series else value
-        rows, describe = _as_csv(frames.without_secrets(frame)), frames.series_text if is_series else frames.frame_text
+        is_small = frame.shape[0] * frame.shape[1] <= _MAX_CELLS
+        rows = (
+            _as_csv(frames.without_people(frames.without_secrets(frame, summariser), summariser)) if is_small else None
+        )
+        describe = frames.series_text if is_series else frames.frame_text
         return rows and f"{type_name(value)}{describe(value, summariser, has_samples=False)}\nAll rows:\n{rows}"
     if kind == "array" and (cells := whole(value)):
         return f"{type_name(value)}, shape {value.shape}, {summariser.dtype(value.dtype)}: {cells}"

@@ -1,18 +1,22 @@
 """Summarises the frames and series of pandas and polars, with what would trip up an analysis of them."""
 
 import contextlib
+import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...features.masking import mask_for
-from ...features.secrets import is_secret_field, kind_of_name
+from ...features.people import WITHHELD
+from ...features.secrets import kind_of_name, role_of_name
 from ...text import plural
-from . import library_of, pitfalls
+from . import library_of, personal, pitfalls
 from .brief import Brief, listed
 from .labels import has_named_columns
 
 _CHECKED_CELLS, _CHECKED_ROWS, _ROWS_IN_DETAIL = 1_200_000, 200_000, 1_000_000
+_COUNTED_ROWS = 2_000_000  # among which missing values are counted, unless each cell is a Python object
+PERSONAL = "identifies people, so no examples are sent"
 _DETAILED_COLUMNS = 40  # that get statistics
 _FEW_VALUES = 8  # that are counted one by one
 _TEXTS, _TEXTS_IN_DETAIL = 60, 5_000  # that are read of a column
@@ -30,6 +34,15 @@ class _Column:
         if self.is_pandas:
             return int(self.cells.array.isna().sum())
         return int(self.cells.null_count() + (self.cells.is_nan().sum() if self.cells.dtype.is_float() else 0))
+
+    def start(self, rows: int) -> "_Column":
+        if len(self.cells) <= rows:
+            return self
+        return _Column(self.name, self.cells.iloc[:rows] if self.is_pandas else self.cells[:rows])
+
+    def holds_objects(self) -> bool:
+        dtype = self.cells.dtype
+        return self.is_pandas and (str(dtype) == "object" or getattr(dtype, "storage", None) == "python")
 
     def known(self) -> Any:
         return self.cells.dropna() if self.is_pandas else self.cells.drop_nulls()
@@ -76,14 +89,20 @@ def frame_text(frame: Any, brief: Brief, *, has_samples: bool = True) -> str:
     index = index_text(frame.index, brief) if _is_pandas(frame) else ""
     lines = [f", {plural(height, 'row')} × {plural(width, 'column')}{index}"]
     is_counted, private = type(frame.columns).__name__ == "RangeIndex", []
-    for (name, cells), (_, few) in zip(_columns(checked), _columns(samples), strict=True):
+    names = list(checked.columns)
+    for (name, cells), (_, few) in zip(_columns(_corner(frame, slice(None), shown)), _columns(samples), strict=True):
         if not (is_counted or brief.shows(name, doubtful=has_named_columns(frame))):
             private.append(brief.dtype(cells.dtype))
             continue
-        notes, has_all = _notes(_Column(name, cells), brief, has_statistics=has_samples and shown <= _DETAILED_COLUMNS)
+        head = f"    {brief.brief(name)}"
+        if _is_personal(name, cells, brief, names):
+            lines.append(f"{head} {_personal_column(_Column(name, cells), len(checked), brief)}")
+            continue
+        has_statistics = has_samples and shown <= _DETAILED_COLUMNS
+        notes, has_all = _notes(_Column(name, cells), len(checked), brief, has_statistics=has_statistics)
         distinct = {} if has_all else dict.fromkeys(brief.entry(name, cell) for cell in few.to_list())
         sample = f", such as {', '.join(itertools.islice(distinct, brief.rows))}" if distinct else ""
-        lines.append("; ".join([f"    {brief.brief(name)} {brief.dtype(cells.dtype)}{sample}", *notes]))
+        lines.append("; ".join([f"{head} {brief.dtype(cells.dtype)}{sample}", *notes]))
     if private:
         types = ", ".join(list(dict.fromkeys(private))[:4])
         lines.append(f"    {plural(len(private), 'column')} ({types}) whose labels may be values, and so are private")
@@ -103,31 +122,65 @@ def _frame_notes(frame: Any, checked: Any, brief: Brief) -> Iterator[str]:
             if copies := int(frame.duplicated().sum()) if _is_pandas(frame) else len(frame) - frame.n_unique():
                 yield f"Rows that repeat an earlier one: {copies:,}"
     if brief.values and len(checked) < len(frame):
-        yield f"Only the first {len(checked):,} rows were checked."
+        but = "" if brief.is_former else ", except for missing values"
+        yield f"Only the first {len(checked):,} rows were checked{but}."
 
 
-def _notes(column: _Column, brief: Brief, *, has_statistics: bool) -> tuple[list[str], bool]:
-    """Return remarks on a column, and whether they name all its values."""
+def _is_personal(name: object, cells: Any, brief: Brief, beside: Iterable[object] = ()) -> bool:
+    return brief.withholds_people and personal.is_personal(name, cells, beside)
+
+
+def _personal_column(column: _Column, rows: int, brief: Brief) -> str:
+    """Describe a column with its type and its gaps, and none of its values."""
+    dtype = dataclasses.replace(brief, values=False).dtype(column.cells.dtype)
+    return "; ".join([dtype, PERSONAL, *_missing(column, rows, brief)])
+
+
+def _missing(column: _Column, rows: int, brief: Brief) -> list[str]:
+    """Return a remark on the missing values, which are counted past the `rows` that get the slower checks."""
+    most = _CHECKED_ROWS if column.holds_objects() else _COUNTED_ROWS
+    counted = column.start(rows if brief.is_former else max(rows, most))
+    missing = counted.missing() if brief.values else 0
+    if len(counted.cells) == len(column.cells) or brief.is_former or not brief.values:
+        return [f"{missing:,} missing"] if missing else []
+    return [f"at least {missing:,} missing" if missing else f"none missing in the first {len(counted.cells):,}"]
+
+
+def _notes(whole: _Column, rows: int, brief: Brief, *, has_statistics: bool) -> tuple[list[str], bool]:
+    """Return remarks on a column, and whether they name all its values. Most come from its first `rows`, and say so."""
     notes: list[str] = []
+    name, column = whole.name, whole.start(rows)
+    scope = f" in the first {rows:,} rows" if len(whole.cells) > rows and not brief.is_former else ""
     with contextlib.suppress(Exception):  # lists in cells, or an odd type
-        name, missing = column.name, column.missing() if brief.values else 0
-        notes += [f"{missing:,} missing"] if missing else []
+        notes += _missing(whole, rows, brief)
         if column.is_text:
-            notes += pitfalls.of_texts(name, column.spread(_TEXTS_IN_DETAIL if brief.detailed else _TEXTS), brief)
-        known, is_key = len(column.cells) - missing, pitfalls.is_key(name)
-        if not brief.values or known < 2 or not (is_key or (brief.detailed and has_statistics)):
+            notes += _of_texts(column if brief.is_former else whole, brief)
+        is_key = pitfalls.is_key(name)
+        if not brief.values or not (is_key or (brief.detailed and has_statistics)):
+            return notes, False
+        if (known := len(column.cells) - column.missing()) < 2:
             return notes, False
         distinct = column.distinct()
         if is_key:
-            notes.append(pitfalls.of_key(known, distinct))
+            notes.append(pitfalls.of_key(known, distinct) + scope)
         elif distinct <= _FEW_VALUES:
-            return [*notes, ", ".join(f"{brief.entry(name, cell)} ×{count:,}" for cell, count in column.counts())], True
+            counts = ", ".join(f"{brief.entry(name, cell)} ×{count:,}" for cell, count in column.counts())
+            return [*notes, counts + scope], not scope
         elif column.is_ordered():
             low, high = (brief.entry(name, end) for end in (column.cells.min(), column.cells.max()))
-            notes.append(f"{distinct:,} distinct, from {low} to {high}")
+            notes.append(f"{distinct:,} distinct, from {low} to {high}{scope}")
         else:
-            notes.append(f"{distinct:,} distinct")
+            notes.append(f"{distinct:,} distinct{scope}")
     return notes, False
+
+
+def _of_texts(column: _Column, brief: Brief) -> list[str]:
+    """Return remarks on a column of text. They say if they come from a sample, which may miss an odd cell."""
+    count = _TEXTS_IN_DETAIL if brief.detailed else _TEXTS
+    cells = column.spread(count)
+    notes = pitfalls.of_texts(column.name, cells, brief)
+    is_sample = len(column.cells) // count > 1 and not brief.is_former
+    return [f"{note} (in a sample of {len(cells):,})" for note in notes] if is_sample else notes
 
 
 def index_text(index: Any, brief: Brief) -> str:
@@ -135,8 +188,15 @@ def index_text(index: Any, brief: Brief) -> str:
         return ""
     names = [name for name in index.names if name is not None]
     sample = brief.sample(index[: brief.rows].tolist(), len(index))
+    if _has_personal_level(index, brief):
+        sample = f", which {PERSONAL}"
     repeats = " with repeated labels" if brief.values and not index[:_CHECKED_ROWS].is_unique else ""
     return f", index {brief.names(names, len(names)) or 'unnamed'} ({brief.dtype(index.dtype)}){repeats}{sample}"
+
+
+def _has_personal_level(index: Any, brief: Brief) -> bool:
+    levels = index.levels if index.nlevels > 1 else [index]
+    return any(_is_personal(level.name, level, brief) for level in levels)
 
 
 def series_text(series: Any, brief: Brief, *, has_samples: bool = True) -> str:
@@ -148,31 +208,49 @@ def series_text(series: Any, brief: Brief, *, has_samples: bool = True) -> str:
     text = f"{title}, {len(series):,} × {brief.dtype(series.dtype)}"
     notes: list[str] = []
     has_all = False
-    if has_index or not is_pandas:
-        checked = cells[: _ROWS_IN_DETAIL if brief.detailed else _CHECKED_ROWS]
-        notes, has_all = _notes(_Column(name, checked), brief, has_statistics=has_samples)
-        if brief.values and len(checked) < len(series):
-            notes.append(f"only the first {len(checked):,} were checked")
-    if brief.values and has_samples and len(series) and not has_all:
+    rows = _ROWS_IN_DETAIL if brief.detailed else _CHECKED_ROWS
+    is_personal = _is_personal(name, series, brief)
+    if is_personal:
+        notes = [PERSONAL]
+    elif has_index or not is_pandas:
+        notes, has_all = _notes(_Column(name, series), rows, brief, has_statistics=has_samples)
+        if brief.values and rows < len(series):
+            but = "" if brief.is_former else ", except for missing values"
+            notes.append(f"only the first {rows:,} were checked{but}")
+    if brief.values and has_samples and len(series) and not has_all and not is_personal:
         first = cells[: brief.items].tolist() if is_pandas else cells[: brief.items].to_list()
         text += f": {listed((brief.entry(name, cell) for cell in first), len(series))}"
     index = index_text(series.index, brief).replace(",", ";", 1) if has_index and has_samples else ""
     return "; ".join([text, *notes]) + index
 
 
-def without_secrets(frame: Any) -> Any:
+def without_secrets(frame: Any, brief: Brief) -> Any:
     """Return the frame, or a copy in which each column of secrets holds a mask."""
     for position, name in enumerate(frame.columns[:10_000]):
-        if type(name) is not str or not kind_of_name(name):
-            continue
-        first = frame.iloc[:20, position] if _is_pandas(frame) else frame[name][:20]
-        if not any(is_secret_field(name, cell) for cell in first.to_list()):
-            continue
-        if _is_pandas(frame):
-            frame = frame.copy(deep=False)
-            frame.isetitem(position, mask_for(name))
-        else:
-            import polars
-
-            frame = frame.with_columns(polars.lit(mask_for(name)).alias(name))
+        if type(name) is str and (kind_of_name(name) or role_of_name(name)):
+            first = frame.iloc[:20, position] if _is_pandas(frame) else frame[name][:20]
+            if any(brief.is_secret_field(name, cell) for cell in first.to_list()):
+                frame = _with_column_of(frame, position, mask_for(name))
     return frame
+
+
+def without_people(frame: Any, brief: Brief) -> Any:
+    """Return a small frame, or a copy in which each column or index that identifies people is withheld."""
+    names = list(frame.columns)
+    for position, (name, cells) in enumerate(list(_columns(frame))):
+        if _is_personal(name, cells, brief, names):
+            frame = _with_column_of(frame, position, WITHHELD)
+    if _is_pandas(frame) and _has_personal_level(frame.index, brief):
+        levels = without_people(frame.index.to_frame(index=False, allow_duplicates=True), brief)
+        return frame.set_index([cells for _, cells in levels.items()])
+    return frame
+
+
+def _with_column_of(frame: Any, position: int, text: str) -> Any:
+    if _is_pandas(frame):
+        frame = frame.copy(deep=False)
+        frame.isetitem(position, text)
+        return frame
+    import polars
+
+    return frame.with_columns(polars.lit(text).alias(frame.columns[position]))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import code
 from . import kind_of
+from .personal import Identities
 
 # The functions, methods and attributes that make labels of values.
 RESHAPING = frozenset(
@@ -70,6 +71,11 @@ class Labels:
         while more := {name for s in steps if s.reshapes or s.uses & found for name in s.makes} - plain - found:
             found |= more
         return found
+
+    @functools.cached_property
+    def identities(self) -> Identities:
+        """The values in these variables that identify people."""
+        return Identities(self._namespace)
 
     def allows(self, label: object, *, doubtful: bool) -> bool:
         if isinstance(label, tuple):

@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
-from ...features.masking import Mask
+from ...features.masking import Mask, Masker
 from ...features.secrets import looks_secret
 from ...runtime.results import summary
 from ...text import clip, one_line, plural
@@ -108,6 +108,16 @@ def former_summaries(shell: Any, names: Set[str], mask: Mask, values: bool) -> d
         name: clip(summariser.variable(name, value), 1_800)
         for name, value in named
         if kind_of(value) not in ("function", "type")
+    }
+
+
+def summaries_of_0_2(shell: Any, names: Set[str], masker: Masker | None, summariser: Summariser) -> dict[str, str]:
+    """As former_summaries, for the records of version 0.2.0. There is no masker if secrets are not masked."""
+    former = dataclasses.replace(summariser, mask=masker.formerly if masker else str, is_former=True)
+    return {
+        name: clip(former.variable(name, value), 1_800)
+        for name, value in variables(shell)
+        if name in names and kind_of(value) not in ("function", "type")
     }
 
 

@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...features.secrets import is_plain_setting, is_secret
+from ...features.secrets import is_plain_setting
 from ...types.errors import ToolError, suggest
-from . import attributes_of, frames, kind_of, library_of, objects
-from .brief import CONTAINERS, fields_of, type_name
+from . import attributes_of, frames, kind_of, library_of, objects, personal
+from .brief import CONTAINERS, Brief, fields_of, type_name
 from .labels import RESHAPING
 from .objects.models import stand_in
 
@@ -42,6 +42,7 @@ class Found(NamedTuple):
     secret: str  # the name that makes the value a secret, if any
     reshaped: bool  # the path may have made labels of values
     part: str | None  # the table or sheet of the value that the path ends with
+    is_personal: bool  # it may identify someone, and nothing else would show that
 
 
 def names_an_output(path: str) -> bool:
@@ -49,13 +50,14 @@ def names_an_output(path: str) -> bool:
     return bool(_OUTPUT.match(path))
 
 
-def look_up(path: str, namespace: Mapping[str, Any], *, values: bool) -> Found:
-    """Return what a path leads to. Without `values`, no error suggests a name, and no slice goes by label."""
+def look_up(path: str, namespace: Mapping[str, Any], brief: Brief) -> Found:
+    """Return what a path leads to. If values are private, no error suggests a name, and no slice goes by label."""
     root, steps = _parsed(path)
     if root not in namespace:
         raise ToolError(f'There is no variable "{root}".{suggest(root, namespace)}')
-    value, part = namespace[root], None
-    secret = root if is_secret(root, value) else ""
+    value, part, values = namespace[root], None, brief.values
+    secret = root if brief.is_secret(root, value) else ""
+    sliced: list[str] = []
     for is_attribute, key in steps:
         if part is not None:
             raise ToolError(f"A path ends at a table or a sheet. {_USE_CODE}")
@@ -64,13 +66,31 @@ def look_up(path: str, namespace: Mapping[str, Any], *, values: bool) -> Found:
             continue
         if not values and _slices_by_label(value, key):
             raise ToolError("Values are private, and a slice by label would tell of them. Slice by position.")
+        if kind_of(value) == "str":
+            sliced.append(value)
         if kind_of(value).endswith("frame"):
-            value = frames.without_secrets(value)
+            value = frames.without_secrets(value, brief)
         value = _attribute(value, key, values) if is_attribute else _item(value, key)
         if isinstance(key, str) and not (secret and not is_plain_setting(key)):
-            secret = key if is_secret(key, value) else ""
+            secret = key if brief.is_secret(key, value) else ""
     reshaped = names_an_output(root) or any(is_attribute and key in RESHAPING for is_attribute, key in steps)
-    return Found(value, root, "" if kind_of(value) in ("function", "type", "module") else secret, reshaped, part)
+    secret = "" if kind_of(value) in ("function", "type", "module") else secret
+    shown = sliced[0] if sliced else value  # a piece of a name is judged by the name
+    is_personal = brief.withholds_people and part is None and _may_be_personal(root, namespace[root], steps, shown)
+    return Found(value, root, secret, reshaped, part, is_personal)
+
+
+def _may_be_personal(root: str, whole: Any, steps: list[tuple[bool, Any]], value: Any) -> bool:
+    """Whether a part that has lost its columns' names holds a cell of one that identifies people."""
+    if kind_of(value).endswith("frame") and not any(key in RESHAPING for is_attribute, key in steps if is_attribute):
+        return False
+    if kind_of(value).endswith("series") and isinstance(getattr(value, "name", None), str) and not _is_a_row(value):
+        return False
+    return personal.holds_a_cell(value, personal.personal_columns(root, whole)) if steps else False
+
+
+def _is_a_row(series: Any) -> bool:
+    return hasattr(series, "iloc") and series.dtype.kind == "O" and len(set(map(type, series.iloc[:50].dropna()))) > 1
 
 
 def _parsed(path: str) -> tuple[str, list[tuple[bool, Any]]]:

@@ -8,10 +8,9 @@ from typing import Any, Self
 
 from ... import _private, _registry
 from ...features.masking import mask_for
-from ...features.secrets import is_secret
 from ...text import one_line, plural
 from ...types.tool import Tool
-from . import attributes_of, frames, kind_of, library_of, objects
+from . import attributes_of, frames, kind_of, library_of, objects, personal
 from .brief import CONTAINERS, Brief, fields_of, listed, type_name
 from .labels import has_named_columns
 from .natures import is_cache, slots_of, state_of
@@ -55,10 +54,18 @@ class Summariser(Brief):
         is_reshaped = not self.values and self.labels is not None and name in self.labels.reshaped
         return dataclasses.replace(self, reshaped=True) if is_reshaped else self
 
+    def is_personal_throughout(self, name: str, value: Any) -> bool:
+        """Whether a list or an array identifies people. Unlike a frame, it is not described column by column."""
+        if kind_of(value) == "array":
+            return self.withholds_people and bool(personal.personal_columns(name, value))
+        return type(value) in (list, tuple, set) and self.is_personal(name, itertools.islice(value, 30))
+
     def variable(self, name: str, value: Any) -> str:
-        if is_secret(name, value) and kind_of(value) not in ("function", "type", "module"):
+        if self.is_secret(name, value) and kind_of(value) not in ("function", "type", "module"):
             return f"{type_name(value)} {mask_for(name)}"
-        return self.for_variable(name)(value)
+        if self.is_personal_throughout(name, value):
+            return f"{dataclasses.replace(self, values=False)(value)}; it {frames.PERSONAL}"
+        return self.without_people(self.for_variable(name)(value))
 
     def _sized(self, value: Any, kind: str) -> str:
         size = {**CONTAINERS, "str": str, "bytes": bytes}[kind].__len__(value)
@@ -85,7 +92,10 @@ class Summariser(Brief):
         )
         first = [(key, item) for key, item in itertools.islice(pairs, self.columns) if kind_of(item) in _FRAMES]
         is_shown = self.values or kind != "dict"
-        return self._frames_among((f"[{self.brief(key, 1)}]" if is_shown else "", item) for key, item in first)
+        lines = self._frames_among((f"[{self.brief(key, 1)}]" if is_shown else "", item) for key, item in first)
+        if lines and CONTAINERS[kind].__len__(container) > self.columns and not self.is_former:
+            lines.append(f"    Only the first {self.columns} items were looked at.")
+        return lines
 
     def _frames_among(self, items: Iterable[tuple[str, Any]]) -> list[str]:
         """Return a line for each set of columns among the frames, with the paths and lengths of those that have it."""

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from ....features.people import WITHHELD
 from ....text import one_line, plural
 from ....types.errors import ToolError, suggest
 from ..brief import Brief, listed
@@ -89,11 +90,15 @@ def _table_text(name: str, table: Table, rows: int, brief: Brief) -> str:
     shown = [column for column in table.columns[: brief.columns] if brief.shows(column.name)]
     columns = listed((_column_text(column, brief) for column in shown), len(table.columns))
     lines = [f"    {_name(name)}{f' ({table.size})' if table.size else ''}: {columns}"]
+    names = [column.name for column in table.columns[: brief.columns]]
+    personal = {
+        at for at, name in enumerate(names) if brief.is_personal(name, (row[at] for row in table.rows[:30]), names)
+    }
     for row in table.rows[:rows]:
-        cells = zip(table.columns[: brief.columns], row, strict=False)
-        lines.append(f"        {', '.join(brief.entry(column.name, cell) for column, cell in cells)}")
+        cells = (WITHHELD if at in personal else brief.entry(name, row[at]) for at, name in enumerate(names))
+        lines.append(f"        {', '.join(cells)}")
     for at, column in enumerate(table.columns[: brief.columns] if len(table.rows) > rows else ()):
-        texts = dict.fromkeys(row[at] for row in table.rows if isinstance(row[at], str))
+        texts = dict.fromkeys(row[at] for row in table.rows if isinstance(row[at], str) and at not in personal)
         if 0 < len(texts) <= min(_FEW_VALUES, len(table.rows) // 2):
             found = ", ".join(dict.fromkeys(brief.entry(column.name, text) for text in texts))
             lines.append(f"        {_name(column.name)}, in the first {len(table.rows)} rows: {found}")

@@ -1,0 +1,1 @@
+"""How many real-looking credentials masking misses, and how much harmless text it changes."""
