@@ -100,7 +100,7 @@ def no_backoff(monkeypatch):
     monkeypatch.setattr("squilla_nb.features.retries.FIRST_BACKOFF", 0.001)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def module_kernel(tmp_path_factory):
     with Kernel(tmp_path_factory.mktemp("kernel")) as kernel:
         yield kernel

@@ -57,7 +57,7 @@ def quick():
     return "finished"
 
 
-ALL_BEGUN = 12 if WINDOWS else 3  # seconds; a process starts slowly under Wine
+DEADLINE = 40  # seconds, by which the test puts the loop's clock forward once every call has begun
 EVERY_KIND = [
     *(tool(function, concurrency="safe") for function in (quick, coroutine, polite, busy)),
     tool(apart, concurrency="safe", run_in="process"),
@@ -66,7 +66,7 @@ EVERY_KIND = [
 
 
 @pytest.mark.parametrize("how", ["interrupt", "token", "task", "aclose", "break", "deadline"])
-async def test_every_way_to_stop_ends_every_kind_of_call_and_keeps_what_was_done(server, folder, how):
+async def test_every_way_to_stop_ends_every_kind_of_call_and_keeps_what_was_done(server, folder, monkeypatch, how):
     server.script([(item.name, {}) for item in EVERY_KIND])
     seen, token = [], CancelToken()
     agent = served(server, EVERY_KIND, hooks=[seen.append], heartbeat_interval=0.02)
@@ -84,11 +84,13 @@ async def test_every_way_to_stop_ends_every_kind_of_call_and_keeps_what_was_done
                 await anext(stream)
         assert of(events.TurnFinished, seen)
     else:
-        task = asyncio.create_task(agent.run("go", cancel=token, deadline=ALL_BEGUN if how == "deadline" else None))
+        task = asyncio.create_task(agent.run("go", cancel=token, deadline=DEADLINE if how == "deadline" else None))
         await until(all_began)
         if how == "task":
             task.cancel()
-        elif how != "deadline":
+        elif how == "deadline":
+            monkeypatch.setattr(asyncio.get_running_loop(), "time", lambda: time.monotonic() + DEADLINE)
+        else:
             threading.Thread(target=agent.interrupt if how == "interrupt" else token.cancel).start()
         with pytest.raises(
             {"task": asyncio.CancelledError, "deadline": errors.DeadlineExceeded}.get(how, errors.Cancelled)

@@ -52,6 +52,7 @@ class Cell:
     prompts: list = field(default_factory=list)
     reply: dict | None = None
     idle: bool = False
+    is_unanswered: bool = False  # it has asked for input that the test did not expect
 
     @property
     def status(self):
@@ -138,9 +139,12 @@ class Kernel:
         return self.cells.pop(cell.id)
 
     def attempt(self, code, **options):
-        while (cell := self.finish(self.start(code, **options))).status == "aborted":
-            pass  # a kernel drops the cells that arrive just after an error
-        return cell
+        while True:
+            cell = self.start(code, **options)
+            self.until(lambda cell=cell: cell.reply or cell.is_unanswered)
+            assert not cell.is_unanswered, f"the test has no answer to: {cell.prompts[-1]}\n{cell.printed}"
+            if self.finish(cell).status != "aborted":  # a kernel drops the cells that arrive just after an error
+                return cell
 
     def run(self, code, **options):
         cell = self.attempt(code, **options)
@@ -247,5 +251,6 @@ class Kernel:
             cell.outputs = []
         elif kind == "input_request":
             cell.prompts.append(content["prompt"])
+            cell.is_unanswered = not self.answers
             if self.answers:
                 self.client.input(self.answers.popleft())
