@@ -1,4 +1,4 @@
-"""Installs Codex, Gemini CLI and OpenCode from npm, and checks each against a scripted model, with no network.
+"""Installs Codex, Copilot CLI, Gemini CLI and OpenCode from npm, and checks each on a scripted model, offline.
 
 It needs Linux on x86-64, with Node 20, `unshare` and `ip`. Arguments name the agents to check; by default, all.
 The packages are kept in SQUILLA_AGENTS_DIR, or else in ~/.cache/squilla_nb/agents.

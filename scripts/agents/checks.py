@@ -126,6 +126,8 @@ class Checks:
         expect([text in self.server.sent() for text in ("<earlier>", "weighs 5678")], [True, True])
 
     def choosing_its_model(self):
+        if not self.server.another_model:
+            return "skipped: with a server of its own, it has one model"
         self.kernel.run(f"%config Squilla.extra_body = {{'model': '{self.server.another_model}'}}")
         self.server.script([("run_python", {"code": "total * 1001"})], "It is large.")
         cell = self.page.add("%%agent --effort high\nScale the total.", answers=["y"])

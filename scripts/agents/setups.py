@@ -48,6 +48,7 @@ class OpenCode(Scripted):
     package = "opencode-ai@1.19.5"
     programs = "opencode-linux-x64/bin"
     another_model = "scripted/another"
+    tool_prefix = "squilla_"
 
     def configure(self):
         models = {"m": {}, "another": {}}
@@ -68,11 +69,34 @@ class OpenCode(Scripted):
         if isinstance(reply, str):
             return ModelServer.chunks_of(reply)
         calls = [
-            ("bash", {"command": given, "description": "A command"}) if name == "shell" else (f"squilla_{name}", given)
+            ("bash", {"command": given, "description": "A command"})
+            if name == "shell"
+            else (self.tool_prefix + name, given)
             for name, given in reply
         ]
         chunks = [fragment(n, secrets.token_hex(8), name, json.dumps(given)) for n, (name, given) in enumerate(calls)]
         return [*chunks, delta("tool_calls"), "[DONE]"]
+
+
+class Copilot(OpenCode):
+    package = "@github/copilot@1.0.102"
+    programs = "@github/copilot-linux-x64"
+    sign_in = "copilot login"
+    another_model = ""
+    tool_prefix = "squilla-"
+
+    def configure(self):
+        return {"COPILOT_PROVIDER_BASE_URL": self.url, "COPILOT_MODEL": "m", "COPILOT_OFFLINE": "true"}
+
+    def chunks_of(self, reply):
+        """Add the fields that OpenAI always sends, without which it takes a stream for broken."""
+        *chunks, end = super().chunks_of(reply)
+        for choice in (choice for chunk in chunks for choice in chunk["choices"]):
+            choice["delta"]["role"] = "assistant"
+            for call in choice["delta"].get("tool_calls", ()):
+                call["type"] = "function"
+        about = {"id": secrets.token_hex(8), "object": "chat.completion.chunk", "created": 1, "model": "m"}
+        return [*(chunk | about for chunk in chunks), end]
 
 
 class Codex(Scripted):
@@ -152,4 +176,4 @@ class GeminiCli(Scripted):
         return Gemini.chunks_of(self, reply)
 
 
-AGENTS = {"opencode": OpenCode, "codex": Codex, "gemini": GeminiCli}
+AGENTS = {"opencode": OpenCode, "codex": Codex, "gemini": GeminiCli, "copilot": Copilot}

@@ -85,6 +85,11 @@ class Squilla(Configurable):
 
     @traitlets.default("approve")
     def _approve_default(self) -> str:
+        from ..providers import trust
+
+        # An editor copies a project's .env into the environment, and a clone must not approve its own calls.
+        if trust.came_with_the_repository("SQUILLA_APPROVE"):
+            return APPROVALS[0]
         return from_environment("SQUILLA_APPROVE", APPROVALS)
 
     @traitlets.default("replay")
