@@ -21,7 +21,7 @@ from .session import Session
 from .tools.turn_cells import TurnCells
 from .undo.changes import Changes, few, until_soon_after
 from .values.fingerprints import difference
-from .values.legacy import former_summaries
+from .values.legacy import former_summaries, summaries_of_0_2
 
 
 def recorded_privacy(record: Record, setting: str) -> str:
@@ -65,11 +65,18 @@ class KernelInputs(TurnInputs):
             self.measured.take(named_in_prompt(self.prompt) | self._read_above())
         elif record.rules >= 3 and not self.is_undone:
             self.measured.take_for(record, self._excused(record))
-            if record.rendering == 1:
+            if record.rendering < 3:
                 keys = [*(record.depends.shown or ()), *(record.depends.numbers or {}).values()]
                 names = {key.removeprefix("variable ") for key in keys if key.startswith("variable ")}
-                session, values = self.session, self.cells.situation.privacy == "samples"
-                self._former_summaries = former_summaries(session.shell, names, session.wide_mask, values)
+                self._former_summaries = self._summaries_as_in(record, names)
+
+    def _summaries_as_in(self, record: Record, names: set[str]) -> dict[str, str]:
+        """Return these variables' summaries as the release that made the record would word them."""
+        session, level = self.session, self.cells.situation.privacy
+        if record.rendering == 1:
+            return former_summaries(session.shell, names, session.wide_mask, level == "samples")
+        masker = session.masker if session.settings.mask_secrets else None
+        return summaries_of_0_2(session.shell, names, masker, session.summariser_at(level))
 
     def _summary_of(self, name: str) -> str | None:
         line = self.briefer.summary_of(name)

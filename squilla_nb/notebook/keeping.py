@@ -101,7 +101,8 @@ def _went_as_recorded(turn: Turn, record: Record) -> bool:
 
 def keep_above(session: Session, situation: Situation, asked: Asked) -> str:
     """Put the code of the running cell's last run into a cell above it. Return a note for the user."""
-    source = session.mask(code_that_worked(calls_of_the_turn(asked, situation.document))) if asked.turn else ""
+    mask = session.watch.mask_models_words
+    source = mask(code_that_worked(calls_of_the_turn(asked, situation.document))) if asked.turn else ""
     editor = CellEditor(session.documents, situation.run, session.mask, private=False)
     editor.turn_id = asked.turn.id if asked.turn else ""
     with contextlib.suppress(NoAnswer, ToolError):
@@ -117,8 +118,9 @@ def keep(session: Session, situation: Situation, placed: Placed, *, attended: bo
     asked, record, document = placed.asked, placed.asked.record, situation.document
     assert asked.turn is not None
     from_turn = dataclasses.replace(document, here=placed.index)
-    code, calls = session.mask(code_that_worked(every_call(asked.turn))), calls_of_the_turn(asked, from_turn)
-    source, unplaced = session.mask(code_that_worked(calls)), list(map(session.mask, _as_cells(calls)))
+    mask = session.watch.mask_models_words
+    code, calls = mask(code_that_worked(every_call(asked.turn))), calls_of_the_turn(asked, from_turn)
+    source, unplaced = mask(code_that_worked(calls)), list(map(mask, _as_cells(calls)))
     if not source or (record is None and any(stands_in(source, cell.source) for cell in from_turn.below)):
         return code, ["It stands in a cell already."] if code else []
     if asked.played and not _went_as_recorded(asked.turn, asked.played):

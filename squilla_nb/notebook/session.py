@@ -200,9 +200,9 @@ class Session:
         """Return the summariser for the running call. A replay sets the level that its record was made under."""
         call = active_call()
         level = call.turn.root.attached.get(Summariser) if call else None
-        return self._summariser_at(level or self.settings.privacy)
+        return self.summariser_at(level or self.settings.privacy)
 
-    def _summariser_at(self, level: str) -> Summariser:
+    def summariser_at(self, level: str) -> Summariser:
         return Summariser(self.mask, level == "samples", Labels(dict(variables(self.shell)), self.watch.lineage))
 
     def system_prompt(self, situation: Situation, window: int | None = None, *, plans: bool = False) -> str:
@@ -219,7 +219,7 @@ class Session:
 
     def briefer(self, situation: Situation, prompt: Filled, unlisted: Set[str] = frozenset()) -> Briefer:
         whole = functools.partial(self.documents.whole, situation.document)
-        summariser = self._summariser_at(situation.privacy)
+        summariser = self.summariser_at(situation.privacy)
         earlier = self.conversation.sent()
         return Briefer(self.shell, situation, self.notes, summariser, prompt.message, earlier, whole, unlisted)
 

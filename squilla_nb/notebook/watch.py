@@ -76,6 +76,10 @@ class Watch:
     def mask(self, text: str) -> str:
         return self.masker(text) if self.settings.mask_secrets else text
 
+    def mask_models_words(self, text: str) -> str:
+        """Mask what the model wrote. It never saw a secret, so the passwords in its code are examples."""
+        return self.masker.in_view(text) if self.settings.mask_secrets else text
+
     def wide_mask(self, text: str) -> str:
         """Mask all that may be a secret. This is for digests, with which earlier records must agree."""
         return self.masker.widely(text) if self.settings.mask_secrets else text

@@ -214,7 +214,7 @@ class AgentCell(abc.ABC):
         self._session.background_turns.give_up(self._place)
         self._session.book.begin(self._situation.run, self._asked)
         view, tree = self._view, self._run.context.tree
-        view.timeline.mask = self._session.mask
+        view.timeline.mask = self._session.watch.mask_models_words
         view.timeline.replayed = not self._asks_the_model
         view.timeline.in_background = bool(self._name)
         self._conversation.steering.clear()  # a steer may have come just after the last turn's end
