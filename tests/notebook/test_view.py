@@ -188,3 +188,7 @@ def test_an_options_label_loses_only_marks_that_are_surely_markdown(source, show
 def test_a_question_in_markdown_runs_and_loads_nothing():
     question = Question(f"{EVIL} ![a](http://127.0.0.1:9/x)", [Choice("1", EVIL)], "", is_markdown=True)
     assert not tags_in(joined([controls.question_with_buttons(1, question)])) & {"script", "img"}
+
+
+def test_the_last_line_of_a_diff_is_coloured_too():
+    assert f'<span style="{markup.ink(markup.GREEN)}">+last</span></pre>' in markup.code("-first\n+last", "diff")

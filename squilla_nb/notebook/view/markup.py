@@ -55,9 +55,11 @@ def code(source: str, language: str = "text") -> str:
     source = visible(source)
     body = html.escape(source, quote=False)
     if language != "text" and len(source) <= _HIGHLIGHTED_UP_TO and (lexer := _lexer(language)):
-        pieces = [(_colour(kind), piece) for _, kind, piece in lexer.get_tokens_unprocessed(source)]
-        if "".join(piece for _, piece in pieces) == source:  # some lexers drop or change text
-            escaped = ((colour, html.escape(piece, quote=False)) for colour, piece in pieces)
+        lines = source + "\n"  # the lexer of diffs colours only a line that has its end
+        pieces = [(_colour(kind), piece) for _, kind, piece in lexer.get_tokens_unprocessed(lines)]
+        if "".join(piece for _, piece in pieces) == lines:  # some lexers drop or change text
+            pieces[-1] = pieces[-1][0], pieces[-1][1].removesuffix("\n")
+            escaped = ((colour, html.escape(piece, quote=False)) for colour, piece in pieces if piece)
             body = "".join(
                 f'<span style="{ink(colour)}">{piece}</span>' if colour else piece for colour, piece in escaped
             )

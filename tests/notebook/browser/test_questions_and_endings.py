@@ -13,6 +13,10 @@ from squilla_nb.notebook.saved_model import saved_file
 
 pytestmark = [needs_clicks, pytest.mark.timeout(300)]
 
+LOSES_STEERS = """() => {
+    const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session, send = kernel.sendShellMessage;
+    kernel.sendShellMessage = (...args) => args[0].content.data?.content?.kind == "steer" || send.apply(kernel, args);
+}"""
 OVERPRINTS = """axis => {
     const inSight = box => box.top < axis.getBoundingClientRect().bottom - 2;
     const labels = [...axis.querySelectorAll("span")].filter(span => span.textContent && !span.children.length);
@@ -115,10 +119,13 @@ def test_a_question_goes_with_its_kernel_outlasts_its_tab_and_an_error_outlasts_
     lab.start(2), lab.start(3)
     expect(lab.cell(2)).to_contain_text("watching a")
     lab.reload()
+    page.evaluate(LOSES_STEERS)
+    lab.cell(2).get_by_placeholder("Steer…").press_sequentially("Too late\n")
     (lab.folder / "a").touch()
     expect(lab.output(3).locator("[data-mime-type*=stderr], [data-mime-type*=error]")).to_contain_text("401")
     failed, error = lab.save("a.ipynb").cells[3].outputs
     assert failed.data["text/plain"].startswith("Failed") and "key" in "".join(error.traceback)
+    expect(lab.cell(2).locator(".squilla-unsent input")).to_have_value("Too late")
 
 
 def test_a_narrow_window_reads_well_and_a_dead_address_becomes_no_default(lab, server):

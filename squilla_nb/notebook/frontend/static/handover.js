@@ -6,6 +6,19 @@ export const FOLLOW_UP = "squilla-follow-up"; // an event on a cell, which asks 
 const SAVED_VIEW_COMES_IN = 5000; // milliseconds, at most
 const IN_FLIGHT = 1000; // milliseconds in which a message and the turn's end can cross
 
+/**
+ * Whether an element shows the start of a text.
+ * @param {Element} element
+ * @param {string} text
+ */
+function quotes(element, text) {
+  const inOneLine = (/** @type {string} */ words) =>
+    words.trim().replace(/\s+/g, " ");
+  return inOneLine(element.textContent ?? "").includes(
+    inOneLine(text).slice(0, 40),
+  );
+}
+
 /** Watches one live view. */
 export class Handover {
   #root;
@@ -17,7 +30,7 @@ export class Handover {
   #focused = null;
   /** @type {Map<string, number>} How far each panel is scrolled, by its class. */
   #scrolled = new Map();
-  #lastSteer = { text: "", sent: -Infinity };
+  #steerInFlight = ""; // it has been sent, and the kernel has not shown it yet
   #hasLeft = false;
   #observer = new MutationObserver(() => this.#onCellChange());
 
@@ -67,6 +80,9 @@ export class Handover {
       this.#cell = cell;
       this.#observer.observe(cell, { childList: true, subtree: true });
     }
+    if (this.#steerInFlight && quotes(this.#root, this.#steerInFlight)) {
+      this.#steerInFlight = "";
+    }
     if (this.#focused && !this.#root.contains(this.#focused)) {
       this.#afterLosingFocus();
     }
@@ -87,15 +103,13 @@ export class Handover {
 
   /** @param {string} text A steer that has just been sent, and may find that the turn has ended. */
   noteSteer(text) {
-    this.#lastSteer = { text, sent: performance.now() };
+    this.#steerInFlight = text;
   }
 
   /** Offers the last steer again, if the turn's saved output does not show it. */
   #checkLastSteer() {
-    const { text, sent } = this.#lastSteer;
-    if (performance.now() > sent + 2 * IN_FLIGHT) return;
-    const start = text.trim().replace(/\s+/g, " ").slice(0, 40);
-    if (this.#cell && !this.#cell.textContent?.includes(start)) {
+    const text = this.#steerInFlight;
+    if (text && !quotes(this.#cell ?? document.body, text)) {
       this.#keepUnsent(text);
     }
   }
