@@ -34,7 +34,8 @@ def _with_keys(folder: Path) -> Iterator[Choice]:
             continue
         if key:
             model = preset.default_model or "A model that you name"
-            yield Choice(name, name, f"{model}, with your {key.variable}. What it reads is sent there.")
+            whose = f"your {key.variable}" if key.file in (None, keys.saved_file()) else key.source
+            yield Choice(name, name, f"{model}, with {whose}. What it reads is sent there.")
 
 
 def _embedded() -> Iterator[Choice]:
