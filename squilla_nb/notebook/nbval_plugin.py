@@ -15,6 +15,8 @@ TOOL_LIST = r"(?m)^Tools: run_python, .*"  # it grows with our releases and the 
 CONTEXT = r"(?s)^=== system ===\n.*\n\nAbout [\d,]+ tokens\. Privacy: \w+\. "  # so does all that a request holds
 AFTER_THE_GUIDE = r"^\n(?=%squilla wait )"  # the line end that is left of the notes above the list of commands
 SAVED_MODEL = r"(?m)^Model: .* \((?:your saved|this kernel's) default\)$"  # the user's, not the notebook's
+DEFAULT_NAME = r"(?m)^(Model: (?:anthropic|openai|gemini)) \([\w.-]+\)"  # a provider's default follows our releases
+MCP_QUESTION = r"^  » [^\n]* starts or connects to these[^\n]*\n(?:  » [^\n]*\n)*"  # only a person is asked it, once
 COMMANDS = (
     r"(?s)%squilla wait \[NAME\]\n    .*?\n%squilla reset\n    [^\n]*"  # the list of commands, whose words change
 )
@@ -24,9 +26,11 @@ JOURNAL_CLEARED = r"(?m)^(?:The journal is deleted|This notebook's records are d
 def pytest_collectstart(collector: Any) -> None:
     if isinstance(patterns := getattr(collector, "sanitize_patterns", None), dict):
         patterns[TIMELINE] = "(timeline)"
+        patterns[MCP_QUESTION] = ""
         patterns[NOTES] = ""
         patterns[AFTER_THE_GUIDE] = ""
         patterns[SAVED_MODEL] = "Model: local (none is named)"
+        patterns[DEFAULT_NAME] = r"\1"
         patterns[COMMANDS] = "(commands)"
         patterns[JOURNAL_CLEARED] = "(journal cleared)"
         patterns[TOOL_LIST] = "(tools)"
