@@ -313,3 +313,14 @@ def test_in_a_terminal_its_ending_is_printed_after_the_next_cell(server, folder)
     argv = [sys.executable, "-m", "IPython", "--simple-prompt", "--no-banner", "--HistoryManager.enabled=False"]
     shown = subprocess.run(argv, input=typed, capture_output=True, text=True).stdout
     assert "('Five.', 5)" in shown and "Done · 1 tool" in shown, shown
+
+
+def test_what_its_tool_prints_stays_in_the_call_after_the_user_has_run_a_cell(kernel, server, folder):
+    kernel.run("def loud():\n    held('a')\n    print('at last')\n%squilla tools add loud")
+    server.script([("loud", {})])
+    cell = kernel.run("%agent --bg -y Go")
+    kernel.until_file("a.began")
+    kernel.run("mine = 1")
+    (folder / "a").touch()
+    kernel.until(lambda: "Done" in cell.text)
+    assert "at last" in cell.html and not cell.printed
