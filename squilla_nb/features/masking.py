@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from ..text import FROM_A_SAMPLE
 from ..types.errors import ToolError
 from ..types.images import MEDIA_TYPES
 from ..types.messages import Display, Result
@@ -132,7 +133,8 @@ class Masker:
         earlier = self.widely if call.is_legacy else self.formerly
 
         def as_recorded() -> Result:
-            return _masked(result.former() if result.former else result, earlier)
+            then = _masked(result.former() if result.former else result, earlier)
+            return dataclasses.replace(then, text=then.text.replace(FROM_A_SAMPLE, ""))
 
         masked = _masked(_masked(result, self.widely) if call.is_legacy else result, self)
         if call.recorded_rendering in (1, 2):

@@ -2,6 +2,7 @@
 
 import re
 
+FROM_A_SAMPLE = " (in a sample)"  # follows a figure in a chart's description that does not cover all of its data
 _ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff]")
 

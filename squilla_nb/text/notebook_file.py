@@ -7,6 +7,7 @@ from . import outputs, paragraphs
 from .screen import fitted_output
 
 MAX_SIZE = 100_000_000  # bytes
+MAX_CELLS = 20_000
 _ONE_OUTPUT = 6_000  # characters of a cell's outputs
 _EMBEDDED = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,[\w+/=]{100,}")
 

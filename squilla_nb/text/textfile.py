@@ -110,11 +110,18 @@ def open_text(path: Path, named: str = "") -> tuple[TextIO, Encoding] | None:
     """Open a file as text with "\\n" line ends, in the encoding that is named or found. None if it is binary."""
     is_notebook = path.suffix == ".ipynb"
     if is_notebook and path.stat().st_size > notebook_file.MAX_SIZE:
-        limit = f"{notebook_file.MAX_SIZE // 10**6} MB"
-        raise OSError(errno.EFBIG, f"Over the limit of {limit} for notebooks, so open it with Python's nbformat")
+        raise _too_large(f"{notebook_file.MAX_SIZE // 10**6} MB")
     encoding = Encoding(named) if named else encoding_of(path)
     if encoding is None:
         return None
-    if is_notebook and (notebook := notebook_file.parse(path.read_text(encoding.name, "replace"))):
-        return io.StringIO(notebook_file.as_text(notebook), newline=None), encoding
+    if is_notebook:
+        text = path.read_text(encoding.name, "replace")
+        if text.count('"cell_type"') > notebook_file.MAX_CELLS:
+            raise _too_large(f"{notebook_file.MAX_CELLS:,} cells")
+        if notebook := notebook_file.parse(text):
+            return io.StringIO(notebook_file.as_text(notebook), newline=None), encoding
     return path.open(encoding=encoding.name, errors="replace"), encoding
+
+
+def _too_large(limit: str) -> OSError:
+    return OSError(errno.EFBIG, f"Over the limit of {limit} for notebooks, so open it with Python's nbformat")

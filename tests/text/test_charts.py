@@ -14,6 +14,7 @@ from bokeh.plotting import figure
 from matplotlib.figure import Figure
 
 from squilla_nb.text import charts
+from squilla_nb.text.charts.chart import in_words
 from squilla_nb.text.outputs import readable
 
 FRAME = pd.DataFrame({"site": ["Oslo", "Lima", "Pune"], "depth": [12.5, 40.25, 31.0], "year": [2001, 2002, 2003]})
@@ -160,3 +161,8 @@ def test_describing_changes_nothing_and_other_values_are_no_charts():
     before = plotly.to_json(), altair.to_json()
     assert charts.described(plotly) and charts.described(altair) and (plotly.to_json(), altair.to_json()) == before
     assert [charts.described(value) for value in (FRAME, Figure, None, "chart")] == [""] * 4
+
+
+def test_a_figure_from_a_part_of_a_charts_data_says_so():
+    assert in_words([[1, 2]] * 100_000, 16).endswith("(in a sample)")
+    assert in_words([[1, 2]] * 100, 16) == "100 rows with 200 values from 1 to 2"

@@ -240,3 +240,9 @@ def test_at_privacy_schema_nothing_from_a_document_is_sent_unasked(kernel, serve
     kernel.run("%squilla privacy schema\n%agent -y go")
     assert ["withheld" in result for result in server.said("tool")] == [True] * 7
     assert not any(value in json.dumps(server.requests) for value in ("Quimby", "8731"))
+
+
+def test_a_sheet_with_a_row_past_excels_limit_is_refused(folder):
+    write_workbook(folder / "a.xlsx", May=[[1]])
+    rewrite(folder / "a.xlsx", "xl/worksheets/sheet1.xml", lambda xml: xml.replace(b'row r="1"', b'row r="999999999"'))
+    assert "past Excel's limit of 1,048,576" in read("a.xlsx")[0]

@@ -387,6 +387,8 @@ def test_each_size_limit_refuses_and_is_stated(folder):
     PIL.Image.new("1", (8_000, 8_000)).save(folder / "a.png")
     tree(folder, a="a" * 100_000)
     assert "limit of 100 MB" in use("read_file", path="a.ipynb").result
+    (folder / "b.ipynb").write_text(json.dumps({"cells": [{"cell_type": "raw"}] * 20_001}))
+    assert "limit of 20,000 cells" in use("read_file", path="b.ipynb").result
     assert "limit of 50,000,000 pixels" in use("read_file", path="a.png").result
     assert "40,000,000 characters" in use("edit_file", path="a", old="a", new="b" * 10**6, everywhere=True).result
     assert (folder / "a").read_text() == "a" * 100_000

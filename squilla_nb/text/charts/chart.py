@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import one_line, plural
+from .. import FROM_A_SAMPLE, one_line, plural
 
 MOST_PANELS, MOST_MARKS = 12, 20  # that are read; the others are only counted
 _SAMPLED = 20_000  # values of a long list that are looked at
@@ -114,7 +114,9 @@ def in_words(values: Any, most: int) -> str:
     if some and isinstance(some[0], list | tuple):
         if sum(map(len, some)) <= most:
             return ", ".join(f"[{in_words(row, most)}]" for row in some)
-        return f"{count:,} rows with {in_words([*itertools.islice(itertools.chain(*some), _SAMPLED)], 0)}"
+        cells = [*itertools.islice(itertools.chain(*some), _SAMPLED)]
+        is_sample = len(some) < count or len(cells) < sum(map(len, some))
+        return f"{count:,} rows with {in_words(cells, 0)}{FROM_A_SAMPLE * is_sample}"
     if count <= most:
         return ", ".join(map(_short, some)) or "none"
     known = [value for value in some if value is not None and str(value) not in ("nan", "NaT", "<NA>")]

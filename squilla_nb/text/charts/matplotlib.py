@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from .. import FROM_A_SAMPLE
 from .chart import MOST_MARKS, MOST_PANELS, Chart, Mark, Panel, axis, quoted
 
 _BOX_PARTS = ("boxes", "medians", "whiskers", "caps", "fliers", "means")
@@ -168,7 +169,8 @@ def _collection(shapes: Any) -> Mark:
     kind, values = type(shapes).__name__, shapes.get_array()
     if kind in ("PathCollection", "Path3DCollection"):
         points, colours = shapes.get_offsets(), set(map(tuple, shapes.get_facecolor()[:_COLOURS_SAMPLED]))
-        settings = {"colours": len(colours)} if values is None and len(colours) > 1 else {}
+        count = f"{len(colours)}{FROM_A_SAMPLE * (len(shapes.get_facecolor()) > _COLOURS_SAMPLED)}"
+        settings = {"colours": count} if values is None and len(colours) > 1 else {}
         return Mark("points", _name(shapes), {**_placed(points, shapes.axes), "colour": values}, settings)
     if values is None:
         return Mark("lines" if kind == "LineCollection" else "filled area", _name(shapes))

@@ -12,9 +12,10 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from ....text import sheet_size
-from .parts import Document, Part, Text, csv_line, encrypted, needing, refuse_if_too_large, stream_of
+from .parts import Document, Part, Text, Unreadable, csv_line, encrypted, needing, refuse_if_too_large, stream_of
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_MOST_ROWS = 1_048_576
 _MEASURED = 8_000_000  # bytes of XML, in all sheets
 
 
@@ -78,7 +79,10 @@ def _xlsx_rows(sheet: Any, values: Callable[[], Any]) -> Iterator[list[object]]:
 
 def _numbered(sheet: Any) -> Iterator[tuple[int, Any]]:
     sheet.reset_dimensions()  # or a wrong declared size would cut off rows
-    return enumerate(sheet.iter_rows())
+    for number, cells in enumerate(sheet.iter_rows()):
+        if number >= _MOST_ROWS:
+            raise Unreadable(f"has a row past Excel's limit of {_MOST_ROWS:,}. Ask the user for a sound copy.")
+        yield number, cells
 
 
 def _value_or_formula(result: Any, written: object) -> object:
