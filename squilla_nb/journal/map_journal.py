@@ -12,7 +12,7 @@ from typing import Any
 from ..runtime.executors.thread import off_loop
 from ..runtime.scopes import Scope
 from . import map_versions
-from .map_record import Asker, Item, MapRecord
+from .map_record import Asker, Item, Job, MapRecord, Setup
 from .map_versions import Version
 from .matching import Question, RecordStore
 from .record import digest
@@ -30,16 +30,20 @@ class MapJournal:
         self._asker = asker
         self.known: dict[str, Item] = {}
         self.server_errors: dict[str, Item] = {}  # of the items that kept failing while the server took others
+        self.setups: dict[str, Setup] = {}
         self.spent = 0.0
         self.budgets: set[float] = set()
         self.caveat: str | None = None
         self.in_journal = True
         self.newer: dict[str, Any] | None = None  # a record that this version can't read
         self._versions: dict[Asker | None, Version] = {}
+        self._jobs: dict[str, Job] = {}
+        self._setup_keys: dict[Setup, str] = {}
         self._left_out = (0, 0)  # the time of the newest record that states it, and the count
         self._outdated: dict[str, int] = {}  # the times of the results that a fresh run set out to replace
         self._to_outdate: dict[str, int] = {}
         self._unwritten: list[Item] = []
+        self._unwritten_errors: list[Item] = []
         self._unwritten_fields: dict[str, Any] = {}
         self._changed = False
         self._writer: asyncio.Task[None] | None = None
@@ -58,6 +62,10 @@ class MapJournal:
         self.caveat = record.caveat or self.caveat
         self.budgets.update(record.budgets)
         self.server_errors |= {item.key: item for item in record.server_errors}
+        self.setups |= record.setups
+        for job in record.jobs:
+            if job.token not in self._jobs or job.revision > self._jobs[job.token].revision:
+                self._jobs[job.token] = job
         if record.left_out is not None:
             self._left_out = max(self._left_out, (record.time, record.left_out))
         self._versions.setdefault(record.asker, Version(record.asker)).add(record, from_journal=from_journal)
@@ -108,7 +116,31 @@ class MapJournal:
     def add_server_error(self, item: Item) -> None:
         """Save a failure that is asked again by the next run, which then knows it from an outage."""
         self.server_errors[item.key] = item
-        self._note(server_errors=(*self._unwritten_fields.get("server_errors", ()), item))
+        self._unwritten_errors.append(item)
+        self._note()
+
+    def key_of(self, setup: Setup) -> str:
+        """Return the key by which an item names its setup."""
+        if setup not in self._setup_keys:
+            self._setup_keys[setup] = digest(vars(setup))[:6]
+            self.setups[self._setup_keys[setup]] = setup
+        return self._setup_keys[setup]
+
+    def save_job(self, job: Job) -> None:
+        """Start writing a job's present state."""
+        earlier = self._jobs.get(job.token)
+        self._jobs[job.token] = job = dataclasses.replace(job, revision=earlier.revision + 1 if earlier else 0)
+        self._note(jobs=(*self._unwritten_fields.get("jobs", ()), job))
+
+    def awaited(self, job: Job) -> list[str]:
+        """Return the keys of a job's requests that have had no result since it was submitted."""
+        return [key for key in job.keys if key not in self.known or self.known[key].time < job.time]
+
+    def jobs_for(self, keys: Iterable[str]) -> list[Job]:
+        """Return the jobs from which any of these keys is awaited, oldest first."""
+        jobs = [job for job in self._jobs.values() if job.keys]
+        wanted = set(keys) if jobs else set()
+        return sorted((job for job in jobs if not wanted.isdisjoint(self.awaited(job))), key=lambda job: job.time)
 
     def adopt(self, items: Iterable[Item]) -> None:
         """Write the items that were just signed, or that the journal lacks for this asker.
@@ -134,8 +166,10 @@ class MapJournal:
 
     async def _write(self) -> None:
         while self._changed:
-            record = dataclasses.replace(self._record(os.urandom(6).hex(), self._unwritten), **self._unwritten_fields)
+            record = self._record(os.urandom(6).hex(), self._unwritten, self._unwritten_errors)
+            record = dataclasses.replace(record, **self._unwritten_fields)
             self._unwritten = []
+            self._unwritten_errors = []
             self._unwritten_fields = {}
             self._changed = False
             if record.items and self._to_outdate:
@@ -151,7 +185,7 @@ class MapJournal:
                 await self._writer
             self.in_journal = await off_loop(self.store.write_unwritten, Scope())
 
-    def _record(self, id: str, items: Iterable[Item]) -> MapRecord:
+    def _record(self, id: str, items: Sequence[Item], server_errors: Sequence[Item]) -> MapRecord:
         question = self._question
         return MapRecord(
             id,
@@ -165,6 +199,8 @@ class MapJournal:
             self.caveat,
             home=question.notebook.home if question.notebook else None,
             asker=self._asker,
+            server_errors=tuple(server_errors),
+            setups={item.setup: self.setups[item.setup] for item in items if item.setup in self.setups},
         )
 
     def for_output(self, keys: Sequence[str]) -> MapRecord | None:
@@ -172,14 +208,16 @@ class MapJournal:
         items = [self.known[key] for key in keys if key in self.known]
         errors = [self.server_errors[key] for key in keys if key in self.server_errors and key not in self.known]
         is_short = self.results_elsewhere > 0
-        if not (items or is_short):
+        jobs = self.jobs_for(keys)
+        if not (items or jobs or is_short):
             return None
         stamps = [(item.key, item.time) for item in [*items, *errors]]
+        stamps += [(f"{job.token} {job.revision}", job.time) for job in jobs]
         return dataclasses.replace(
-            self._record(digest(self._question.digest, self._asker, stamps)[:12], items),
+            self._record(digest(self._question.digest, self._asker, stamps)[:12], items, errors),
             time=self._left_out[0] if is_short else max(time for _, time in stamps),
             outdated={item.key: item.time for item in items if self.is_outdated(item.key)},
-            server_errors=tuple(errors),
+            jobs=tuple(jobs),
             left_out=self._left_out[1] if is_short else None,
         )
 

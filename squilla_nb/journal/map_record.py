@@ -7,7 +7,7 @@ from typing import Any
 from ..types.messages import Usage
 from .record import MARKER, Home, Record, validator, without_unused
 
-_OMITTED_IF_EMPTY = ("outdated", "home", "asker", "server_errors")
+_OMITTED_IF_EMPTY = ("outdated", "home", "asker", "server_errors", "setups", "jobs")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,7 @@ class Item:
     usage: Usage = field(default_factory=Usage)
     spent_before: float = 0  # by all runs of the map, when this item began
     turn: Record | None = None
+    setup: str = ""  # its key in the record's `setups`
 
     def as_json(self) -> dict[str, Any]:
         """Return the item as a dict without its empty fields, since one output may hold thousands of items."""
@@ -42,6 +43,30 @@ class Asker:
 
 
 @dataclass(frozen=True)
+class Setup:
+    """How the model was asked for some items. `fields` is the JSON of the settings that went with each request."""
+
+    version: str
+    access: str = ""
+    fields: str = ""
+    masks_secrets: bool = True
+    is_batch: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job at a batch service, with the `keys` that are still to be collected. `token` is our own name for it."""
+
+    token: str
+    service: str
+    time: int  # of its submission
+    keys: tuple[str, ...]
+    spent_before: float = 0
+    id: str = ""  # the service's, once it has confirmed the job
+    revision: int = 0
+
+
+@dataclass(frozen=True)
 class MapRecord:
     """Some of a map's items. `spent` is what all its runs had cost by then."""
 
@@ -59,6 +84,8 @@ class MapRecord:
     asker: Asker | None = None
     server_errors: tuple[Item, ...] = ()  # failures that the next run asks again
     left_out: int | None = None  # how many results were too many for an output; 0 once the user has given them up
+    setups: dict[str, Setup] = field(default_factory=dict)
+    jobs: tuple[Job, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if value or name not in _OMITTED_IF_EMPTY}
@@ -66,13 +93,17 @@ class MapRecord:
             fields[name] = dataclasses.asdict(fields[name])
         for name in {"items", "server_errors"} & fields.keys():
             fields[name] = [item.as_json() for item in fields[name]]
+        if self.setups:
+            fields["setups"] = {key: dataclasses.asdict(setup) for key, setup in self.setups.items()}
+        if self.jobs:
+            fields["jobs"] = [{**vars(job), "keys": list(job.keys)} for job in self.jobs]
         if self.left_out is None:
             del fields["left_out"]
         return {MARKER: self._version(), **fields}
 
     def _version(self) -> int:
         """Return the oldest format whose readers would not misread this record."""
-        if self.left_out:
+        if self.left_out or self.jobs:
             return 4
         return max([2, *(item.turn.rules for item in self.items if item.turn)])
 

@@ -4,6 +4,7 @@ import ast
 import functools
 import itertools
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from ..runtime.results import plain, summary
 from ..text import encodable, one_line
 from ..types.errors import UsageError
 from ..types.messages import Message
+from .rows import Rendered
 
 MAX_ITEMS = 100_000
 MAX_TEXT = 200_000  # characters of one value
@@ -99,15 +101,54 @@ class Items:
     def _names(self) -> list[str]:
         return [one_line(str(label), 40) for label in self.index.tolist()]
 
-    def messages(self, render: Callable[[Any], Message]) -> list[Message]:
+    def rendered(self, render: Callable[[Any], Message]) -> list[Rendered]:
         """Render every item's message. This happens before any is sent, so that a mistake costs nothing."""
         messages = []
         for position, item in enumerate(self.values):
             try:
-                messages.append(render(item))
+                messages.append(_rendered(item, render))
             except UsageError as error:
                 raise UsageError(f"At item {self.name_of(position)}: {error}") from None
         return messages
+
+
+class _NotingCells(dict[Any, Any]):
+    """A row's cells, which note those that are read by name."""
+
+    def __init__(self, row: Row) -> None:
+        super().__init__(iter(row))
+        self.read: dict[Any, Any] = {}
+        self.is_read_whole = False
+
+    def __getitem__(self, column: Any) -> Any:
+        self.read[column] = super().__getitem__(column)
+        return self.read[column]
+
+    def items(self) -> Any:
+        self.is_read_whole = True
+        return super().items()
+
+
+def _rendered(item: Any, render: Callable[[Any], Message]) -> Rendered:
+    if isinstance(item, Row):
+        cells = _NotingCells(item)
+        message = render(Row(cells))
+        used = dict(dict.items(cells)) if cells.is_read_whole else cells.read
+        return Rendered(message, {str(name): _shown(cell, message) for name, cell in used.items()})
+    message = render(item)
+    return Rendered(message, {"item": _shown(item, message)}, is_exact=isinstance(item, str | int | float))
+
+
+def _shown(value: Any, message: Message) -> str:
+    """Return a part of an item as text, or "" for a picture or an object that has none."""
+    if isinstance(value, str):
+        return value
+    if message.images and not isinstance(value, int | float | os.PathLike):
+        return ""
+    try:
+        return as_text(value)
+    except UsageError:
+        return ""
 
 
 def cells_of(column: Any) -> list[Any]:

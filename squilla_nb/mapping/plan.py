@@ -13,6 +13,7 @@ from ..types.messages import Message
 from .items import Items
 
 AT_ONCE, MOST_AT_ONCE = 8, 512
+MOST_REPEATS, MAX_REQUESTS = 100, 500_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Plan:
     is_attended: bool = False
     # The key and time of each item whose calls have had their effects here. The map adds those that it runs.
     items_run: set[tuple[str, int]] = field(default_factory=set)
+    repeat: int = 1
+    batch: bool = False
+    cancels_batch: bool = False
+    how_to_cancel: str = 'run it with batch="cancel"'
+    tools: tuple[str, ...] = ()  # their names
 
     def __post_init__(self) -> None:
         check_count("concurrency", self.concurrency)
@@ -42,3 +48,12 @@ class Plan:
             raise UsageError(f"budget must be a number of dollars, such as 2.5, not {budget!r}.")
         if self.fresh and self.retry:
             raise UsageError("fresh asks again for every item, and retry only for those that failed. Choose one.")
+        check_count("repeat", self.repeat)
+        if self.repeat > MOST_REPEATS or self.repeat * len(self.items.values) > MAX_REQUESTS:
+            raise UsageError(
+                f"An item can be asked {MOST_REPEATS} times, and a map can make {MAX_REQUESTS:,} requests. Repeat less."
+            )
+        if not isinstance(self.batch, bool):
+            raise UsageError(f'batch must be True, False or "cancel", not {self.batch!r:.40}.')
+        if self.batch and self.tools:
+            raise UsageError("A batch gets one reply for each item, so it can't use tools. Take out one or the other.")

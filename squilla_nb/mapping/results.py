@@ -1,74 +1,129 @@
-"""A map's results: a list that also knows what went wrong and what each item cost."""
+"""A map's results, with the methods that check its labels against people's."""
 
-# An exported notebook gets a copy of this module, so it imports nothing of ours but the error.
-
+import copy
 import dataclasses
-import enum
 import importlib.util
-from collections.abc import Mapping
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
+from ..journal.map_record import Setup
 from ..types.errors import UsageError
+from .labels.column import Column
+from .provenance import Provenance
+from .result_list import ResultList
+from .rows import Rows
 
-_NOT_RUN = "Not run"
-
-
-class Results(list[Any]):
-    """The answers in the items' order, with None where there is none."""
-
-    def __init__(self, count: int, fields: list[str], library: str, index: Any) -> None:
-        super().__init__([None] * count)
-        self._fields, self._library, self._index = fields, library, index
-        self._outcomes: list[tuple[str | None, float | None, str | None]] = [(_NOT_RUN, None, None)] * len(self)
-
-    def _set(self, position: int, value: Any, error: str | None, cost: float | None, model: str) -> None:
-        self[position], self._outcomes[position] = value, (error, cost, model)
-
-    @property
-    def errors(self) -> dict[int, str]:
-        """Why each item failed, by its position. One that was not run has not failed."""
-        return {position: error for position, (error, _, model) in enumerate(self._outcomes) if error and model}
-
-    def to_frame(self) -> Any:
-        """A column for each field of the answers, then error, cost and model. It is polars' if the items were."""
-        if len(self) != len(self._outcomes):
-            raise UsageError("These results no longer line up with their items. Run the map again, which is free.")
-        rows = [{} if error else _fields_of(value) for value, (error, _, _) in zip(self, self._outcomes, strict=True)]
-        names = dict.fromkeys(name for row in rows for name in row) or self._fields
-        columns = {str(name): [row.get(name) for row in rows] for name in names}
-        for place, name in enumerate(("error", "cost", "model")):
-            while name in columns:  # the answer's own field keeps its name
-                name += "_"
-            columns[name] = [outcome[place] for outcome in self._outcomes]
-        library = self._library or next(filter(importlib.util.find_spec, ("pandas", "polars")), None)
-        if library is None:
-            raise UsageError("to_frame() needs pandas or polars. Install one of them.")
-        return _polars_frame(columns) if library == "polars" else _pandas_frame(columns, self._index)
+if TYPE_CHECKING:
+    from .labels.agreement import Agreement
+    from .labels.comparison import Comparison
+    from .labels.review import Review
 
 
-def _fields_of(value: Any) -> Mapping[Any, Any]:
-    if hasattr(type(value), "model_dump"):
-        value = value.model_dump()
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = dataclasses.asdict(value)
-    elif hasattr(type(value), "_asdict"):
-        value = value._asdict()
-    fields = value if isinstance(value, Mapping) else {"value": value}
-    return {name: cell.value if isinstance(cell, enum.Enum) else cell for name, cell in fields.items()}
+class Results(ResultList):
+    """The answers in the items' order, with None where there is none.
+
+    `truth` is what people decided for some rows: a Series or mapping on the items' index, or the path of a CSV that
+    `review` wrote. `field` picks one field of a structured answer. The statistics always describe the model's own
+    answers, whatever has been edited since.
+    """
+
+    _rows: Rows | None = None
+    _provenance: Provenance | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the items' own text out of a pickle."""
+        return {**vars(self), "_rows": self._rows and dataclasses.replace(self._rows, texts=None, pictures={})}
+
+    def __copy__(self) -> "Results":
+        twin = Results.__new__(Results)
+        twin.extend(self)
+        vars(twin).update(vars(self))
+        return twin
+
+    def _as_literals(self) -> dict[str, Any]:
+        """Return what `restored` needs besides the answers."""
+        assert self._rows is not None and self._provenance is not None
+        setups = [(setup and vars(setup), count) for setup, count in self._provenance.setups.items()]
+        return {"ids": self._rows.ids, "provenance": {**vars(self._provenance), "setups": setups}}
+
+    def _column(self, field: str | None) -> Column:
+        self._check_order()
+        return Column.of(self, self._rows, self._provenance.schema if self._provenance else None, field)
+
+    def review(
+        self, path: str | os.PathLike[str], n: int = 100, seed: int = 0, *, field: str | None = None
+    ) -> "Review":
+        """Draw a random sample into a CSV, and return a view for labelling it. An existing file is resumed."""
+        from .labels.review import Review
+
+        return Review.open(self._column(field), path, n, seed, self._provenance.prompt if self._provenance else "")
+
+    def agreement(self, truth: Any, *, field: str | None = None) -> "Agreement":
+        """Return accuracy and kappa with their intervals, the confusion matrix, and precision and recall."""
+        _require_libraries()
+        from .labels.agreement import agreement
+        from .labels.truth import read_truth
+
+        return agreement(read_truth(self._column(field), truth))
+
+    def shares(self, truth: Any, *, field: str | None = None) -> Any:
+        """Return a frame by class: the `model`'s raw share, and a corrected `estimate`, `low` and `high`."""
+        _require_libraries()
+        from .labels.shares import shares
+        from .labels.truth import read_truth
+
+        return shares(read_truth(self._column(field), truth))
+
+    def compare(self, other: "Results", truth: Any, *, field: str | None = None) -> "Comparison":
+        """Return both maps' accuracies, the rows in which they differ, and the p-value of an exact McNemar test."""
+        _require_libraries()
+        from .labels.comparison import compare
+        from .labels.truth import read_truth
+
+        if not isinstance(other, Results):
+            raise UsageError(f"Give another map's results to compare with, not a {type(other).__name__}.")
+        return compare(read_truth(self._column(field), truth), other._column(field))
+
+    def correct(self, truth: Any, *, field: str | None = None) -> "Results":
+        """Return new results with people's labels in place. Their frame says which is whose."""
+        from .labels.correction import with_label
+        from .labels.truth import read_truth
+
+        checked = read_truth(self._column(field), truth)
+        corrected = copy.copy(self)
+        corrected[:] = copy.deepcopy(list(self))
+        like = next((value for value in self if value is not None), None)
+        for position, label in checked.labels.items():
+            corrected[position] = with_label(corrected[position], checked.column.field, label, like)
+        corrected._corrected = self._corrected | checked.labels.keys()
+        return corrected
+
+    def methods(self, truth: Any = None, *, field: str | None = None) -> str:
+        """Return a paragraph for a paper, made from the map's records and, if given, the checks against `truth`."""
+        from .labels.methods import checks, paragraph
+        from .labels.truth import read_truth
+
+        self._check_order()
+        if self._provenance is None:
+            raise UsageError("These results don't say how they were made. Run the map again, which is free.")
+        if truth is None:
+            return paragraph(self, self._provenance, "")
+        _require_libraries()
+        return paragraph(self, self._provenance, checks(read_truth(self._column(field), truth)))
 
 
-def _pandas_frame(columns: dict[str, list[Any]], index: Any) -> Any:
-    import pandas
+def restored(saved: Any, literals: dict[str, Any]) -> Results:
+    """Return the results of an exported notebook with all their methods. `saved` is its own copy of them."""
+    results = Results.__new__(Results)
+    results.extend(saved)
+    vars(results).update(vars(saved))
+    facts = literals["provenance"]
+    setups = {Setup(**setup) if setup else None: count for setup, count in facts["setups"]}
+    results._provenance = Provenance(**{**facts, "setups": setups})
+    results._rows = Rows(literals["ids"])
+    return results
 
-    def column(cells: list[Any]) -> Any:
-        kinds = set(map(type, cells))
-        gaps = kinds in ({int, type(None)}, {bool, type(None)})  # else they would turn into floats or objects
-        return pandas.array(cells) if gaps else cells
 
-    return pandas.DataFrame({name: column(cells) for name, cells in columns.items()}, index=index)
-
-
-def _polars_frame(columns: dict[str, list[Any]]) -> Any:
-    import polars
-
-    return polars.DataFrame(columns, strict=False)
+def _require_libraries() -> None:
+    if not all(map(importlib.util.find_spec, ("pandas", "scipy"))):
+        raise UsageError('This needs pandas and SciPy: pip install ".[labels]" in squilla_nb\'s folder.')

@@ -1,7 +1,6 @@
 """Has a provider's prompt cache hold the start that a map's items share."""
 
 import dataclasses
-import itertools
 import re
 from collections.abc import Callable, Sequence
 
@@ -10,6 +9,7 @@ from ..runtime.scopes import Latch, first
 from ..types.messages import Message
 from ..types.model import Reply, Request
 from ..types.transcript import estimate
+from .rows import common_start
 
 LEAST_TOKENS = 400  # by our estimate; providers cache nothing under 512 of theirs
 LONGEST_WARM_UP = 30.0  # seconds
@@ -24,21 +24,24 @@ class SharedStart:
 
     def __init__(self, preamble: str, messages: Sequence[Message], mask: Callable[[str], str]) -> None:
         texts = [message.text for message in messages] if len(messages) > 1 else []
-        common = _common_start(texts)
+        common = common_start(texts)
         start = mask(common[: len(common) - len(re.split(r"\s", common[-2_000:])[-1])])  # it ends between words
         if not start.strip() or any(len(text.rstrip()) <= len(start) for text in texts):
             start = ""
         self.is_cached = bool(texts) and estimate(preamble + start) >= LEAST_TOKENS
-        end = _common_start([text[:-4_000:-1] for text in texts[:200]])
+        end = common_start([text[:-4_000:-1] for text in texts[:200]])
         self.advice = _TOO_LATE if not self.is_cached and estimate(end) >= LEAST_TOKENS else None
         self._length = len(start)
         self._is_warm = False
         self._warming: Latch | None = None
 
+    def marked(self, request: Request) -> Request:
+        return dataclasses.replace(request, shared_start=self._length) if self.is_cached else request
+
     async def __call__(self, run: ActiveRequest, send: Send, request: Request) -> Reply:
         if not self.is_cached:
             return await send(request)
-        request = dataclasses.replace(request, shared_start=self._length)
+        request = self.marked(request)
         while not self._is_warm and (warming := self._warming):
             with run.turn.activity.held():
                 await first(warming, run.turn.scope, timeout=LONGEST_WARM_UP)
@@ -54,8 +57,3 @@ class SharedStart:
         finally:  # after a failure, the next item goes alone
             self._warming = None
             ended.set()
-
-
-def _common_start(texts: Sequence[str]) -> str:
-    pairs = zip(min(texts, default=""), max(texts, default=""), strict=False)  # these two differ soonest
-    return "".join(one for one, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))

@@ -16,13 +16,13 @@ def within_limit(record: MapRecord) -> MapRecord:
     if len(encoded(record.as_json())) <= MAX_RECORD:
         return record
     count = max(len(record.items), record.left_out or 0)
-    return dataclasses.replace(record, items=(), server_errors=(), outdated={}, left_out=count)
+    return dataclasses.replace(record, items=(), server_errors=(), outdated={}, setups={}, left_out=count)
 
 
 def fold(record: MapRecord, names: Mapping[str, str]) -> str:
     """Return the HTML of every answer, failure and call in the record. `names` has each key's row, in order."""
     items = {item.key: item for item in (*record.items, *record.server_errors)}
-    if not items:
+    if not (items or record.jobs):
         return ""
     lines = []
     pictures = []
@@ -31,6 +31,10 @@ def fold(record: MapRecord, names: Mapping[str, str]) -> str:
             lines += _lines(item, name)
             calls = item.turn.every_call if item.turn else []
             pictures += [markup.picture(image.media_type, image.base64) for call in calls for image in call.images]
+    lines += [
+        f"Batch {job.id or job.token} at {job.service} has {plural(len(job.keys), 'request')}." for job in record.jobs
+    ]
+    lines += sorted({f"Settings: {setup.fields}" for setup in record.setups.values() if setup.fields})
     title = f'<summary style="cursor:pointer;font-size:12px">All {plural(len(items), "saved result")}</summary>'
     body = markup.scrolling(markup.code("\n".join(lines)) + "".join(pictures), 320)
     return f'<details class="squilla-all-answers" style="margin-top:4px">{title}{body}</details>'

@@ -1,6 +1,7 @@
 """A cell with --each: a turn per item."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 from ...assembly import as_tools, model_name, new_map
@@ -12,10 +13,12 @@ from ...journal.record import MARKER, digest
 from ...journal.staleness import TurnInputs
 from ...mapping.items import Items
 from ...mapping.plan import AT_ONCE, Plan
+from ...mapping.results import Results
 from ...text import plural
 from ...types.messages import Turn
 from ...types.tool import Tool
 from ..context.prompt import evaluate, item_renderer
+from ..map_entries import MapEntry
 from ..replay import with_replay
 from ..rerun import ChangesNow
 from ..undo.runs import PastRun
@@ -49,7 +52,7 @@ class MapCell(AgentCell):
             items,
             render,
             answer,
-            TurnInputs("", how_to_ask=_HOW_TO_ASK, private=self._is_private),
+            TurnInputs("", how_to_ask=_HOW_TO_ASK, private=self._is_private, effort=spec.effort),
             arguments.count(flags.JOBS) or AT_ONCE,
             arguments.count(flags.SAMPLE),
             arguments.budget,
@@ -58,6 +61,11 @@ class MapCell(AgentCell):
             retry=flags.RETRY in arguments.given,
             is_attended=self._attended,
             items_run=self._items_run,
+            repeat=arguments.count(flags.REPEAT) or 1,
+            batch=flags.BATCH in arguments.given,
+            cancels_batch=flags.CANCEL_BATCH in arguments.given,
+            how_to_cancel="run it once with --cancel-batch",
+            tools=tuple(item.name for item in spec.tools),
         )
         store = RecordStore([]) if replay == "off" else session.store
         model, default = model_name(self._model_spec), session.default_model_name()
@@ -92,22 +100,30 @@ class MapCell(AgentCell):
     def _for_export(self, turn: Turn, answered: int) -> str:
         total, known = len(self._map.results), self._journal.known
         said = f"Asked of each item of `{self._arguments.given[flags.EACH]}`; {answered:,} of {total:,} have an answer."
-        calls = sum(len(item.turn.every_call) for key in self._map.keys if (item := known.get(key)) and item.turn)
+        calls = sum(
+            len(item.turn.every_call) for key in self._map.requests.keys if (item := known.get(key)) and item.turn
+        )
         said += f" Not run again here: their {plural(calls, 'call')}." if calls else ""
         return f"{said}\n\n*Model: {turn.model}*"
 
     def _conclude(self, ending: Ending) -> Ending:
         results, mask, journal = self._map.results, self._session.mask, self._journal
         answers = sum(value is not None for value in results)
+        notes = list(ending.notes)
         if answers or results.errors or ending.turn.status != "failed":  # one that could not begin replaces nothing
+            notes += self._set_hand_edits_aside()
             self._bind(results)
             self._asked.bound, self._asked.said = self._as_bound(ending.turn), self._for_export(ending.turn, answers)
+            self._asked.map = self._entry(ending.turn, answers)
         elif self._name:
             self._asked.bound = self._as_bound(ending.turn)
-        notes = list(ending.notes)
         if answers or ending.turn.status != "failed":  # else its error names the cause
             notes += map(mask, map_listing.failure_notes(results, self._items))
-        notes += [] if self._arguments.out else ["To get the results, add --out NAME and run this again."]
+        notes += map(mask, map_listing.count_notes(results, len(self._map.tally.tied)))
+        if not self._arguments.out:
+            notes.append("To get the results, add --out NAME and run this again.")
+        elif answers and self._items.library and not self._name:
+            notes.append(map_listing.how_to_use(results, self._arguments.out))
         ending = dataclasses.replace(
             ending,
             listing=mask(map_listing.listing(results, self._items.name_of)),
@@ -118,15 +134,44 @@ class MapCell(AgentCell):
             return ending
         return self._with_record(with_replay(ending, self._map.replay, None, in_journal=journal.in_journal))
 
+    def _entry(self, turn: Turn, answered: int) -> MapEntry:
+        results, mask = self._map.results, self._session.mask
+        return MapEntry(
+            mask(self._arguments.text),
+            turn.model,
+            answered,
+            len(results.errors),
+            items=mask(self._arguments.given[flags.EACH]),
+            out=None if self._name else self._arguments.out,
+            counts=tuple(map(mask, map_listing.count_notes(results, 0))),
+            results=results,
+        )
+
+    def _set_hand_edits_aside(self) -> list[str]:
+        """Before --out replaces results that the user has edited, give those another name. Return a note of it."""
+        name, namespace = self._arguments.out, self._session.shell.user_ns
+        earlier = namespace.get(name or "")
+        if self._name or not isinstance(earlier, Results):
+            return []
+        edited = [position for position in earlier._edited() if position not in earlier._corrected]
+        if not edited:
+            return []
+        names = (f"{name}_edited{number if number > 1 else ''}" for number in itertools.count(1))
+        aside = next(free for free in names if free not in namespace or _is_same(namespace[free], earlier))
+        namespace[aside] = earlier
+        return [
+            f"{name} has the model's answers again. The list with your {plural(len(edited), 'edit')} is in {aside}."
+        ]
+
     def _with_record(self, ending: Ending) -> Ending:
         """Return the ending with the map's record, and a fold that shows all of it."""
         journal = self._journal
         if journal.newer:
             return dataclasses.replace(ending, metadata={**ending.metadata, MARKER: journal.newer})
-        if (whole := journal.for_output(self._map.keys)) is None:
+        if (whole := journal.for_output(self._map.requests.keys)) is None:
             return ending
         record = map_answers.within_limit(whole)
-        names = {key: self._session.mask(self._items.name_of(at)) for at, key in enumerate(self._map.keys)}
+        names = {key: self._session.mask(self._map.requests.name(at)) for at, key in enumerate(self._map.requests.keys)}
         notes = list(ending.notes)
         if record is not whole:
             where = "They are only in the journal" if journal.in_journal else "They could not be saved at all"
@@ -137,3 +182,7 @@ class MapCell(AgentCell):
             metadata={**ending.metadata, MARKER: record.as_json()},
             all_answers=map_answers.fold(record, names),
         )
+
+
+def _is_same(value: object, results: Results) -> bool:
+    return isinstance(value, Results) and repr(value) == repr(results)

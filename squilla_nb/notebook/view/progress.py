@@ -13,9 +13,10 @@ def counts(progress: MapProgress) -> str:
 
 
 def rate(progress: MapProgress, elapsed: float) -> float:
-    """Return the items finished per second, not counting pauses or those reused from earlier runs. 0 while paused."""
+    """Return the items finished per second, not counting pauses or those reused from earlier runs. 0 if it waits."""
     working = elapsed - progress.paused_seconds
-    return (progress.done - progress.reused) / working if working > 0 and not progress.is_paused else 0
+    waits = progress.is_paused or progress.is_batch
+    return (progress.done - progress.reused) / working if working > 0 and not waits else 0
 
 
 def speed(per_second: float) -> str:
@@ -32,7 +33,7 @@ def spending(progress: MapProgress) -> str:
 def projected(progress: MapProgress) -> str:
     """Return what all the items will have cost, those of earlier runs too, if the rest cost what this run's did."""
     asked, cost = progress.done - progress.reused, progress.usage.cost
-    if not cost or not asked or progress.done == progress.total:
+    if not cost or not asked or progress.done == progress.total or progress.is_batch:
         return ""
     this_run = cost / asked * (progress.total - progress.reused)
     return f"about {dollars(progress.earlier_cost + this_run)} in all"

@@ -1,0 +1,152 @@
+"""Reads what people decided for some rows, and matches it to a map's rows and classes."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...text import plural
+from ...types.errors import UsageError
+from ..items import cells_of
+from . import sheet as sheets
+from .classes import name_of
+from .column import MAX_CLASSES, Column
+from .finding import RowFinder, listed
+from .sample import Draw
+from .sheet import Sheet
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A column of the model's labels, and people's `labels` by position. `draw` is set if review() chose the rows."""
+
+    column: Column
+    labels: Mapping[int, Any]
+    draw: Draw | None = None
+
+    @property
+    def classes(self) -> list[Any]:
+        return list(dict.fromkeys([*self.column.classes.values, *self.labels.values()]))
+
+    def require_labels(self) -> None:
+        if self.labels.keys().isdisjoint(self.column.answers):
+            raise UsageError(
+                "No row has both the model's answer and a person's label yet. Label some, as with review()."
+            )
+
+    def sampling_notes(self) -> list[str]:
+        """Return what a reader must know about how the checked rows were chosen."""
+        draw = self.draw
+        if self.labels.keys() >= set(self.column.run):
+            return []
+        if draw is None:
+            return ["The checked rows were not drawn by review(). The intervals hold only for a random sample."]
+        notes = []
+        if draw.passed_over:
+            notes.append(
+                f"The sample has {plural(draw.passed_over, 'row')} that got no label while later ones did. "
+                "If those were the hard ones, the figures are biased."
+            )
+        if draw.missing:
+            notes.append(
+                f"The table has changed since the sample was drawn, so it lacks {plural(draw.missing, 'row')} "
+                f"of a random one. To add them, call review() with n={draw.needed}."
+            )
+        return notes
+
+
+def read_truth(column: Column, truth: Any) -> Checked:
+    """Return the labels in a Series, a mapping or a CSV. Empty ones are passed over."""
+    if isinstance(truth, str | os.PathLike):
+        return from_sheet(column, Sheet.read(sheets.checked_path(truth)))
+    library = next((kind.__module__.partition(".")[0] for kind in type(truth).__mro__ if kind.__name__ == "Series"), "")
+    if library == "pandas":
+        keys = truth.index.tolist()
+        cells = cells_of(truth)
+        if keys == column.keys:  # which settles repeated labels too
+            return Checked(column, _labels(column, enumerate(cells)))
+    elif library == "polars" and len(truth) == column.size:
+        return Checked(column, _labels(column, enumerate(truth.to_list())))
+    elif isinstance(truth, Mapping):
+        keys = list(truth)
+        cells = list(truth.values())
+    else:
+        raise UsageError(
+            "truth must be a Series or a dict on the items' index, or the path of a CSV from review(), "
+            f"not a {type(truth).__name__}."
+        )
+    given = [(key, cell) for key, cell in zip(keys, cells, strict=True) if not _is_empty(cell)]
+    positions = _positions_of(column, [key for key, _ in given])
+    return Checked(column, _labels(column, zip(positions, (cell for _, cell in given), strict=True)))
+
+
+def from_sheet(column: Column, sheet: Sheet) -> Checked:
+    heading = sheets.column_for(column.field)
+    if sheet.place_of(heading) is None:
+        raise UsageError(f'{sheet.path.name} has no column "{heading}". It has {listed(sheet.headings)}.')
+    positions = RowFinder(column).positions_in(sheet)
+    cells = sheet.cells(heading)
+    names = [name or id for name, id in zip(sheet.cells(sheets.ROW), sheet.cells(sheets.ID), strict=True)]
+    labelled = [number for number, cell in enumerate(cells) if cell]
+    if unknown := [names[number] for number in labelled if positions[number] is None]:
+        raise UsageError(
+            f"{sheet.path.name} has labels for rows that are not among the items, or whose text has changed: "
+            f"{listed(unknown)}. Delete those lines, or empty their labels."
+        )
+    found = [(position, cells[number]) for number in labelled if (position := positions[number]) is not None]
+    _refuse_repeats(column, [position for position, _ in found])
+    labels = _labels(column, found)
+    seeds = {at: seed for at, seed in zip(positions, sheet.cells(sheets.SEED), strict=True) if at is not None}
+    return Checked(column, labels, Draw.of(column, seeds, labels))
+
+
+def _positions_of(column: Column, keys: Sequence[Any]) -> list[int]:
+    by_key = {key: position for position, key in enumerate(column.keys)}
+    if unknown := [key for key in keys if key not in by_key]:
+        raise UsageError(f"truth has rows that are not among the items: {listed(map(repr, unknown))}. Take them out.")
+    if len(by_key) < column.size:
+        counts = Counter(column.keys)
+        if shared := [key for key in keys if counts[key] > 1]:
+            raise UsageError(
+                f"Several items have the index {listed(dict.fromkeys(shared))}, so truth can't say which it means. "
+                "Use review(), or a table with a unique index."
+            )
+    positions = [by_key[key] for key in keys]
+    _refuse_repeats(column, positions)
+    return positions
+
+
+def _refuse_repeats(column: Column, positions: Sequence[int]) -> None:
+    if repeated := [position for position, count in Counter(positions).items() if count > 1]:
+        raise UsageError(f"truth labels these rows more than once: {listed(map(column.name_of, repeated))}. Keep one.")
+
+
+def _labels(column: Column, cells: Iterable[tuple[int, Any]]) -> dict[int, Any]:
+    """Return the class in each cell, by position."""
+    labels = {}
+    outside = []
+    known: dict[tuple[type, str], Any] = {}
+    for position, cell in cells:
+        if _is_empty(cell):
+            continue
+        spelling = (type(cell), str(cell))
+        try:
+            if spelling not in known:
+                known[spelling] = column.classes.read(cell)
+            labels[position] = known[spelling]
+        except ValueError:
+            outside.append(f'"{cell}" (row {column.name_of(position)})')
+    if outside:
+        classes = column.classes
+        allowed = f"any {classes.open_type}" if classes.open_type else listed(map(name_of, classes.values))
+        raise UsageError(f"truth has labels outside the answers' type: {listed(outside)}. The type allows {allowed}.")
+    if len(set(known.values())) > MAX_CLASSES:
+        raise UsageError(f"truth has over {MAX_CLASSES} different labels. Check that it is the right column.")
+    return labels
+
+
+def _is_empty(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and cell != cell)
