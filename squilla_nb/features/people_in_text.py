@@ -9,6 +9,7 @@ from .people import IDENTIFIER, WITHHELD, identifies_people
 _Span = tuple[int, int]
 _DELIMITERS = "┆|\t,;"
 _EXAMPLES = 30
+_END_OF_SERIES = re.compile(r"(?:Name: (.{1,200}?), )?(?:Length: \d+, )?dtype: \S+")
 _NO_VALUE = re.compile(r"[\s.…:=─═╪╞╡-]*|str|cat|date|i64|f64|NaN|NaT|None|null|<NA>")  # also polars' types
 
 
@@ -43,8 +44,14 @@ def _in_delimited_tables(lines: list[str], delimiter: str) -> Iterator[str]:
 
 def _in_aligned_tables(lines: list[str]) -> Iterator[str]:
     """Yield the lines. pandas pads those of a table to one length, and aligns each column to the right."""
+    done = 0
     for _, group in itertools.groupby(lines, key=len):
         block = list(group)
+        title = lines[done - 1] if done else ""
+        done += len(block)
+        if footer := _END_OF_SERIES.fullmatch("".join(lines[done : done + 1])):
+            yield from _in_series(block, title.strip(), footer[1])
+            continue
         if len(block) < 2 or not any("  " in line for line in block):
             yield from block
             continue
@@ -54,6 +61,19 @@ def _in_aligned_tables(lines: list[str]) -> Iterator[str]:
             is_continued = len(spans) > 1 and block[0][slice(*spans[-1])].isspace()  # values with a space in line
             spans.append((spans.pop()[0] if is_continued else found.start(), found.end()))
         yield from _withheld([(line, spans) for line in block])
+
+
+def _in_series(lines: list[str], index_name: str, name: str | None) -> Iterator[str]:
+    """Yield the lines of a pandas series, each a label and a value. In a frame's row, the labels name the values."""
+    pairs = [(label.strip(), value.strip()) for label, _, value in (line.rpartition("   ") for line in lines)]
+    labels, values = ([pair[at] for pair in pairs[:_EXAMPLES] if not _NO_VALUE.fullmatch(pair[at])] for at in (0, 1))
+    hides_labels = identifies_people(index_name, labels)
+    hides_values = identifies_people(name, values)
+    for line, (label, value) in zip(lines, pairs, strict=True):
+        is_field = name is not None and identifies_people(label, [value], labels)
+        if label and (hides_labels or hides_values or is_field):
+            line = f"{WITHHELD if hides_labels else label}    {WITHHELD if hides_values or is_field else value}"
+        yield line
 
 
 def _withheld(table: Sequence[tuple[str, list[_Span]]]) -> Iterator[str]:

@@ -83,6 +83,13 @@ def test_a_printed_table_loses_those_columns_and_nothing_else(text):
     assert all(word in left for word in ("Oslo", "Lima", "last name", "phone", "7", "8"))
 
 
+def test_a_printed_series_loses_those_labels_or_values():
+    series = (FRAME.iloc[0], FRAME["last name"], FRAME["last name"].value_counts())
+    left = without_personal_columns("\n".join(map(repr, series)))
+    assert "Qui" not in left and "47" not in left
+    assert all(word in left for word in ("Oslo", "phone    [withheld]", "1    [withheld]", "[withheld]    1"))
+
+
 def test_other_text_is_left_as_it_is():
     text = f"{FRAME[['site', 'n']]}\n{FRAME.dtypes}\n\na, b\nc; d | e\n2024-01-05 12:30 +0.5 100-200-3000\n"
     assert without_identifiers(without_personal_columns(text)) == text
