@@ -6,6 +6,7 @@ BIN = $(VENV)/bin
 PEERS = .venv-peers
 FLOORS = .venv-floors
 FRONTEND = squilla_nb/notebook/frontend
+REVIEW = squilla_nb/notebook/review/static
 INSTALL = -m pip install -q --no-compile
 DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 
@@ -36,9 +37,9 @@ lint: $(VENV)/.has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(DENO) lint -q $(FRONTEND)
-	$(DENO) fmt -q --check $(FRONTEND)
-	$(DENO) check -q $(FRONTEND)/static/*.js
+	$(DENO) lint -q $(FRONTEND) $(REVIEW)
+	$(DENO) fmt -q --check $(FRONTEND) $(REVIEW)
+	$(DENO) check -q $(FRONTEND)/static/*.js $(REVIEW)/*.js
 
 # A broken link or anchor fails it. To read it with search, run: .venv/bin/mkdocs serve
 docs: $(VENV)/.has-test
@@ -52,6 +53,8 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.notebook_layer
 	$(BIN)/python -m benchmarks.mapping
 	$(BIN)/python -m benchmarks.map_cost
+	$(BIN)/python -m benchmarks.map_labels
+	$(BIN)/python -m benchmarks.map_batches
 	$(BIN)/python -m benchmarks.interrupt_latency
 	$(BIN)/python -m benchmarks.context
 	$(BIN)/python -m benchmarks.outputs

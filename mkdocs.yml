@@ -42,6 +42,7 @@ nav:
       - docs/replay.md
       - docs/stopping.md
       - docs/many.md
+      - docs/labels.md
       - docs/privacy.md
   - Models:
       - docs/models.md

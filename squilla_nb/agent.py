@@ -161,6 +161,8 @@ class Agent:
         deadline: float | None = None,
         fresh: bool = False,
         retry: bool = False,
+        repeat: int = 1,
+        batch: bool | Literal["cancel"] = False,
     ) -> "Results":
         """Run a separate turn for each item or table row. A repeated call asks only for the missing results.
 
@@ -170,8 +172,12 @@ class Agent:
             sample: Run only the first so many, and project the cost of all.
             budget: Dollars that all runs of this question may cost. No item starts once they are spent.
             retry: Ask again for the items that failed, and for no other that has a result.
+            repeat: Ask so many times for each item, and take the commonest answer.
+            batch: Use the provider's half-price batch service. "cancel" cancels its job, and keeps what is finished.
         """
-        run = self._prepare_map(prompt, items, output_type, concurrency, sample, budget, cancel, deadline, fresh, retry)
+        run = self._prepare_map(
+            prompt, items, output_type, concurrency, sample, budget, cancel, deadline, fresh, retry, repeat, batch
+        )
         await Waiter(run).wait()
         return run.results
 
@@ -188,9 +194,13 @@ class Agent:
         deadline: float | None = None,
         fresh: bool = False,
         retry: bool = False,
+        repeat: int = 1,
+        batch: bool | Literal["cancel"] = False,
     ) -> "Results":
         """Run a map and block until its end."""
-        run = self._prepare_map(prompt, items, output_type, concurrency, sample, budget, cancel, deadline, fresh, retry)
+        run = self._prepare_map(
+            prompt, items, output_type, concurrency, sample, budget, cancel, deadline, fresh, retry, repeat, batch
+        )
         Waiter(run).block()
         return run.results
 
@@ -249,6 +259,8 @@ class Agent:
         deadline: float | None,
         fresh: bool,
         retry: bool,
+        repeat: int,
+        batch: bool | Literal["cancel"],
     ) -> "MapRun":
         from .journal.map_journal import MapJournal
         from .mapping.items import Items, renderer
@@ -259,7 +271,7 @@ class Agent:
         text = (
             f"({getattr(prompt, '__name__', 'a function')})" if callable(prompt) else checked_text("The prompt", prompt)
         )
-        strict, inputs = self._replay == "strict", TurnInputs(spec.mask(spec.system))
+        strict, inputs = self._replay == "strict", TurnInputs(spec.mask(spec.system), effort=spec.effort)
         plan = Plan(
             Items.of(items),
             renderer(prompt),
@@ -273,6 +285,10 @@ class Agent:
             retry,
             _private.someone_can_type(),
             self._items_run if any(item.concurrency != "safe" for item in self._tools) else set(),
+            repeat=repeat,
+            batch=False if batch == "cancel" else batch,
+            cancels_batch=batch == "cancel",
+            tools=tuple(item.name for item in self._tools),
         )
         store = RecordStore([]) if self._replay == "off" else self._store
         journal = MapJournal(store, self._question(spec, text, answer, is_map=True))

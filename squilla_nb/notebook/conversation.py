@@ -14,6 +14,7 @@ from ..journal.restoring import restored
 from ..journal.store import Entry
 from ..types.messages import Turn
 from .document.cells import Cell, Document, Run, normalised
+from .map_entries import MapEntry, recorded_map
 
 
 @dataclass(eq=False)
@@ -29,6 +30,7 @@ class Asked:
     is_restored: bool = False  # from its record: it has not run in this kernel
     bound: str = ""  # what --out did, as a line of code
     said: str = ""  # what an export says of a map
+    map: MapEntry | None = None
     undone: bool = False
     left_to_cells: Set[str] = frozenset()  # the ids of the calls that its cells took over
 
@@ -161,6 +163,8 @@ class TurnBook:
                 turn = restored(record, self._mask, private=private)
                 self.set_turn(asked, dataclasses.replace(turn, stale=("see its output",) if id in stale else ()))
                 self._restored[id, private] = asked
+            elif asked is None and (found := recorded_map(records.by_id.get(id, ()))):
+                asked = self._restored[id, private] = Asked(found.prompt, time=0, is_restored=True, map=found)
             sources = (mask(cell.source) for mask in (self._mask, self._wide_mask))
             if asked and (cell.records or any(normalised(asked.prompt) in source for source in sources)):
                 yield asked

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..types.messages import Turn
 from .conversation import Asked, Placed
 from .document.cells import Document, Run
+from .map_entries import MapEntry
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Situation:
         """The turns that a question in the running cell follows."""
         here = self.document.here
         return [item.asked for item in self.placed if item.is_current and item.asked.is_sent and item.index <= here]
+
+    def maps(self, *, only_above: bool = False) -> list[MapEntry]:
+        """Return the maps of the same stretch of the notebook as `conversation`."""
+        current = (
+            item for item in self.placed if item.is_current and (item.index <= self.document.here or not only_above)
+        )
+        return [item.asked.map for item in current if item.asked.map]
 
     @property
     def latest(self) -> Placed | None:

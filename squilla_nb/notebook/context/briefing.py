@@ -15,6 +15,7 @@ from ...types.messages import Image, Message
 from ...types.window import is_small, scaled, within
 from ..conversation import Asked
 from ..document.cells import KEPT_TEXT, Cell
+from ..map_entries import for_the_model
 from ..situation import Situation
 from ..values import kind_of, variables
 from ..values.summaries import Summariser
@@ -74,7 +75,8 @@ class Briefer:
         document, self._level = situation.document, situation.privacy
         self._message, self._notes, mask = message, list(notes), summariser.mask
         self._held, self._told = Briefing.held_by(earlier), Briefing()
-        self._remarks = [part for part in map(Part, _remarks_on(situation.above)) if part not in self._held.parts]
+        remarks = [*_remarks_on(situation.above), *for_the_model(situation.maps(only_above=True))]
+        self._remarks = [part for part in map(Part, remarks) if part not in self._held.parts]
         self._names: list[str] = []
         if self._level == "none":
             return

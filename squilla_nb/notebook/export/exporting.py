@@ -21,8 +21,10 @@ from ..keeping import calls_of_the_turn
 from ..links import refuse_link
 from ..session import Session
 from ..situation import Situation, turns_of
+from ..view import NOTE
 from .inert import fenced, inert
 from .literals import as_code, definitions_for
+from .maps import checks_labels, maps_after_turns, with_label_methods
 from .standalone import without_squilla
 
 _LANGUAGES = {"code": "python", "command": "bash"}
@@ -35,10 +37,10 @@ def export(session: Session, name: str) -> str:
     refuse_link(path)
     situation = session.look()
     turns = [without_old_cells(turn, situation.document, session.mask) for turn in turns_of(situation.conversation)]
-    maps = sum(bool(item.asked.said) for item in situation.placed if item.is_current and path.suffix == ".ipynb")
+    maps = len(situation.maps())
     if not turns and not maps:
         raise UsageError("The conversation has no turns to export yet.")
-    text = _markdown(turns) if path.suffix == ".md" else _notebook(session, situation)
+    text = _markdown(turns, situation) if path.suffix == ".md" else _notebook(session, situation)
     try:
         if path.exists() and fingerprint(path) != session.exported.get(path.resolve()):
             raise UsageError(f"{name} exists already. Choose another name, or delete it first.")
@@ -46,6 +48,8 @@ def export(session: Session, name: str) -> str:
         session.exported[path.resolve()] = fingerprint(path)  # only our own untouched export may be replaced
     except OSError as error:
         raise UsageError(f"{name} can't be written ({error.strerror}).") from None
+    if turns and maps and path.suffix == ".md":  # a note, so that nbval passes an output that had no maps
+        return f"Wrote {name}: {plural(len(turns), 'turn')}.\n{NOTE}It has {plural(maps, 'map')} too."
     counts = [plural(count, noun) for count, noun in ((len(turns), "turn"), (maps, "map")) if count]
     return f"Wrote {name}: {' and '.join(counts)}."
 
@@ -70,8 +74,9 @@ def _call(call: Call) -> str:
     return f"**{inert(one_line(call.name, 64))}** ({call.status})\n\n{shown}\n\n{fenced(call.result, 'text')}"
 
 
-def _markdown(turns: list[Turn]) -> str:
-    parts = ["# Conversation"]
+def _markdown(turns: list[Turn], situation: Situation) -> str:
+    maps = maps_after_turns(situation)
+    parts = ["# Conversation", *maps[0]]
     for number, turn in enumerate(turns, 1):
         calls = {call.id: call for call in turn.calls}
         requests = {call.id: call for message in turn.messages for call in message.calls}
@@ -84,7 +89,7 @@ def _markdown(turns: list[Turn]) -> str:
                 parts.append(_call(sent))
             elif message.text and index != last:
                 parts.append(inert(message.text) if message.role == "assistant" else _quoted(message.text))
-        parts.append(_answer(turn))
+        parts += [_answer(turn), *maps[number]]
     return "\n\n".join(parts) + "\n"
 
 
@@ -94,11 +99,13 @@ def _notebook(session: Session, situation: Situation) -> str:
 
     document, ours = situation.document, set[str]()
     last = max(index for index, cell in enumerate(document.cells) if cell.run)
+    needs_us = checks_labels(document)
     cells = [("code", source) for source in definitions_for(item.asked.bound for item in situation.placed)]
     for index, cell in enumerate(document.cells[: last + 1]):
         for item in (item for item in situation.placed if item.index == index):
             made = _cells_of(session, item.asked, dataclasses.replace(document, here=index))
             cells += [(kind, source) for kind, source in made if item.is_current or kind != "markdown"]
+            cells += [("code", with_label_methods(item.asked.map))] if needs_us and item.asked.map else []
         if cell.kind != "code":
             cells.append((cell.kind, cell.source))
         elif cell.is_users_code and cell is not document.running and (cell.run or index < document.here):
@@ -138,6 +145,8 @@ def _without_unneeded_failures(cells: list[tuple[str, str]]) -> list[tuple[str, 
 def _cells_of(session: Session, asked: Asked, document: Document) -> Iterator[tuple[str, str]]:
     if asked.said:
         yield "markdown", f"{_quoted(asked.prompt)}\n\n{inert(asked.said)}"
+    elif asked.map:
+        yield "markdown", f"{_quoted(asked.prompt)}\n\nThis map had not run in the kernel, so its results are left out."
     if turn := asked.turn:
         yield "markdown", _quoted(turn.prompt)
         for call in [] if asked.undone else calls_of_the_turn(asked, document):

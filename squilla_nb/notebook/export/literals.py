@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-from ...mapping import results
+from ...mapping import result_list
 from ...mapping.items import cells_of
 from ...types.messages import Turn
 from ..values import kind_of
@@ -40,13 +40,13 @@ class _SavedTurn:
 
 
 def definitions_for(code: Iterable[str]) -> list[str]:
-    """Return the source of the helpers that this code uses. A map's is a copy of Results, so the two can't differ."""
+    """Return the source of the helpers that this code uses. A map's is a copy of ResultList, so they can't differ."""
     whole, found = "\n".join(code), []
     if "_saved_map(" in whole:
-        source = re.sub(r"(?m)^# .*\n\n", "", inspect.getsource(results))
+        source = re.sub(r"(?m)^# .*\n\n", "", inspect.getsource(result_list))
         source = re.sub(r"from \S+ import UsageError", "UsageError = ValueError", source)
-        body = f"{source}\nsaved = Results(*table)\nsaved[:], saved._outcomes = values, outcomes\nreturn saved"
-        found.append(f"def _saved_map(values, outcomes, *table):\n{textwrap.indent(body, '    ')}")
+        body = f"{source}\nreturn ResultList._restored(*parts)"
+        found.append(f"def _saved_map(*parts):\n{textwrap.indent(body, '    ')}")
     return [*found, _SAVED_TURN] if "_SavedTurn(" in whole else found
 
 
@@ -57,8 +57,8 @@ def handle_as_code(turn: Turn) -> str:
 
 def as_code(value: Any) -> str:
     """An expression for a validated value. Its classes are the user's own, defined in their cells."""
-    if isinstance(value, results.Results):
-        table = f"0, {value._fields!r}, {value._library!r}, {_index_as_code(value._index)}"
+    if isinstance(value, result_list.ResultList):
+        table = f"{value._consistency!r}, {value._fields!r}, {value._library!r}, {_index_as_code(value._index)}"
         return f"_saved_map({as_code(list(value))}, {value._outcomes!r}, {table})"
     kind = kind_of(value)
     if isinstance(value, enum.Enum):

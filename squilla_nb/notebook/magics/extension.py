@@ -3,6 +3,7 @@
 from typing import Any
 
 from ... import _private
+from .. import review
 from ..view.transcript import recorder
 from ..watch import Watch
 from .definitions import AgentMagics
@@ -19,6 +20,7 @@ def load(shell: Any) -> None:
     shell.magics_manager.magics["line"]["%agent"] = magics.refuse_below_code
     magics.watch.cell_log.attach()
     recorder.attach(shell)
+    review.attach(shell)
     _private.always_reply(shell)
     shell.configurables.append(magics.watch.settings)
     # They go ahead of the transformers that strip >>> and indentation.

@@ -68,8 +68,9 @@ def keep(session: Session, _: str) -> str:
 
 @command()
 def history(session: Session, _: str) -> str:
-    """List the conversation's turns."""
-    lines, conversation = [], session.look().conversation
+    """List the conversation's turns and maps."""
+    situation = session.look()
+    lines, conversation = [], situation.conversation
     for number, (asked, turn) in enumerate(zip(conversation, turns_of(conversation), strict=True), 1):
         marks = [turn.status, turn.model, *["stale"] * bool(turn.stale)]
         lines.append(f"{number}. [{', '.join(marks)}] {one_line(turn.prompt, 200)}")
@@ -78,7 +79,8 @@ def history(session: Session, _: str) -> str:
         lines += [f"   calls: {', '.join(calls)}"] if calls else []
         lines += [f"   → {one_line(session.mask(turn.text), 400)}"] if turn.text else []
         lines += [f"{NOTE}Undone, so the model is not sent this turn."] if asked.undone else []
-    return "\n".join(lines) or "No turns yet."
+    maps = [f"{NOTE}{line}" for entry in situation.maps() for line in entry.lines()]
+    return "\n".join([*(lines or ["No turns yet."]), *maps])
 
 
 @command()
