@@ -11,8 +11,8 @@ import nbformat
 import pytest
 
 import squilla_nb
-from squilla_nb.notebook.magics import commands, flags
-from squilla_nb.notebook.settings import Squilla
+from squilla_nb.notebook import commands, flags
+from squilla_nb.notebook.setup.settings import Squilla
 from squilla_nb.providers import PROVIDERS
 
 ROOT = pathlib.Path(__file__).parents[1]

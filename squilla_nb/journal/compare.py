@@ -8,7 +8,7 @@ from collections.abc import Collection
 from .. import _system
 from ..text import one_line
 from ..types.messages import FROM_WORKERS, NO_OUTPUT
-from . import legacy
+from . import plain_digests as legacy
 from .record import digest
 
 _TIME = r"\d[\d.]*\s?(?:[nuµμm]?s|secs?|seconds?|min|minutes?)\b"

@@ -17,32 +17,32 @@ from ..types.errors import UsageError, suggest
 from ..types.model import Model
 from ..types.tool import Tool, tool
 from ..types.window import is_small
-from . import planning
-from .ask_user import ask_user, question_tool
 from .context import light
 from .context.briefing import Briefer
 from .context.cell_results import without_old_cells
+from .context.instructions import Instructions
+from .context.parts import brought_up_to_date, without_context
 from .context.privacy import stricter, strictest_level
 from .context.prompt import Filled, evaluate, filled_in
-from .context.told import brought_up_to_date, without_context
-from .conversation import Records, TurnBook
+from .context.summary_book import SummaryBook
 from .document.cells import Document
 from .document.reader import DocumentReader
-from .instructions import Instructions
-from .marks import Marks
-from .saved_model import SavedModel, UnusableModel, saved_model
-from .situation import Situation, turns_of
-from .summary_book import SummaryBook
+from .history.entries import Records, TurnBook
+from .history.marks import Marks
+from .history.state import Situation, turns_of
+from .setup import planning
+from .setup.kernel_state import Watch
+from .setup.saved_model import SavedModel, UnusableModel, saved_model
+from .tools.ask_user import ask_user, question_tool
 from .values import variables
 from .values.labels import Labels
 from .values.summaries import Summariser
-from .watch import Watch
 
 if TYPE_CHECKING:
     from ..tools.mcp_tools.client import McpServer
-    from .approval_prompts import ApprovalPrompter
-    from .background import BackgroundTurns
-    from .undo.runs import PastRuns
+    from .history.runs import PastRuns
+    from .setup.approval_prompts import ApprovalPrompter
+    from .view.background import BackgroundTurns
     from .view.screens import Screens
 
 SYSTEM = """\
@@ -99,13 +99,13 @@ class Session:
 
     @functools.cached_property
     def runs(self) -> "PastRuns":
-        from .undo.runs import PastRuns
+        from .history.runs import PastRuns
 
         return PastRuns()
 
     @functools.cached_property
     def prompter(self) -> "ApprovalPrompter":
-        from .approval_prompts import ApprovalPrompter
+        from .setup.approval_prompts import ApprovalPrompter
 
         return ApprovalPrompter()
 
@@ -117,7 +117,7 @@ class Session:
 
     @functools.cached_property
     def background_turns(self) -> "BackgroundTurns":
-        from .background import BackgroundTurns
+        from .view.background import BackgroundTurns
 
         return BackgroundTurns(self.shell)
 

@@ -76,7 +76,7 @@ def sniff(data: bytes) -> Encoding | None:
 
 def _older_encoding(data: bytes, by_chardet: str | None) -> str:
     """Return chardetng's answer. Unless chardet agrees, it is told to expect Western text, or £3 would read as Ł3."""
-    from chardetng_py import EncodingDetector  # type: ignore[import-untyped]
+    from chardetng_py import EncodingDetector
 
     detector = EncodingDetector()
     detector.feed(data, last=len(data) < SNIFFED)

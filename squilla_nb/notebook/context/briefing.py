@@ -13,15 +13,15 @@ from ...tools.files.workspace import shown
 from ...types.images import pictures_in
 from ...types.messages import Image, Message
 from ...types.window import is_small, scaled, within
-from ..conversation import Asked
 from ..document.cells import KEPT_TEXT, Cell
-from ..map_entries import for_the_model
-from ..situation import Situation
+from ..history.entries import Asked
+from ..history.map_entries import for_the_model
+from ..history.state import Situation
 from ..values import kind_of, variables
 from ..values.summaries import Summariser
 from . import choosing
 from .cell_text import CellWriter
-from .told import Briefing, Part, as_context
+from .parts import Briefing, Part, as_context
 
 OUTLINE_BUDGET, VARIABLES_BUDGET = 20_000, 5_000  # characters
 _OUTLINE_SHARE, _VARIABLES_SHARE = 0.05, 0.13  # of a window

@@ -11,7 +11,7 @@ from ...text.screen import fitted, fitted_output
 from ..document.cells import Cell, Document
 from ..values import variables
 from ..values.personal import Identities
-from .told import Line, Part
+from .parts import Line, Part
 
 _LINE = 36  # characters that a line of the outline takes without its start of the source
 _LONGEST_START = 60

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...types.window import is_small, within
 from ..document.cells import Cell, Document
 from .cell_text import CellWriter
-from .told import Part
+from .parts import Part
 
 # Characters, and the share of the window.
 _ASKED_ABOUT, _CODE, _MARKDOWN = (48_000, 0.2), (4_000, 0.1), (5_000, 0.06)

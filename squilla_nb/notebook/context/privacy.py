@@ -10,9 +10,9 @@ from ...runtime.scopes import Stopped
 from ...text import paragraphs
 from ...types.messages import NO_OUTPUT, Result
 from ...types.tool import Preview
-from ..conversation import Records
 from ..document.cells import Document
-from ..settings import PRIVACY_LEVELS
+from ..history.entries import Records
+from ..setup.settings import PRIVACY_LEVELS
 
 _SETS_PRIVACY = re.compile(r"^[^#\n]*\bSquilla\.privacy *= *['\"](\w+)", re.MULTILINE)
 

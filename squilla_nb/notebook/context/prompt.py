@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ...features.masking import Mask
-from ...journal.legacy import steady
+from ...journal.plain_digests import steady
 from ...mapping.items import EXPRESSION_OR_CODE, Row, as_text, mentions_item, with_item
 from ...runtime.results import summary
 from ...text import clip, encodable, one_line
 from ...types.errors import UsageError, suggest
 from ...types.messages import Image, Message
-from ..legacy import content_digest
 from ..values import details, kind_of, objects
 from ..values.brief import type_name
+from ..values.content import content_digest
 from ..values.summaries import Summariser
 
 

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ... import _private
-from ...journal import compare, legacy
+from ...journal import compare
+from ...journal import plain_digests as legacy
 from ...journal.record import CellMark, digest
 from ...runtime.context import current_call
 from ...runtime.output import Output

@@ -10,8 +10,8 @@ from typing import Any
 
 from ...features.typed_answers import TypedAnswer
 from ...types.errors import UsageError
+from .. import flags
 from ..context.prompt import evaluate
-from . import flags
 
 
 @dataclass(frozen=True)

@@ -20,19 +20,19 @@ from ...types.config import checked_effort
 from ...types.errors import Cancelled, ReplayError
 from ...types.messages import Turn, every_call
 from ...types.tool import Preview, Tool
-from ..background import Background
-from ..buttons import TurnButtons
-from ..capture import displays_captured, with_figures
+from .. import flags
+from ..commands.buttons import TurnButtons
+from ..commands.export.literals import as_code, handle_as_code
 from ..context.privacy import outputs_approved_by
-from ..conversation import Asked
-from ..export.literals import as_code, handle_as_code
-from ..foreign_records import approve_if_shown
-from ..saved_model import saved_model
+from ..effects.changes import Changes
+from ..history.entries import Asked
+from ..history.runs import PastRun
 from ..session import Session
-from ..undo.changes import Changes
-from ..undo.runs import PastRun
+from ..setup.foreign_records import approve_if_shown
+from ..setup.saved_model import saved_model
+from ..tools.capture import displays_captured, with_figures
+from ..view.background import Background
 from ..view.state import Ending
-from . import flags
 from .arguments import MagicArguments
 from .model_trial import ModelTrial
 

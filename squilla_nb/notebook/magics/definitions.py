@@ -15,11 +15,11 @@ from ... import _private
 from ...runtime.executors.kernel import on_kernel_thread
 from ...text import visible
 from ...types.errors import SquillaError, UsageError
-from ..capture import without_traceback
+from .. import flags
 from ..document.request import ExecuteRequest
+from ..setup.kernel_state import Watch
+from ..tools.capture import without_traceback
 from ..view import NOTE
-from ..watch import Watch
-from . import flags
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -50,7 +50,7 @@ def _interruptible() -> Iterator[None]:
 
 
 def _help_for_commands() -> str:
-    from . import commands
+    from .. import commands
 
     return f"{AgentMagics.squilla.__doc__}\n\n{commands.overview()}"
 
@@ -126,7 +126,7 @@ class AgentMagics(Magics):
 
     async def awaited_command(self, line: str) -> None:
         """The same for "%squilla wait", so that a background turn's buttons work meanwhile."""
-        from . import commands
+        from .. import commands
 
         with self._running_magic():
             await self.session.background_turns.wait(
@@ -171,7 +171,7 @@ class AgentMagics(Magics):
     def squilla(self, line: str) -> None:
         """Set up and inspect the agent. No command starts a turn."""
         from ... import _registry
-        from . import commands
+        from .. import commands
 
         with self._running_magic():
             said = commands.dispatch(self.session, line)
@@ -186,7 +186,7 @@ class AgentMagics(Magics):
         return [flag.name for flag in flags.AGENT_FLAGS]
 
     def complete_squilla(self, _: Any, event: Any) -> list[str]:
-        from . import commands
+        from .. import commands
 
         words = event.text_until_cursor.removesuffix(event.symbol).split()[1:]
         if not words:

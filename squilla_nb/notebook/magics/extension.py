@@ -4,8 +4,8 @@ from typing import Any
 
 from ... import _private
 from .. import review
+from ..setup.kernel_state import Watch
 from ..view.transcript import recorder
-from ..watch import Watch
 from .definitions import AgentMagics
 from .syntax import Rewriter
 

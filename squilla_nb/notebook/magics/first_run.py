@@ -11,10 +11,10 @@ from ...providers.presets import PRESETS
 from ...types.errors import UsageError
 from ...types.model import Model
 from ...types.question import Answer, Choice, Question
-from ..key_prompt import ask_for_key
-from ..saved_model import SavedModel
+from .. import flags
 from ..session import Session
-from . import flags
+from ..setup.key_prompt import ask_for_key
+from ..setup.saved_model import SavedModel
 from .model_trial import ModelTrial
 
 _ANOTHER, _DECLINE = "another", "decline"

@@ -17,14 +17,15 @@ from ...mapping.results import Results
 from ...text import plural
 from ...types.messages import Turn
 from ...types.tool import Tool
+from .. import flags
 from ..context.prompt import evaluate, item_renderer
-from ..map_entries import MapEntry
-from ..replay import with_replay
-from ..rerun import ChangesNow
-from ..undo.runs import PastRun
+from ..history.map_entries import MapEntry
+from ..history.runs import PastRun
+from ..replay.notes import with_replay
+from ..replay.rerun import ChangesNow
 from ..values.summaries import Summariser
 from ..view.state import Ending
-from . import flags, map_answers, map_listing
+from . import map_answers, map_listing
 from .cell import AgentCell
 
 _HOW_TO_ASK = "run this cell once with --fresh"

@@ -2,8 +2,8 @@
 
 from ...types import events
 from ...types.errors import UsageError
-from ..saved_model import SavedModel, save_model
 from ..session import Session
+from ..setup.saved_model import SavedModel, save_model
 
 
 class ModelTrial:

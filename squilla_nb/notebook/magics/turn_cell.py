@@ -13,23 +13,24 @@ from ...journal.record import Record, digest
 from ...journal.turn_journal import TurnJournal, look_up
 from ...types.messages import Turn, every_call
 from ...types.tool import Tool
-from .. import keeping, planning
-from ..capture import with_figures
+from .. import flags
+from ..commands import keeping
 from ..context.briefing import Briefer
+from ..context.instructions import Instructions
 from ..context.light import Lightener
 from ..context.prompt import Filled
 from ..document.offering import offer_cells
-from ..inputs import KernelInputs, last_error, recorded_privacy
-from ..instructions import Instructions
-from ..measured import Measured, named_in_prompt
-from ..replay import with_replay
-from ..rerun import Rerun
+from ..replay.inputs import KernelInputs, last_error, recorded_privacy
+from ..replay.measured import Measured, named_in_prompt
+from ..replay.notes import with_replay
+from ..replay.rerun import Rerun
+from ..setup import planning
+from ..tools.capture import with_figures
 from ..tools.cell_editor import CellEditor
 from ..tools.turn_cells import TurnCells
 from ..values.fingerprints import fingerprint
 from ..values.summaries import Summariser
 from ..view.state import Ending
-from . import flags
 from .cell import AgentCell
 
 _HOW_TO_ASK = 'run this cell once with --fresh, or after "%squilla refresh"'

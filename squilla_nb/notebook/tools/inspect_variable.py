@@ -8,7 +8,8 @@ from ...engine.interfaces import active_call
 from ...features.masking import Mask, Masker
 from ...runtime.results import Reworded
 from ...types.tool import Policy, Tool
-from ..values import legacy, variables
+from ..compat import summaries as legacy
+from ..values import variables
 from ..values.details import inspected
 from ..values.paths import names_an_output
 from ..values.summaries import Summariser

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from .. import code
-from ..undo.changes import Effect
+from ..effects.changes import Effect
+from ..flow import code
 from .cell_outputs import CellOutputs
 
 

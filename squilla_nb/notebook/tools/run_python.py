@@ -17,9 +17,9 @@ from ...engine.interfaces import active_call
 from ...runtime.context import own_call
 from ...text.screen import as_seen
 from ...types.tool import Policy, Preview, Tool, always
-from ..capture import as_display
-from ..code import mentions
-from ..undo.restoring import taken_back
+from ..effects.restoring import taken_back
+from ..flow.code import mentions
+from .capture import as_display
 from .cell_outputs import note_result
 from .like_a_cell import exit_status_told, like_a_cell, shell_lines_heard
 

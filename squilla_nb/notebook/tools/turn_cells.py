@@ -14,15 +14,15 @@ from ...runtime.context import own_call
 from ...runtime.executors.thread import off_loop
 from ...types.errors import ToolError
 from ...types.messages import Result
-from .. import code
-from ..capture import with_figures
 from ..document.cells import Cell
 from ..document.link import NoAnswer
 from ..document.log import CellLog
-from ..named import is_users_function, names_in
-from ..situation import Situation
-from ..undo.changes import Changes, Effect
+from ..effects.changes import Changes, Effect
+from ..effects.named import is_users_function, names_in
+from ..flow import code
+from ..history.state import Situation
 from ..values import kind_of, variables
+from .capture import with_figures
 from .cell_editor import CellEditor
 from .cell_outputs import CellOutputs
 from .ownership import Owners, Placement, Ran, Written, done_already, owners_of

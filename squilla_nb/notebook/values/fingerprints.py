@@ -14,7 +14,7 @@ from typing import Any
 from ... import _private, _system
 from ...journal.record import digest
 from ...text import one_line
-from .. import code
+from ..flow import code
 from . import kind_of, library_of, pieces
 from .figures import drawn_in
 from .natures import is_cache, is_users_type, nature_of, slots_of, state_of

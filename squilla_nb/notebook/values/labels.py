@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .. import code
+from ..flow import code
 from . import kind_of
 from .personal import Identities
 

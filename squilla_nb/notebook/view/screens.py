@@ -6,7 +6,7 @@ from typing import Any
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from ... import _private
-from ..situation import Situation
+from ..history.state import Situation
 from .pages import Buttons, Pages, Placement
 from .transcript import recorder
 from .views import FrontEnd, TerminalView, View

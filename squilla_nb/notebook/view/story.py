@@ -11,7 +11,7 @@ from typing import Any
 from ...text import charts, clip, encodable, one_line
 from ...types.images import MEDIA_TYPES
 from ...types.messages import Display
-from ..ask_user import answer_in
+from ..tools.ask_user import answer_in
 from . import drawing, markup
 from .carried import LONGEST_EARLIER
 from .parts import SLOT, Part

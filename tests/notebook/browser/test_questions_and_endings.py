@@ -9,7 +9,7 @@ from support.kernel import needs_clicks
 from support.live_page import SETUP, WAITS, button, is_accessible, python
 from support.server import by_prompt, chunks_of, delta, events, status
 
-from squilla_nb.notebook.saved_model import saved_file
+from squilla_nb.notebook.setup.saved_model import saved_file
 
 pytestmark = [needs_clicks, pytest.mark.timeout(300)]
 

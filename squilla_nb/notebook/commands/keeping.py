@@ -1,0 +1,156 @@
+"""%squilla keep, and finding the recorded calls whose code now stands in a cell."""
+
+import contextlib
+import dataclasses
+import difflib
+import itertools
+import json
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from ...engine.call_output import SHOWN
+from ...journal.record import Record, RecordedCall
+from ...types.errors import ToolError
+from ...types.messages import Call, Turn, every_call
+from ..document.cells import Cell, Document
+from ..document.link import NoAnswer
+from ..document.offering import offer_cells
+from ..flow import code as reading
+from ..history.entries import Asked, Placed
+from ..history.state import Situation
+from ..session import Session
+from ..tools.cell_editor import CellEditor
+from ..tools.ownership import stands_in
+
+_ALIKE = 0.6  # a kept cell that the user has edited is still about this much like its code
+
+
+def _code_of(call: RecordedCall) -> str:
+    """Return the code of a call of run_python that worked and that a replay would run, or ""."""
+    is_kept = (call.name, call.status, call.replay) == ("run_python", "ok", "run")
+    return str(json.loads(call.arguments).get("code", "")) if is_kept else ""
+
+
+def _resembles(code: str, cell: Cell) -> bool:
+    words = code.split()[:2_000]
+    blocks = difflib.SequenceMatcher(None, words, cell.source.split()[:4_000], autojunk=False).get_matching_blocks()
+    return stands_in(code, cell.source) or sum(block.size for block in blocks) > _ALIKE * len(words)
+
+
+def calls_in_cells(record: Record, document: Document) -> set[str]:
+    """Return the ids of the record's calls whose code stands in a cell, as far as the document shows."""
+    below = [cell for cell in document.below if cell.is_users_code]
+    is_kept = any(cell.mark.get("kept") and cell.mark.get("turn") == record.id for cell in document.cells)
+    after_keep = [cell for keep, cell in itertools.pairwise(document.below) if keep.commands("keep")]
+
+    def is_in_a_cell(call: RecordedCall, code: str) -> bool:
+        if is_kept or (call.cell_id and not document.shows_gone(call.cell_id)):
+            return True
+        if call.offered:
+            return document.as_of < call.offered / 1000 or any(_resembles(code, cell) for cell in below)
+        return bool(record.notebook) and any(stands_in(code, cell.source) for cell in after_keep[:1])
+
+    return {call.id for call in record.every_call if (code := _code_of(call)) and is_in_a_cell(call, code)}
+
+
+def names_in_cells(record: Record, document: Document) -> set[str]:
+    """Return the variables that the turn's cells make or change, those that it was kept as included."""
+    in_cells = calls_in_cells(record, document)
+    codes = (reading.statements(_code_of(call)) for call in record.every_call if call.id in in_cells)
+    return set(record.notebook.owned if record.notebook else ()).union(*map(reading.makes_or_changes, codes))
+
+
+def calls_of_the_turn(asked: Asked, document: Document) -> list[Call]:
+    """Return a turn's calls, but for scratch work and those that cells own. `document` is seen from its cell."""
+    assert asked.turn is not None
+    calls = [
+        call for call in every_call(asked.turn) if not (call.name == "run_python" and call.arguments.get("scratch"))
+    ]
+    if (record := asked.record) is None:
+        return [call for call in calls if call.id.removesuffix(f"_{asked.turn.id[:6]}") not in asked.left_to_cells]
+    in_cells = calls_in_cells(record, document)
+    gone = [
+        call for call in record.every_call if call.id in in_cells or (call.replay == "never" and call.reads is not None)
+    ]
+    left_to_cells = [(call.name, json.loads(call.arguments)) for call in gone]
+    return [call for call in calls if (call.name, call.arguments) not in left_to_cells]
+
+
+def code_that_worked(calls: Iterable[Call]) -> str:
+    """Return the code of the calls of run_python that worked, but for scratch work."""
+    worked = (call for call in calls if (call.name, call.status) == ("run_python", "ok"))
+    return "\n\n".join(str(call.arguments["code"]).strip("\n") for call in worked if not call.arguments.get("scratch"))
+
+
+def _as_cells(calls: Iterable[Call]) -> list[str]:
+    """Return the code that worked as cells. One ends at each plot or table, as a cell shows only its last value."""
+    cells: list[list[Call]] = [[]]
+    for call in calls:
+        cells[-1].append(call)
+        cells += [[]] if SHOWN in call.result and code_that_worked([call]) else []
+    return list(filter(None, map(code_that_worked, cells)))
+
+
+def _went_as_recorded(turn: Turn, record: Record) -> bool:
+    """Return whether the same code worked in a replay as in its record."""
+    now = [call.arguments for call in every_call(turn) if (call.name, call.status) == ("run_python", "ok")]
+    then = [json.loads(c.arguments) for c in record.every_call if (c.name, c.status) == ("run_python", "ok")]
+    return Counter(str(call.get("code")) for call in now) == Counter(str(call.get("code")) for call in then)
+
+
+def keep_above(session: Session, situation: Situation, asked: Asked) -> str:
+    """Put the code of the running cell's last run into a cell above it. Return a note for the user."""
+    mask = session.watch.mask_models_words
+    source = mask(code_that_worked(calls_of_the_turn(asked, situation.document))) if asked.turn else ""
+    editor = CellEditor(session.documents, situation.run, session.mask, private=False)
+    editor.turn_id = asked.turn.id if asked.turn else ""
+    with contextlib.suppress(NoAnswer, ToolError):
+        if source:
+            session.cell_log.add(editor.insert_before(source, situation.run.key), source, situation.run, None, None)
+            return "Kept the last run. Its code is now a cell above."
+    why = "without the link, its code can't be made a cell" if source else "it ran no code that could be made a cell"
+    return f"Kept the last run, but Run All won't rebuild it: {why}."
+
+
+def keep(session: Session, situation: Situation, placed: Placed, *, attended: bool) -> tuple[str, list[str]]:
+    """Put a turn's code that worked into a cell, unless it stands in one. Return the code, and notes for the user."""
+    asked, record, document = placed.asked, placed.asked.record, situation.document
+    assert asked.turn is not None
+    from_turn = dataclasses.replace(document, here=placed.index)
+    mask = session.watch.mask_models_words
+    code, calls = mask(code_that_worked(every_call(asked.turn))), calls_of_the_turn(asked, from_turn)
+    source, unplaced = mask(code_that_worked(calls)), list(map(mask, _as_cells(calls)))
+    if not source or (record is None and any(stands_in(source, cell.source) for cell in from_turn.below)):
+        return code, ["It stands in a cell already."] if code else []
+    if asked.played and not _went_as_recorded(asked.turn, asked.played):
+        return code, ["No cell was made: other code worked than when it was recorded. Run the turn with --fresh first."]
+
+    id = None
+    editor = CellEditor(session.documents, situation.run, session.mask, private=False)
+    editor.turn_id = asked.turn.id
+    try:
+        while unplaced:
+            id = editor.insert("code", unplaced[0], [id or document.cells[placed.index].id], kept=True)
+            if not (asked.is_restored or asked.undone):
+                session.cell_log.add(id, unplaced[0], situation.run, None, None)
+            del unplaced[0]
+        made, them = ("a cell", "that cell") if len(editor.changes) == 1 else (f"{len(editor.changes)} cells", "them")
+        notes = [f"It is now {made} under its turn, and a replay leaves it to {them}."]
+    except (NoAnswer, ToolError):
+        notes = offer_cells(session.shell, ["\n\n".join(unplaced)])
+        if any(cell.is_users_code or cell.asks_the_agent for cell in document.cells[placed.index + 1 : document.here]):
+            notes.append("Move the new cell to just under its turn: a replay leaves this code to that cell.")
+    for run in session.runs.undoable:
+        run.changes.cells += editor.changes if run.asked is asked and not asked.undone else []
+    if record and (id or attended):
+        offered = None if id else time.time_ns() // 10**6
+        in_cells = calls_in_cells(record, from_turn)
+
+        def kept(call: RecordedCall) -> RecordedCall:
+            is_new = call.id not in in_cells and _code_of(call)
+            return dataclasses.replace(call, cell_id=id, offered=offered) if is_new else call
+
+        asked.record = record.with_calls(kept)
+        session.store.keep(asked.record.as_json())
+    return code, notes

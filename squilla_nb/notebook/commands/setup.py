@@ -1,0 +1,173 @@
+"""The commands that choose the tools, approval and privacy, and show the settings."""
+
+import contextlib
+import os
+
+from ... import tools as tools_package
+from ...text import one_line, plural
+from ...types.cost import dollars
+from ...types.errors import UsageError, suggest
+from ...types.window import smallest
+from .. import flags
+from ..context.instructions import Instructions
+from ..history.state import Situation, turns_of
+from ..session import Session
+from ..setup.settings import APPROVALS, PRIVACY_LEVELS
+from ..tools.ask_user import ask_user
+from ..view import NOTE
+from .choosing_a_model import model_line
+from .registry import COMMANDS, command
+from .running import state_of
+
+_SENT_UNASKED = {
+    "samples": "Sent unasked: your cells, outputs and plots, and each variable's type, shape and first values.",
+    "schema": "Sent unasked: your cells' code, and each variable's name, type, shape and columns.",
+    "none": "Nothing is sent unasked.",
+}
+
+
+@command("[ask|all|none]", APPROVALS)
+def approve(session: Session, rest: str) -> str:
+    """Choose who approves calls. This forgets each "always"."""
+    if rest:
+        if rest not in APPROVALS:
+            raise UsageError(f'"%squilla approve" takes ask, all or none, not "{rest}".')
+        session.settings.approve = rest
+        session.prompter.always.clear()
+    return f"Approval: {_approval_line(session)}"
+
+
+def _approval_line(session: Session) -> str:
+    always = ", ".join(sorted(session.prompter.always))
+    return f"{session.settings.approve}" + (f" (always allowed: {always})" if always else "")
+
+
+@command("[add|remove NAMES]", ["add", "remove"])
+def tools(session: Session, rest: str) -> str:
+    """List the tools, or change them for later turns."""
+    namespace = session.shell.user_ns
+    if not rest:
+        offered = session.tools(session.look(), namespace)
+        listed = [item for item in offered if item.function is not ask_user]  # nbval, which compares this, never has it
+        width = max((len(item.name) for item in listed), default=0)
+        lines = [f"{item.name:<{width}}  {item.concurrency:<5}  {one_line(item.description, 80)}" for item in listed]
+        note = [f"{NOTE}ask_user lets the model put a question to you."] if len(listed) < len(offered) else []
+        return "\n".join([*(lines or ["No tools."]), *note])
+    action, *names = rest.replace(",", " ").split() or [""]
+    if action not in ("add", "remove") or not names:
+        raise UsageError('Write "%squilla tools", "%squilla tools add NAMES" or "%squilla tools remove NAMES".')
+    if action == "add":
+        found = {name: session.find_tool(name, namespace) for name in names}
+        session.removed -= set(names)
+        session.asked_for |= set(names)
+        own = [name for name, item in found.items() if item is not session.builtin.get(name)]
+        session.added = list(dict.fromkeys([*session.added, *own]))
+    else:
+        known = [*session.builtin, *session.added]
+        for name in set(names).difference(known):
+            raise UsageError(f'"{name}" is not among the tools.{suggest(name, known)} List them with "%squilla tools".')
+        session.removed |= set(names).difference(session.added)
+        session.added = [name for name in session.added if name not in names]
+    return f"Tools: {_tool_names(session, session.look())}"
+
+
+def _tool_names(session: Session, situation: Situation) -> str:
+    builtin = (name for name, item in session.offered_builtins(situation).items() if item.function is not ask_user)
+    return ", ".join(dict.fromkeys([*builtin, *session.added])) or "none"
+
+
+@command("[add NAME COMMAND...|add NAME URL|add FILE|remove NAME]", ["add", "list", "remove"])
+def mcp(session: Session, rest: str) -> str:
+    """List, connect or disconnect MCP servers."""
+    servers = session.mcp_servers
+    action, rest = flags.next_word(rest)
+    name, server = flags.next_word(rest)
+    if action == "add" and name:
+        if not server and not name.endswith(".json") and not os.path.isfile(name):
+            raise UsageError(f'Give its command or URL, as in "%squilla mcp add {name} uvx some-server".')
+        connected = {name: tools_package.mcp(name, server)} if server else tools_package.mcp_servers(name)
+        for name, added in connected.items():
+            if earlier := servers.get(name):
+                earlier.close()
+            servers[name] = added
+    elif action == "remove" and name and not server:
+        if name not in servers:
+            raise UsageError(
+                f'No MCP server is named "{name}".{suggest(name, servers)} List them with "%squilla mcp list".'
+            )
+        servers.pop(name).close()
+    elif action not in ("", "list") or name:
+        raise UsageError(f'Write "%squilla mcp {COMMANDS["mcp"].usage}".')
+    lines = (f"{name}: {', '.join(item.name for item in server) or 'no tools'}" for name, server in servers.items())
+    return "\n".join(lines) or "No MCP servers."
+
+
+@command("[samples|schema|none]", PRIVACY_LEVELS)
+def privacy(session: Session, rest: str) -> str:
+    """Choose what is sent unasked."""
+    if rest and rest not in PRIVACY_LEVELS:
+        raise UsageError(f'"%squilla privacy" takes samples, schema or none, not "{rest}".')
+    before, level = session.settings.privacy, rest or session.settings.privacy
+    if rest:
+        session.settings.privacy = level
+    lines = [f"Privacy: {level}. {_SENT_UNASKED[level]}"]
+    if level != "samples":
+        lines.append("You see each output of code, commands, reads and searches before it is sent, even with -y.")
+    if PRIVACY_LEVELS.index(level) > PRIVACY_LEVELS.index(before):
+        session.prompter.always -= {name for name in session.prompter.always if name.startswith("output of")}
+        lines.append('Earlier messages are not cleaned, and go with each request. "%squilla reset" drops them.')
+    if not rest and (note := session.look().privacy_note):
+        lines.append(NOTE + note)
+    return "\n".join(lines)
+
+
+def _document_line(situation: Situation) -> str:
+    document = situation.document
+    if situation.has_link:
+        return "Notebook: as on the screen, through the link. The agent can edit cells."
+    source = f"{document.path.name} as last saved, and " if document.origin == "file" and document.path else ""
+    if situation.run.request.link:
+        advice = "The link did not answer. Reload the page; if that fails, install one version in server and kernel."
+    elif situation.run.request.is_from_vscode:
+        advice = (
+            "In VS Code, save the notebook to let the agent see your edits. It proposes cells, and can't edit them."
+        )
+    else:
+        advice = "To let the agent edit cells, install squilla-nb where JupyterLab or Notebook 7 is, and reload."
+    return f"Notebook: {source}the cells that have run. {advice}"
+
+
+def _instructions_line(session: Session) -> str:
+    window = session.settings.context_window
+    with contextlib.suppress(UsageError):  # a misnamed model is the very thing that status should show
+        window = smallest(window, session.model().window)
+    return Instructions(session.folder).described(window)
+
+
+@command("[NAME]")
+def status(session: Session, rest: str) -> str:
+    """Show the model, approval, tools, cost and background turns, or one of those turns."""
+    background = [f"{NOTE}{state_of(session, handle)}" for handle in session.background_turns.named(rest)]
+    if rest:
+        return "\n".join(background)
+    situation = session.look()
+    turns = turns_of(situation.conversation)
+    used = session.conversation.usage
+    cost = "" if used.cost is None else f"; {dollars(used.cost)}"
+    answered = f", last answered by {turns[-1].model}" if turns else ""
+    cached = f"({used.cache_read_tokens:,} cached)"
+    lines = [
+        f"Model: {model_line(session)}",
+        f"Approval: {_approval_line(session)}",
+        f"Privacy: {session.settings.privacy}",
+        f"Tools: {_tool_names(session, situation)}",
+        f"Conversation: {plural(len(turns), 'turn')}{answered}",
+        f"{NOTE}Used: {used.input_tokens:,} tokens in {cached}, {used.output_tokens:,} out{cost}",
+        NOTE + _document_line(situation),
+    ]
+    lines += [NOTE + situation.privacy_note] if situation.privacy_note else []
+    lines += [NOTE + files] if situation.privacy != "none" and (files := _instructions_line(session)) else []
+    lines += [NOTE + refusal for refusal in Instructions(session.folder).refusals]
+    if abandoned := session.conversation.still_running():
+        lines.append(f"Abandoned and still running: {', '.join(abandoned)}")
+    return "\n".join([*lines, *background])

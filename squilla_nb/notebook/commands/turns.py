@@ -1,0 +1,129 @@
+"""The commands that work on the conversation and its records."""
+
+import dataclasses
+from collections import Counter
+
+from ... import _private
+from ...features import abandoned_calls
+from ...features.simplifying import simplified
+from ...text import one_line, plural
+from ...types import transcript
+from ...types.messages import Message
+from ...types.model import Request
+from ...types.window import is_small, smallest
+from .. import flags
+from ..context import light
+from ..history.entries import Records
+from ..history.state import turns_of
+from ..session import Session
+from ..view import NOTE
+from .registry import command
+
+
+@command("[PROMPT]")
+def context(session: Session, rest: str) -> str:
+    """Show all that the next request would hold."""
+    situation, namespace, conversation = session.look(), session.shell.user_ns, session.conversation
+    window = smallest(session.settings.context_window, session.model().window)
+    message = session.briefer(situation, session.filled_in(rest or "(your prompt)", namespace)).message(window)
+    messages = [*conversation.sent(), message.masked(session.mask)]
+    offered = conversation.archive.with_reader(session.tools(situation, namespace), window)
+    request = Request(session.mask(session.system_prompt(situation, window)), messages, offered)
+    if is_small(window):
+        tools = light.offered(offered, session.optional_tools(rest))
+        request = Request(request.system, simplified(request.messages), tools)
+    if note := abandoned_calls.note_for(conversation, request.messages):
+        request = dataclasses.replace(request, messages=[*request.messages, Message("user", note)])
+    total = f"About {transcript.tokens_in(request):,} tokens. Privacy: {situation.privacy}. Nothing was sent."
+    return f"{transcript.as_text(request)}\n\n{total}"
+
+
+@command("[N]")
+def undo(session: Session, rest: str) -> str:
+    """Restore what the latest turn that changed something changed, or the last N."""
+    from . import undoing  # imported late, to keep %load_ext fast
+
+    return undoing.undo(session, rest)
+
+
+@command()
+def keep(session: Session, _: str) -> str:
+    """Put the last turn's code that worked into a new cell."""
+    from ..history.runs import key_of
+    from . import keeping
+
+    situation, code, notes = session.look(), "", list[str]()
+    marks, cells, meant = session.marks(situation.document), situation.document.cells, situation.latest
+    if (bound := marks.bound("keep")) is not None:
+        meant = next((item for item in situation.placed if key_of(item.asked, cells[item.index].place) in bound), None)
+        notes += (
+            [] if meant else ["This cell stays bound to the turn that it first kept. To keep another, use a new cell."]
+        )
+    if meant and meant.asked.turn:
+        code, notes = keeping.keep(session, situation, meant, attended=_private.someone_can_type())
+        if code and bound is None:
+            marks.add("keep", [key_of(meant.asked, cells[meant.index].place)])
+    return f"\n{NOTE}".join([code or "The last turn ran no code that worked.", *notes])
+
+
+@command()
+def history(session: Session, _: str) -> str:
+    """List the conversation's turns and maps."""
+    situation = session.look()
+    lines, conversation = [], situation.conversation
+    for number, (asked, turn) in enumerate(zip(conversation, turns_of(conversation), strict=True), 1):
+        marks = [turn.status, turn.model, *["stale"] * bool(turn.stale)]
+        lines.append(f"{number}. [{', '.join(marks)}] {one_line(turn.prompt, 200)}")
+        counts = Counter((call.name, call.status) for call in turn.calls)
+        calls = [f"{name} {state}" + (f" ×{count}" if count > 1 else "") for (name, state), count in counts.items()]
+        lines += [f"   calls: {', '.join(calls)}"] if calls else []
+        lines += [f"   → {one_line(session.mask(turn.text), 400)}"] if turn.text else []
+        lines += [f"{NOTE}Undone, so the model is not sent this turn."] if asked.undone else []
+    maps = [f"{NOTE}{line}" for entry in situation.maps() for line in entry.lines()]
+    return "\n".join([*(lines or ["No turns yet."]), *maps])
+
+
+@command()
+def refresh(session: Session, _: str) -> str:
+    """Have every turn that is stale, or proves to be, ask the model when its cell next runs."""
+    situation, records = session.look(), Records(session.store)
+    stale = [turn.id for turn in turns_of(situation.conversation) if turn.stale]
+    session.store.retire(stale)
+    marks, cells = session.marks(situation.document, saves=True), situation.document.cells
+    recorded = {item.asked.record.id for item in situation.placed if item.asked.record}
+    recorded |= {shown.id for cell in cells for shown in cell.records}
+    recorded |= {entry.id for cell in cells if cell.asks_the_agent for entry in records.of_cell(cell)}
+    if unmarked := sorted(id for id in recorded.difference(stale) if not marks.wants_renewal(id)):
+        marks.add("renew", unmarked)
+    note = (
+        f"\n{NOTE}Any {'other ' * bool(stale)}turn that proves stale when it next runs will ask at once. Now Run All."
+    )
+    if not stale:
+        return "No turn in this conversation is stale. A turn is found to be when its cell runs." + note * bool(
+            recorded
+        )
+    return f"{plural(len(stale), 'stale turn')} will ask the model when run again.{note}"
+
+
+@command("FILE")
+def export(session: Session, rest: str) -> str:
+    """Write the conversation as Markdown (.md), or the code that ran as a notebook (.ipynb)."""
+    from .export import exporting  # imported late, to keep %load_ext fast
+
+    path, more = flags.next_word(rest)
+    return exporting.export(session, rest if more else path)
+
+
+@command("[off]", ["off"])
+def compact(session: Session, rest: str) -> str:
+    """Have the model sum up the turns above, and send that in their place. "off" sends them whole again."""
+    from . import compacting  # imported late, to keep %load_ext fast
+
+    return compacting.compact(session, rest)
+
+
+@command()
+def reset(session: Session, _: str) -> str:
+    """Start a new conversation. Variables and settings stay."""
+    session.reset()
+    return "The conversation is empty. Your variables and settings are unchanged."

@@ -1,0 +1,69 @@
+"""Finds the user's secrets in their code and their variables."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...features.masking import Suspect, spelt_out
+from ...features.secrets import is_secret, is_secret_entry, is_user_and_password, role_of_name
+from ..compat import secrets as secrets_legacy
+from ..compat.secrets import ASSIGNED, ENTRIES, ENV_MAGIC, entries
+from ..values import kind_of, variables
+
+_DEPTH = 4  # levels of dicts and objects, as in a settings file or a ConfigParser
+_MOST_VISITED = 500  # values within one variable
+_LONGEST_ADDRESS = 500  # characters
+
+
+def _secret(name: str, value: str) -> Suspect:
+    return Suspect(name, value, True, "nothing")
+
+
+def literal_secrets(code: str) -> Iterator[Suspect]:
+    """Yield the secrets that a cell spells out. Those with a name come first, so that their masks give it."""
+    yield from secrets_legacy.literal_secrets(code)
+    spelt = list(spelt_out(code))
+    values = {suspect.value for suspect in spelt}
+    for found in itertools.chain(ASSIGNED.finditer(code), ENV_MAGIC.finditer(code)):
+        name, value = found[1], found[3]
+        if is_secret(name, value) and (value in values or re.fullmatch(r"\w+( \w+)*", value)):
+            yield _secret(name, value)
+    yield from spelt
+
+
+def secrets_in(shell: Any) -> Iterator[Suspect]:
+    """Yield the secrets in the variables, and in the dicts and objects that may hold settings."""
+    yield from secrets_legacy.secrets_in(shell)
+    for name, value in variables(shell):
+        with contextlib.suppress(RuntimeError):  # another thread is changing it
+            for holder, key, path, item in itertools.islice(_walk(name, value), _MOST_VISITED):
+                yield from _secrets_of(holder, key, path, item)
+
+
+def _walk(name: str, value: Any) -> Iterator[tuple[str, str, str, Any]]:
+    """Yield a variable and what it holds, nearest first. Each comes with its holder's name, its own, and its path."""
+    level = [("", name, name, value)]
+    for _ in range(_DEPTH + 1):
+        below = []
+        for holder, key, path, item in level:
+            yield holder, key, path, item
+            is_list = kind_of(item) in ("list", "tuple")
+            inherited = key if role_of_name(key) or is_list else holder
+            may_be_settings = path != name or bool(role_of_name(name))  # a variable that is a list holds data
+            for inner, held in itertools.islice(entries(item, of_lists=may_be_settings), ENTRIES):
+                if type(inner) in (str, int) and not isinstance(held, int | float):
+                    below.append((inherited, key if is_list else str(inner), f"{path}.{inner}", held))
+        level = below
+
+
+def _secrets_of(holder: str, name: str, path: str, value: Any) -> Iterator[Suspect]:
+    if role_of_name(name) in ("password", "doubtful") and is_user_and_password(value):
+        yield _secret(f"{path}.1", value[1])
+    elif type(value) is not str:
+        return
+    elif is_secret(name, value) if holder == name else is_secret_entry(holder, name, value):
+        yield _secret(path, value)
+    elif len(value) <= _LONGEST_ADDRESS and ("://" in value or ";" in value) and path == name:
+        yield from spelt_out(value)

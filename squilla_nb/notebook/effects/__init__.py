@@ -1,0 +1,1 @@
+"""Observes what a call does to variables, files and the world outside, saves copies, and restores them."""

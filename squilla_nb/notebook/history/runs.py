@@ -1,0 +1,85 @@
+"""Remembers each agent cell's last run, and the latest runs that can be undone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ...journal.record import digest
+from ...journal.staleness import Difference
+from ...types.messages import Display
+from ..document.cells import Document
+from ..effects.changes import Changes
+from .entries import Asked
+
+_MOST_UNDOABLE = 100  # turns
+
+
+@dataclass(eq=False)
+class PastRun:
+    """One run of an agent magic in this kernel."""
+
+    asked: Asked
+    place: str | None
+    changes: Changes = field(init=False)
+    typed: str = ""  # a digest of the question as it was typed
+    wholes: Sequence[str] = ()  # digests of the values that went into it
+    is_complete: bool = False
+    can_start_over: bool = False  # a map or a background turn is never taken back that way
+    is_undone: bool = False
+    displays: Sequence[Display] = ()
+    differences: Sequence[Difference] = ()  # what only running its code could show to be stale
+    replaced: "PastRun | None" = None  # the run that it started over from
+    held: Changes | None = None  # the taking back of that run
+    items: set[tuple[str, int]] = field(default_factory=set)  # of a map, the key and time of those whose calls ran
+
+    @property
+    def key(self) -> str:
+        return key_of(self.asked, self.place)
+
+    @property
+    def weight(self) -> float:
+        return self.changes.weight + (self.held.weight if self.held else 0)
+
+    def release(self) -> None:
+        self.changes.release()
+        self.replaced = self.held = None
+
+
+def key_of(asked: Asked, place: str | None) -> str:
+    """Return the name by which marks know a turn: its record's id, if it has one."""
+    return asked.record.id if asked.record else digest(place, asked.prompt)[:12]
+
+
+class PastRuns:
+    def __init__(self) -> None:
+        self.undoable: list[PastRun] = []  # oldest first
+        self.by_place: dict[str, PastRun] = {}
+        self.of_maps: dict[str, list[PastRun]] = {}  # by question
+
+    def push(self, run: PastRun) -> None:
+        """Make this the latest run that changed something. The earlier ones share one limit."""
+        if self.undoable[-1:] == [run]:
+            return
+        room = run.changes.limit_mb * 10**6
+        kept: list[PastRun] = []
+        for earlier in reversed([item for item in self.undoable if item is not run]):
+            is_replaced = run.place is not None and earlier.place == run.place and earlier.can_start_over
+            if earlier.is_undone:
+                earlier.release()
+            elif not is_replaced:
+                room -= earlier.weight if room >= 0 else 0
+                if room >= 0 and len(kept) < _MOST_UNDOABLE:
+                    kept.insert(0, earlier)
+                elif earlier.changes.ended < float("inf"):  # a background turn may still be using its copies
+                    earlier.release()
+        self.undoable = [*kept, run]
+
+    def last_at(self, place: str | None, prompt: str, document: Document) -> PastRun | None:
+        """Return the last run of the magic at this place, or of the same prompt in a cell that was cut and pasted."""
+        if place is None or place in self.by_place:
+            return self.by_place.get(place or "")
+        for old, run in self.by_place.items():
+            if run.asked.prompt == prompt and document.shows_gone(old.partition("#")[0]):
+                run.place = place
+                self.by_place[place] = self.by_place.pop(old)
+                return run
+        return None

@@ -1,0 +1,1 @@
+"""Running a recorded turn again: `plan.py` decides what runs, and `dependencies.py` what is stale."""

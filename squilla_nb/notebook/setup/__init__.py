@@ -1,0 +1,1 @@
+"""The settings, the choice of model, the toolbox, and who approves."""

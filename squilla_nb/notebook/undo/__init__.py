@@ -1,1 +1,0 @@
-"""Tracks what a turn changes, and takes it back."""
