@@ -5,6 +5,7 @@ import dataclasses
 import heapq
 from collections.abc import AsyncIterator, Sequence
 
+from ..features.spending import MOST_UNPRICED
 from ..journal.map_record import Item, Job
 from ..journal.recording import Recorder
 from ..providers import batches
@@ -19,7 +20,7 @@ from . import reuse
 from .batch_jobs import BatchJobs
 from .direct import DirectAsker
 from .projection import reworded
-from .spending import MOST_UNPRICED, agrees
+from .spending import agrees
 from .state import MapState, is_final
 
 _MOST_TRIALS = 3  # items that may fail the ordinary way before a batch is given up

@@ -12,7 +12,7 @@ from ..runtime.scopes import Stop, Stopped, all_ended, interruption, racing
 from ..types.cost import priced
 from ..types.errors import ModelError, UsageError
 from ..types.messages import Message, Usage
-from ..types.model import Connection, Request
+from ..types.model import Connection, Model, Request
 from . import queue
 from .spending import SpendingGuard
 from .state import MapState, is_final
@@ -49,7 +49,8 @@ class DirectAsker:
             return usage.cost if usage else None
 
         if plan.is_attended and plan.budget is None and default_budget is not None:
-            self._guard = SpendingGuard(self._context, self._map.pauses, default_budget, len(numbers), projected_cost)
+            billed = 0 if _is_free(self._map.model, connection) else len(numbers)
+            self._guard = SpendingGuard(self._context, self._map.pauses, default_budget, billed, projected_cost)
         count = min(plan.concurrency, len(numbers))
         workers = [asyncio.create_task(self._worker(None if number else connection)) for number in range(count)]
         try:
@@ -155,3 +156,10 @@ class DirectAsker:
                 f"The map stopped after {self._failed_in_a_row} failures in a row. The last: {item.failure}"
             )
         return []
+
+
+def _is_free(model: Model, connection: Connection) -> bool:
+    """Return whether the model is the embedded one or a scripted one."""
+    from ..providers.local import LocalModel  # imported late, as it brings httpx
+
+    return isinstance(model, LocalModel) or connection.caveat is not None

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from ..engine.turn_context import TurnContext
+from ..features.spending import MOST_UNPRICED
 from ..runtime.scopes import Latch, first
 from ..types.cost import dollars
 from ..types.question import Choice, Question
 from .pauses import Pauses
 
-MOST_UNPRICED = 100  # requests that need no question, where no price is known
 _FIRST_AT_ONCE = 8  # items that may start before any has shown what they cost
 _CHOICES = (Choice("y", "Go on"), Choice("n", "Stop here"))
 
@@ -28,7 +28,7 @@ class SpendingGuard:
 
     Args:
         limit: The dollars that need no question.
-        count: How many items this run asks.
+        count: How many requests of this run someone may bill.
         project: Returns what this run will cost, or None if no price is known.
     """
 

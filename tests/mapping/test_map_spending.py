@@ -34,3 +34,5 @@ def test_no_question_with_a_budget_unattended_or_under_a_higher_default(kernel, 
 def test_with_no_price_it_asks_past_a_hundred_requests(kernel, server):
     assert "101 requests" in run(kernel, 101, "-j 1", "n").prompts[0] and len(server.requests) == 1
     assert not run(kernel, 101).prompts and len(server.requests) == 101
+    kernel.run("from squilla_nb.testing import ScriptedModel\nfree = ScriptedModel(str)")
+    assert not run(kernel, 101, "-m $`free`").prompts
