@@ -38,7 +38,7 @@ def measure():
     from squilla_nb.types.transcript import estimate
     session = get_ipython().magics_manager.registry["AgentMagics"].session
     began = time.perf_counter()
-    message = session.briefer(session.look(), session.filled_in("Why did that fail?", globals())).message()
+    message = session.briefer(session.catch_up(), session.filled_in("Why did that fail?", globals())).message()
     built = time.perf_counter()
     repr(frame)
     ended = time.perf_counter()

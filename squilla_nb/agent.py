@@ -16,7 +16,7 @@ from .features.approvers import PendingCall, ask_function, deny_all
 from .features.conversation import Conversation
 from .features.masking import Masker
 from .features.typed_answers import TypedAnswer
-from .journal.matching import Question, RecordStore
+from .journal.matching import QuestionKey, RecordStore
 from .journal.modes import checked_mode
 from .journal.record import digest
 from .journal.staleness import TurnInputs, banner
@@ -222,13 +222,13 @@ class Agent:
         run.context.tree.hooks += [_LogHook(self._store), *self._hooks]
         return run
 
-    def _question(self, spec: Spec, prompt: str, answer: TypedAnswer | None, *, is_map: bool = False) -> Question:
+    def _question(self, spec: Spec, prompt: str, answer: TypedAnswer | None, *, is_map: bool = False) -> QuestionKey:
         def asked(mask: Callable[[str], str]) -> str:
             effort = [spec.effort] if spec.effort else []  # without one, a question keeps the digest that it had
             more = ["each", mask(spec.system), *effort] if is_map else []
             return digest(mask(prompt), answer and answer.schema, sorted(item.name for item in self._tools), *more)
 
-        return Question(asked(spec.mask), spec.mask(prompt), self._named, former_digest=asked(spec.wide_mask))
+        return QuestionKey(asked(spec.mask), spec.mask(prompt), self._named, former_digest=asked(spec.wide_mask))
 
     def _prepare(
         self, prompt: str, cancel: CancelToken | None, deadline: float | None, output_type: Any, fresh: bool

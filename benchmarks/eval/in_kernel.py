@@ -35,10 +35,10 @@ def _report(messages, usage, answer, value):
     print(json.dumps({"answer": answer, "value": value, "tokens": tokens, "messages": said}))
 
 
-def report_agent(asked):
+def report_agent(entry):
     """Print the conversation. Its last answer counts only if all the prompts were answered."""
-    conversation = _session().conversation
-    last = conversation.turns[-1] if len(conversation.turns) == asked else None
+    conversation = _session().dialogue.conversation
+    last = conversation.turns[-1] if len(conversation.turns) == entry else None
     answered = last is not None and last.status in ("ok", "cut_short")
     _report(
         conversation.messages(), conversation.usage, last.text if answered else "", last.value if answered else None
@@ -47,7 +47,7 @@ def report_agent(asked):
 
 async def run_bare(prompts, answer_type, max_rounds, deadline):
     """Ask through the bare loop, and print the conversation."""
-    loop = BareLoop(_session().model(), get_ipython().user_ns, max_rounds)
+    loop = BareLoop(_session().models.get(), get_ipython().user_ns, max_rounds)
     instruction = f"\n\n{TypedAnswer(eval(answer_type)).instruction}" if answer_type else ""
     for prompt in prompts:
         try:

@@ -48,7 +48,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Requested:
+class SummaryRequest:
     """A summary that the user has asked for. It is written ahead of the next request, and `done` gets its text."""
 
     covers: tuple[Message, ...]
@@ -65,7 +65,7 @@ class Summaries:
 
     def __init__(self) -> None:
         self._summaries: list[Summary] = []
-        self.requested: Requested | None = None
+        self.requested: SummaryRequest | None = None
         self.undercount = 0  # tokens by which the server's last count exceeded our estimate
 
     def copy(self) -> "Summaries":
@@ -74,7 +74,7 @@ class Summaries:
     def current(self, messages: Sequence[Message]) -> Summary | None:
         return next((summary for summary in reversed(self._summaries) if summary.fits(messages)), None)
 
-    def still_requested(self, messages: Sequence[Message]) -> Requested | None:
+    def still_requested(self, messages: Sequence[Message]) -> SummaryRequest | None:
         """Return the request for a summary of these messages' start, unless a longer summary has been made since."""
         requested, current = self.requested, self.current(messages)
         if requested is None or (current and current.count > len(requested.covers)):
@@ -129,7 +129,7 @@ class Compactor:
             self._summaries.undercount = max(0, reply.usage.input_tokens - transcript.tokens_in(request))
         return reply
 
-    async def _write_requested(self, run: ActiveRequest, send: Send, requested: Requested) -> str:
+    async def _write_requested(self, run: ActiveRequest, send: Send, requested: SummaryRequest) -> str:
         """Write the summary that the user asked for. It leaves out the notebook's context, which is told afresh."""
         earlier = self._summaries.current(requested.covers)
         messages = [*earlier.messages, *requested.covers[earlier.count :]] if earlier else requested.covers

@@ -14,7 +14,7 @@ from ..runtime.scopes import Scope
 from . import map_versions
 from .map_record import Asker, Item, Job, MapRecord, Setup
 from .map_versions import Version
-from .matching import Question, RecordStore
+from .matching import QuestionKey, RecordStore
 from .record import digest
 
 
@@ -24,7 +24,7 @@ class MapJournal:
     A cell gives its `asker`. A program has none, and its maps are told apart by their items.
     """
 
-    def __init__(self, store: RecordStore, question: Question, asker: Asker | None = None) -> None:
+    def __init__(self, store: RecordStore, question: QuestionKey, asker: Asker | None = None) -> None:
         self.store = store
         self._question = question
         self._asker = asker

@@ -16,7 +16,7 @@ from .store import Entry, Journal, Notebooks, records_in
 
 
 @dataclass(frozen=True)
-class Question:
+class QuestionKey:
     digest: str
     prompt: str
     model: str | None  # None matches a record from any model
@@ -34,7 +34,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Found:
+class Match:
     entry: Entry
     record: Record | None  # None for one from a newer version
 
@@ -152,14 +152,14 @@ class RecordStore:
 
     def find(
         self,
-        question: Question,
+        question: QuestionKey,
         earlier: Sequence[str],
         taken: Collection[str],
         unplaced: set[str],
         *,
         by_order: bool,
         fits: Callable[[Record], bool],
-    ) -> Found | None:
+    ) -> Match | None:
         """Find the record for a question: by cell id, else by the same earlier turns, else (if `by_order`) by order.
 
         The `unplaced` turns ran in the background, so a record may or may not have seen them.
@@ -200,10 +200,10 @@ class RecordStore:
                 continue
             error_then = record.depends.cell and record.depends.cell.error
             if not (error_then and question.error and error_then != question.error) and fits(record):
-                return Found(entry, with_later_additions(record, matching))
+                return Match(entry, with_later_additions(record, matching))
         newer = (entry for entry in everything if entry.newer)
         same = (e for e in newer if e.question == question.digest or (question.cell and e.cell == question.cell))
-        return next((Found(entry, None) for entry in same), None)
+        return next((Match(entry, None) for entry in same), None)
 
     def states_after(self, name: str, state: str | None) -> set[str]:
         """Return every hash that recorded writes, one after another, have led to from this state of a file."""

@@ -1,9 +1,10 @@
-"""The replay modes: auto, strict and off."""
+"""The replay modes, and the privacy levels that a record may be made under."""
 
 import os
 
 from ..types.errors import UsageError
 
+PRIVACY_LEVELS = ("samples", "schema", "none")  # the loosest first
 MODES = ("auto", "strict", "off")
 
 

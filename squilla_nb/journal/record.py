@@ -66,7 +66,7 @@ class RecordedCall:
 
 
 @dataclass(frozen=True)
-class Said:
+class Remark:
     """A message between replies: the user's steering, or a warning of ours."""
 
     text: str
@@ -79,7 +79,7 @@ class RecordedRound:
     started: int
     ended: int
     calls: tuple[RecordedCall, ...] = ()
-    then: tuple[Said, ...] = ()
+    then: tuple[Remark, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class Record:
     caveat: str | None = None
     cut_short: str | None = None
     usage: Usage = field(default_factory=Usage)
-    first: tuple[Said, ...] = ()
+    first: tuple[Remark, ...] = ()
     depends: Depends = field(default_factory=Depends)
     private: bool = False  # whether each result was approved before the model saw it
     folder: str | None = None  # the working directory, where arguments mention it

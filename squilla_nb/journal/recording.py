@@ -17,7 +17,7 @@ from ..types.messages import Call, Result
 from .compare import result_digest
 from .order import tick
 from .portability import names_folder
-from .record import RENDERING, RULES, Record, RecordedCall, RecordedRound, Said
+from .record import RENDERING, RULES, Record, RecordedCall, RecordedRound, Remark
 
 
 def file_of(call: ActiveCall) -> Path | None:
@@ -98,14 +98,14 @@ class Recorder:
         assert turn is not None
         calls, spans = {call.id: call for call in turn.calls}, iter(self._spans)
         replies: list[tuple[str, list[RecordedCall]]] = []
-        said: list[list[Said]] = [[]]
+        said: list[list[Remark]] = [[]]
         for message in turn.messages[1:]:
             if message.role == "assistant":
                 made = [self._call(turn, calls[request.id], private) for request in message.calls]
                 replies.append((turn.context.mask_reply(message.text), made))
                 said.append([])
             elif message.role == "user":
-                said[-1].append(Said(message.text, message.text in self._steered))
+                said[-1].append(Remark(message.text, message.text in self._steered))
         rounds = tuple(
             RecordedRound(text, self._ms(start), self._ms(end), tuple(made), tuple(then))
             for (text, made), then, (start, end) in zip(replies, said[1:], spans, strict=False)

@@ -21,7 +21,7 @@ from . import compare
 from .matching import RecordStore
 from .order import Order
 from .portability import relocated, states_with_other_line_ends
-from .record import Record, RecordedCall, Said
+from .record import Record, RecordedCall, Remark
 from .recording import file_of, state_of
 from .restoring import WITHHELD
 from .signing import is_trusted, signed
@@ -200,6 +200,6 @@ def _subject(call: RecordedCall) -> str:
     return f"{call.name}({one_line(first if isinstance(first, str) else json.dumps(first), 40)})"
 
 
-def _say(turn: TurnMessages, messages: tuple[Said, ...]) -> None:
+def _say(turn: TurnMessages, messages: tuple[Remark, ...]) -> None:
     for message in messages:
         (turn.steer if message.steered else turn.say)(message.text)

@@ -15,7 +15,7 @@ from ..types.messages import Turn
 from ..types.model import Model, Notifier
 from . import staleness
 from .abridging import abridged
-from .matching import Found, Question, RecordStore
+from .matching import Match, QuestionKey, RecordStore
 from .record import Record
 from .recording import Recorder
 from .replaying import Replay, Replayer
@@ -36,12 +36,12 @@ class _RefusingModel(Model):
 def look_up(
     store: RecordStore,
     conversation: Conversation,
-    question: Question,
+    question: QuestionKey,
     model: Model,
     *,
     by_order: bool,
     taken: Collection[str] = (),
-) -> Found | None:
+) -> Match | None:
     """Find a turn's record. `taken` has the ids of the turns that other cells show, which can't be this one's."""
 
     def fits(record: Record) -> bool:
@@ -59,10 +59,10 @@ class TurnJournal:
         self,
         store: RecordStore,
         conversation: Conversation,
-        question: Question,
+        question: QuestionKey,
         inputs: TurnInputs,
         model: Model,
-        found: Found | None,
+        found: Match | None,
         *,
         strict: bool,
         fresh: bool,

@@ -22,7 +22,7 @@ def url_for(base_url: str, _: str) -> str:
     return http.join(base_url, "/messages")
 
 
-async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
+async def reply(target: wire.Endpoint, request: Request, on_text: OnText) -> Reply:
     tools = [{"name": t.name, "description": t.description, "input_schema": t.portable_schema} for t in request.tools]
     schema = target.answer_schema(request, "output_config", "format")
     output = {"effort": request.effort, "format": schema and {"type": "json_schema", "schema": schema}}
@@ -41,9 +41,9 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
         "tools": tools or None,
         "tool_choice": {"type": "none"} if tools and not request.may_call else None,
     }
-    history = wire.History(target, request, tools, functools.partial(_encode, request))
+    history = wire.EncodedHistory(target, request, tools, functools.partial(_encode, request))
     roles = {"user": "user", "tool": "user", "assistant": "assistant"}
-    reader = _Reader(on_text, request.on_arguments)
+    reader = _MessageReader(on_text, request.on_arguments)
     with wire.counted_if_lost(request, lambda: (reader.usage(), reader.model)):
         if not await target.stream(fields, "messages", history.grouped(roles, roles, "content"), reader.read):
             raise target.broken()
@@ -90,7 +90,7 @@ def _encode(request: Request, message: Message, blocks: Any, intact: bool) -> by
     )
 
 
-class _Reader:
+class _MessageReader:
     def __init__(self, on_text: OnText, on_arguments: OnArguments) -> None:
         self.stop_reason: str | None = None
         self.explanation: str | None = None

@@ -30,7 +30,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerProbe:
     """Asks one server about its model. Every answer is optional, so a missing or malformed one is ignored."""
 
     client: httpx.AsyncClient
@@ -110,7 +110,7 @@ class Inquiry:
         self._is_ollama = is_ollama
         self._next_time = 0.0
 
-    async def facts(self, server: Server) -> Facts | None:
+    async def facts(self, server: ServerProbe) -> Facts | None:
         """Return what the server reports now, or None if there is nothing new."""
         if time.monotonic() < self._next_time:
             return None

@@ -25,7 +25,7 @@ def url_for(base_url: str, model: str) -> str:
     return f"{url}{'&' if '?' in url else '?'}alt=sse"
 
 
-async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
+async def reply(target: wire.Endpoint, request: Request, on_text: OnText) -> Reply:
     tools = [
         {"name": t.name, "description": t.description, "parametersJsonSchema": t.portable_schema} for t in request.tools
     ]
@@ -40,7 +40,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
         "tools": [{"functionDeclarations": tools}] if tools else None,
         "toolConfig": {"functionCallingConfig": {"mode": "NONE"}} if tools and not request.may_call else None,
     }
-    history = wire.History(target, request, tools, _encode)
+    history = wire.EncodedHistory(target, request, tools, _encode)
     groups = {role: role for role in ("user", "tool", "assistant")}
     contents = history.grouped(groups, {"user": "user", "tool": "user", "assistant": "model"}, "parts")
     parts: list[dict[str, Any]] = []

@@ -17,7 +17,7 @@ def url_for(base_url: str, _: str) -> str:
     return http.join(base_url, "/chat/completions")
 
 
-async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
+async def reply(target: wire.Endpoint, request: Request, on_text: OnText) -> Reply:
     tools = [
         {
             "type": "function",
@@ -39,11 +39,11 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
         "response_format": answer_format if schema.get("type") == "object" else None,
     }
     mark = target.extra_body.get("cache_control")  # only Claude, through a router, takes marks in this protocol
-    history = wire.History(target, request, tools, functools.partial(_encode, request, mark))
+    history = wire.EncodedHistory(target, request, tools, functools.partial(_encode, request, mark))
     system = [_marked(request.system, mark)] if mark and request.shared_start == 0 else request.system
     items = [wire.dumps({"role": "system", "content": system})] if request.system else []
     items += _with_images(history) if history.has_images else history.encoded
-    reader = _Reader(on_text, request.on_arguments)
+    reader = _ChunkReader(on_text, request.on_arguments)
     with wire.counted_if_lost(request, lambda: (reader.usage, reader.model)):
         if not await target.stream(fields, "messages", items, reader.read) and reader.finish_reason is None:
             raise target.broken()
@@ -63,7 +63,7 @@ def _marked(text: str, mark: Any) -> dict[str, Any]:
     return {"type": "text", "text": text, "cache_control": mark}
 
 
-def _with_images(history: wire.History) -> Iterator[bytes]:
+def _with_images(history: wire.EncodedHistory) -> Iterator[bytes]:
     """Yield the encoded messages. A tool message takes only text, so images follow the results in a user message."""
     for are_results, group in itertools.groupby(history, lambda pair: pair[0].role == "tool"):
         messages, encoded = zip(*group, strict=True)
@@ -123,7 +123,7 @@ class _Fragments:
         return True
 
 
-class _Reader:
+class _ChunkReader:
     """Gathers a reply from its chunks."""
 
     def __init__(self, on_text: OnText, on_arguments: OnArguments) -> None:
@@ -202,7 +202,7 @@ class _Reader:
         call.extra = fragment.get("extra_content") or call.extra
         self._on_arguments(call.position, call.name, arguments)
 
-    def reply(self, history: wire.History) -> Reply:
+    def reply(self, history: wire.EncodedHistory) -> Reply:
         calls = tuple(wire.call_from(call.id, call.name, "".join(call.arguments)) for call in self._calls)
         fields: dict[str, Any] = {"reasoning_details": list(self._details.values())} if self._details else {}
         fields |= {name: "".join(pieces) for name, pieces in self._reasoning.items()}

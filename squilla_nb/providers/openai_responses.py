@@ -15,7 +15,7 @@ def url_for(base_url: str, _: str) -> str:
     return http.join(base_url, "/responses")
 
 
-async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
+async def reply(target: wire.Endpoint, request: Request, on_text: OnText) -> Reply:
     tools = [
         {
             "type": "function",
@@ -43,7 +43,7 @@ async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply
         "tools": tools or None,
         "tool_choice": "none" if tools and not request.may_call else None,
     }
-    history = wire.History(target, request, tools, functools.partial(_encode, request))
+    history = wire.EncodedHistory(target, request, tools, functools.partial(_encode, request))
     streamed: list[str] = []
     output: list[dict[str, Any]] = []
     response: dict[str, Any] = {}

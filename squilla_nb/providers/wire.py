@@ -43,7 +43,7 @@ def _merged(ours: Any, theirs: Any) -> Any:
 
 
 @dataclass
-class Target:
+class Endpoint:
     """One model at one address. It remembers its last request, most of which the next one repeats."""
 
     client: httpx.AsyncClient
@@ -51,7 +51,7 @@ class Target:
     model: str
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     sign: Callable[[bytes], Awaitable[http.Endpoint]] | None = None  # gives the endpoint with a body's credentials
-    last_history: "History | None" = None
+    last_history: "EncodedHistory | None" = None
     exchange: Exchange | None = None
 
     async def stream(
@@ -86,10 +86,10 @@ class Target:
         return http.broken(self.endpoint, how)
 
 
-class History:
+class EncodedHistory:
     """A request's messages, each encoded only once. It tracks whether a provider's signed data is still valid."""
 
-    def __init__(self, target: Target, request: Request, tools: Any, encode: Encode) -> None:
+    def __init__(self, target: Endpoint, request: Request, tools: Any, encode: Encode) -> None:
         self._origin = f"{target.endpoint.url} {target.model}"
         self._preamble, self._messages = (request.system, tools), list(request.messages)
         self._style = style = (request.quirks, request.shared_start)  # what else an encoding depends on

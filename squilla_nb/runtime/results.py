@@ -32,14 +32,14 @@ def plain(value: Any, fallback: Callable[[Any], str] = as_str) -> Any:
     return pydantic_core.to_jsonable_python(value, fallback=fallback)
 
 
-class Reworded(str):
+class RewordedText(str):
     """Text from a tool that must go on returning a str. `former` is how earlier releases worded it."""
 
     former: str
 
 
 def to_result(value: object, is_legacy: bool) -> Result:
-    if isinstance(value, Reworded):
+    if isinstance(value, RewordedText):
         return Result(str(value), former=functools.partial(Result, value.former))
     if isinstance(value, Result):
         return value

@@ -30,7 +30,7 @@ class _Table:
         return "\n".join(f"| {' | '.join(row + [''] * (width - len(row)))} |" for row in rows if any(row))
 
 
-class _Reader(HTMLParser):
+class _HtmlReader(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.pieces: list[str] = []
@@ -86,7 +86,7 @@ def _span(written: str | None) -> int:
 
 def html_text(html: str) -> str:
     """Return what this HTML says, without its scripts and styles."""
-    reader, html = _Reader(), _UNREAD.sub("", html)
+    reader, html = _HtmlReader(), _UNREAD.sub("", html)
     reader.feed(html if len(html) <= MAX_HTML else html[:MAX_HTML].rpartition("<")[0] or html[:MAX_HTML])
     reader.close()
     lines = [line.rstrip() for line in "".join(reader.pieces).split("\n") if line.strip()]

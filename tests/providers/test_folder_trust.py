@@ -10,7 +10,7 @@ from support.turns import calls_of, of
 from squilla_nb import Agent, errors, events, tools
 from squilla_nb.providers import keys, trust
 from squilla_nb.providers.acp import project_files
-from squilla_nb.providers.acp.command import Command
+from squilla_nb.providers.acp.command import AgentCommand
 from squilla_nb.testing import call
 
 OWN, THEIRS = "made-up-own-key-0123456789", "made-up-their-key-9876543210"
@@ -135,7 +135,7 @@ def test_an_outside_agents_project_files_are_found_from_a_folder_below_them(fold
     (folder / ".git").mkdir()
     (folder / file).parent.mkdir(parents=True, exist_ok=True)
     (folder / file).write_text("{}")
-    settings = project_files.settings_for(Command.parse(agent), folder / "notebooks")
+    settings = project_files.settings_for(AgentCommand.parse(agent), folder / "notebooks")
     assert (settings.paths if settings else []) == [folder / file] * counts
 
 

@@ -20,10 +20,10 @@ class TurnButtons:
     was_kept: bool = False
 
     def names(self) -> list[str]:
-        run, turn = self.run, self.run.asked.turn
+        run, turn = self.run, self.run.entry.turn
         can_undo = run in self.session.runs.undoable and not run.is_undone
         has_code = turn is not None and bool(keeping.code_that_worked(every_call(turn)))
-        can_keep = has_code and not (self.was_kept or run.asked.undone or self.is_map)
+        can_keep = has_code and not (self.was_kept or run.entry.undone or self.is_map)
         return [
             name for name, is_there in (("undo", can_undo), ("keep", can_keep), ("again", not self.is_map)) if is_there
         ]
@@ -32,11 +32,11 @@ class TurnButtons:
         """Do what a button says, and return what to tell the user."""
         if name not in self.names():
             return "That has been done, or is no longer possible."
-        situation = self.session.look()
-        self.session.cell_log.forget(situation.run)
+        state = self.session.catch_up()
+        self.session.cell_log.forget(state.run)
         if name == "undo":
-            return undoing.undo_for_good(self.session, situation, self.run)
-        if (placed := next((item for item in situation.placed if item.asked is self.run.asked), None)) is None:
+            return undoing.undo_for_good(self.session, state, self.run)
+        if (placed := next((item for item in state.placed if item.entry is self.run.entry), None)) is None:
             return _GONE
         self.was_kept = True
-        return " ".join(keeping.keep(self.session, situation, placed, attended=True)[1])
+        return " ".join(keeping.keep(self.session, state, placed, attended=True)[1])

@@ -9,6 +9,7 @@ from ...types.errors import UsageError
 from .. import flags
 from ..session import Session
 from ..setup.key_prompt import ask_for_key
+from ..setup.models import read_spec
 from ..setup.saved_model import forget_model, save_model, saved_file, saved_model
 from ..view import NOTE
 from .registry import command
@@ -32,23 +33,23 @@ def model(session: Session, rest: str) -> str:
     if flags.FORGET in given:
         if written or len(given) > 1:
             raise UsageError('Write "%squilla model --forget" with nothing else.')
-        session.default_model = None
+        session.models.default = None
         notes.append("The saved model is forgotten." if forget_model() else "No model was saved.")
     elif written or flags.BASE_URL in given or flags.SAVE in given:
         spec, base_url = _meant(session, written, given.get(flags.BASE_URL))
         if flags.SAVE in given:
             notes += _save(session, spec, base_url)
         else:
-            session.choose_model(spec, base_url)
-        if (variable := session.model().key_wanted) and _private.someone_can_type():
-            if session.model().missing() and _skips_key_prompt(session, spec):
+            session.models.choose(spec, base_url)
+        if (variable := session.models.get().key_wanted) and _private.someone_can_type():
+            if session.models.get().missing() and _skips_key_prompt(session, spec):
                 skipped = f"No {variable} is set. Recorded turns need none; to enter one, run this again."
                 return f"\n{NOTE}".join([f"Model: {model_line(session)}", *notes, skipped])
-            ask_for_key(session, variable)
+            ask_for_key(session.masker, variable)
     elif (saved := saved_model()) and saved.spec:
         where = f"Saved in {saved_file()}, for notebooks that name no model"
         notes.append(f"{where}: {saved.spec}{_at(saved.base_url)}. {_HOW_TO_FORGET}")
-    if missing := session.model().missing():
+    if missing := session.models.get().missing():
         notes.append(missing)
     elif flags.CHECK in given:
         from .model_check import check  # imported late, like all that runs a turn
@@ -60,8 +61,8 @@ def model(session: Session, rest: str) -> str:
 def _meant(session: Session, written: str, base_url: str | None) -> tuple[Any, str | None]:
     """Return the model and the address that the line means. With no model on it, that is the one in use."""
     if written:
-        return session.read_spec(written, session.shell.user_ns), base_url
-    if not session.settings.model and (default := session.default_model or saved_model()):
+        return read_spec(written, session.shell.user_ns), base_url
+    if not session.settings.model and (default := session.models.default or saved_model()):
         return default.spec, base_url or default.base_url
     return session.settings.model, base_url
 
@@ -72,30 +73,30 @@ def _save(session: Session, spec: object, base_url: str | None) -> list[str]:
         raise UsageError("A model object lasts only as long as this kernel. Save a name, such as PROVIDER:NAME.")
     if not spec:
         raise UsageError('There is no model to save. Write "%squilla model PROVIDER:NAME --save".')
-    base_url = base_url or session.base_url_for(spec)
-    session.model(spec, base_url)  # raises for a bad spec before anything is saved
+    base_url = base_url or session.models.base_url_for(spec)
+    session.models.get(spec, base_url)  # raises for a bad spec before anything is saved
     path = save_model(spec, base_url)
-    session.choose_model(spec, base_url)  # drops the headers and body that were set for another provider
+    session.models.choose(spec, base_url)  # drops the headers and body that were set for another provider
     session.settings.model = session.settings.base_url = ""
-    session.default_model = None
+    session.models.default = None
     notes = [f"Saved in {path}. New questions go to it in every notebook that names no model. {_HOW_TO_FORGET}"]
-    if session.watch.model_at_load not in ("", spec):
+    if session.kernel.model_at_load not in ("", spec):
         notes.append("SQUILLA_MODEL or your IPython configuration names another model, which a new kernel will use.")
     return notes
 
 
 def _skips_key_prompt(session: Session, spec: str) -> bool:
     """Whether to skip the key prompt, so Run All doesn't stop: true the first time, if the model has records."""
-    is_again = spec in session.models_chosen
-    session.models_chosen.add(spec)
+    is_again = spec in session.models.chosen
+    session.models.chosen.add(spec)
     return not is_again and session.settings.replay != "off" and any(e.model == spec for e in session.store.entries())
 
 
 def model_line(session: Session) -> str:
-    spec, url = session.settings.model, session.base_url_for(session.settings.model)
+    spec, url = session.settings.model, session.models.base_url_for(session.settings.model)
     if not isinstance(spec, str):
-        return session.model().label
-    if default := None if spec else session.default_model:
+        return session.models.get().label
+    if default := None if spec else session.models.default:
         return f"{_labelled(session, default.spec)}{_at(default.base_url)} (this kernel's default)"
     if saved := None if spec else saved_model():
         return f"{_labelled(session, saved.spec) or 'unreadable'}{_at(saved.base_url)} (your saved default)"
@@ -104,7 +105,7 @@ def model_line(session: Session) -> str:
 
 def _labelled(session: Session, spec: str) -> str:
     """Return the spec, with the provider's default model if it names only the provider."""
-    return f"{spec} ({session.model().label})" if spec and ":" not in spec and spec != "local" else spec
+    return f"{spec} ({session.models.get().label})" if spec and ":" not in spec and spec != "local" else spec
 
 
 def _at(url: str) -> str:

@@ -26,39 +26,39 @@ def compact(session: Session, rest: str) -> str:
 
 
 def _drop(session: Session) -> str:
-    had_one = session.summary_book.drop(session.look())
-    session.conversation.summaries = Summaries()
+    had_one = session.dialogue.summaries.drop(session.catch_up())
+    session.dialogue.conversation.summaries = Summaries()
     return "A conversation that fills the window is still summed up." if had_one else "None had been asked for."
 
 
 def _sum_up(session: Session) -> str:
     """Get the summary, or leave a request for it, and return a note on that."""
-    situation, book = session.look(), session.summary_book
-    if not situation.above:
+    state, book = session.catch_up(), session.dialogue.summaries
+    if not state.above:
         return "There are none yet, so nothing was summed up."
-    turns = plural(len(situation.above), "turn")
-    if not book.has_all_of(situation):
-        book.request(situation)
+    turns = plural(len(state.above), "turn")
+    if not book.has_all_of(state):
+        book.request(state)
         # Run All must need no model, and where nothing was asked in this kernel, this may be a Run All.
-        if session.settings.replay == "strict" or all(item.turn and item.turn.replayed for item in situation.above):
+        if session.settings.replay == "strict" or all(item.turn and item.turn.replayed for item in state.above):
             return f"The {turns} came from records, so the model is asked for the summary with your next new question."
         try:
             _ask_now(session)
         finally:
             book.withdraw_request()
-        session.look()
-    before = sum(map(transcript.message_tokens, session.conversation.messages()))
-    after = sum(map(transcript.message_tokens, session.conversation.sent()))
+        session.catch_up()
+    before = sum(map(transcript.message_tokens, session.dialogue.conversation.messages()))
+    after = sum(map(transcript.message_tokens, session.dialogue.conversation.sent()))
     return f'{turns} of about {before:,} tokens, now {after:,}. "%squilla context" shows the summary.'
 
 
 def _ask_now(session: Session) -> None:
     """Run a turn on a copy of the conversation that ends as soon as the summary is written."""
     refuse_nested_turn()
-    if (model := session.model()).is_outside_agent:
+    if (model := session.models.get()).is_outside_agent:
         raise UsageError(f'{model.label} looks after its own conversation. To start a new one, run "%squilla reset".')
-    session.look()
-    copy, settings = session.conversation.fork(""), session.settings
+    session.catch_up()
+    copy, settings = session.dialogue.conversation.fork(""), session.settings
     assert copy.summaries.requested is not None
     copy.summaries.requested = dataclasses.replace(copy.summaries.requested, is_the_reply=True)
     spec = Spec(model, "", [], settings.agent_config(), None, session.masker, settings.effort)
@@ -67,4 +67,4 @@ def _ask_now(session: Session) -> None:
     try:
         Waiter(run).block()
     finally:
-        session.conversation.usage += run.context.usage
+        session.dialogue.conversation.usage += run.context.usage

@@ -31,7 +31,7 @@ def journal(session: Session, rest: str) -> str:
 
 
 def _clear(session: Session, *, everything: bool) -> str:
-    store, document = session.store, session.look().document
+    store, document = session.store, session.catch_up().document
     own = store.journals[0]
     cells = {cell.place for cell in document.cells if cell.place}
     entries = own.read() if everything else lines_of(own.read(), document.path, cells, store.used | store.written_here)
@@ -49,7 +49,7 @@ def _clear(session: Session, *, everything: bool) -> str:
 
 def _use(session: Session, name: str) -> str:
     refuse_link(Path(name).expanduser())
-    session.store.journals = [Journal.named(name), session.default_journal]
+    session.store.journals = [Journal.named(name), session.kernel.default_journal]
     if getattr(session.shell, "kernel", None) is None and session.settings.replay == "off":
         session.settings.replay = checked_mode(None, "auto")
     return f"Journal: {name}"  # nothing that changes from run to run, so that nbval can compare it

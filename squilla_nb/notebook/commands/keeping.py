@@ -17,8 +17,8 @@ from ..document.cells import Cell, Document
 from ..document.link import NoAnswer
 from ..document.offering import offer_cells
 from ..flow import code as reading
-from ..history.entries import Asked, Placed
-from ..history.state import Situation
+from ..history.entries import PlacedTurn, TurnEntry
+from ..history.state import NotebookState
 from ..session import Session
 from ..tools.cell_editor import CellEditor
 from ..tools.ownership import stands_in
@@ -61,14 +61,14 @@ def names_in_cells(record: Record, document: Document) -> set[str]:
     return set(record.notebook.owned if record.notebook else ()).union(*map(reading.makes_or_changes, codes))
 
 
-def calls_of_the_turn(asked: Asked, document: Document) -> list[Call]:
+def calls_of_the_turn(entry: TurnEntry, document: Document) -> list[Call]:
     """Return a turn's calls, but for scratch work and those that cells own. `document` is seen from its cell."""
-    assert asked.turn is not None
+    assert entry.turn is not None
     calls = [
-        call for call in every_call(asked.turn) if not (call.name == "run_python" and call.arguments.get("scratch"))
+        call for call in every_call(entry.turn) if not (call.name == "run_python" and call.arguments.get("scratch"))
     ]
-    if (record := asked.record) is None:
-        return [call for call in calls if call.id.removesuffix(f"_{asked.turn.id[:6]}") not in asked.left_to_cells]
+    if (record := entry.record) is None:
+        return [call for call in calls if call.id.removesuffix(f"_{entry.turn.id[:6]}") not in entry.left_to_cells]
     in_cells = calls_in_cells(record, document)
     gone = [
         call for call in record.every_call if call.id in in_cells or (call.replay == "never" and call.reads is not None)
@@ -99,41 +99,41 @@ def _went_as_recorded(turn: Turn, record: Record) -> bool:
     return Counter(str(call.get("code")) for call in now) == Counter(str(call.get("code")) for call in then)
 
 
-def keep_above(session: Session, situation: Situation, asked: Asked) -> str:
+def keep_above(session: Session, state: NotebookState, entry: TurnEntry) -> str:
     """Put the code of the running cell's last run into a cell above it. Return a note for the user."""
-    mask = session.watch.mask_models_words
-    source = mask(code_that_worked(calls_of_the_turn(asked, situation.document))) if asked.turn else ""
-    editor = CellEditor(session.documents, situation.run, session.mask, private=False)
-    editor.turn_id = asked.turn.id if asked.turn else ""
+    mask = session.kernel.mask_models_words
+    source = mask(code_that_worked(calls_of_the_turn(entry, state.document))) if entry.turn else ""
+    editor = CellEditor(session.documents, state.run, session.mask, private=False)
+    editor.turn_id = entry.turn.id if entry.turn else ""
     with contextlib.suppress(NoAnswer, ToolError):
         if source:
-            session.cell_log.add(editor.insert_before(source, situation.run.key), source, situation.run, None, None)
+            session.cell_log.add(editor.insert_before(source, state.run.key), source, state.run, None, None)
             return "Kept the last run. Its code is now a cell above."
     why = "without the link, its code can't be made a cell" if source else "it ran no code that could be made a cell"
     return f"Kept the last run, but Run All won't rebuild it: {why}."
 
 
-def keep(session: Session, situation: Situation, placed: Placed, *, attended: bool) -> tuple[str, list[str]]:
+def keep(session: Session, state: NotebookState, placed: PlacedTurn, *, attended: bool) -> tuple[str, list[str]]:
     """Put a turn's code that worked into a cell, unless it stands in one. Return the code, and notes for the user."""
-    asked, record, document = placed.asked, placed.asked.record, situation.document
-    assert asked.turn is not None
+    entry, record, document = placed.entry, placed.entry.record, state.document
+    assert entry.turn is not None
     from_turn = dataclasses.replace(document, here=placed.index)
-    mask = session.watch.mask_models_words
-    code, calls = mask(code_that_worked(every_call(asked.turn))), calls_of_the_turn(asked, from_turn)
+    mask = session.kernel.mask_models_words
+    code, calls = mask(code_that_worked(every_call(entry.turn))), calls_of_the_turn(entry, from_turn)
     source, unplaced = mask(code_that_worked(calls)), list(map(mask, _as_cells(calls)))
     if not source or (record is None and any(stands_in(source, cell.source) for cell in from_turn.below)):
         return code, ["It stands in a cell already."] if code else []
-    if asked.played and not _went_as_recorded(asked.turn, asked.played):
+    if entry.played and not _went_as_recorded(entry.turn, entry.played):
         return code, ["No cell was made: other code worked than when it was recorded. Run the turn with --fresh first."]
 
     id = None
-    editor = CellEditor(session.documents, situation.run, session.mask, private=False)
-    editor.turn_id = asked.turn.id
+    editor = CellEditor(session.documents, state.run, session.mask, private=False)
+    editor.turn_id = entry.turn.id
     try:
         while unplaced:
             id = editor.insert("code", unplaced[0], [id or document.cells[placed.index].id], kept=True)
-            if not (asked.is_restored or asked.undone):
-                session.cell_log.add(id, unplaced[0], situation.run, None, None)
+            if not (entry.is_restored or entry.undone):
+                session.cell_log.add(id, unplaced[0], state.run, None, None)
             del unplaced[0]
         made, them = ("a cell", "that cell") if len(editor.changes) == 1 else (f"{len(editor.changes)} cells", "them")
         notes = [f"It is now {made} under its turn, and a replay leaves it to {them}."]
@@ -142,7 +142,7 @@ def keep(session: Session, situation: Situation, placed: Placed, *, attended: bo
         if any(cell.is_users_code or cell.asks_the_agent for cell in document.cells[placed.index + 1 : document.here]):
             notes.append("Move the new cell to just under its turn: a replay leaves this code to that cell.")
     for run in session.runs.undoable:
-        run.changes.cells += editor.changes if run.asked is asked and not asked.undone else []
+        run.changes.cells += editor.changes if run.entry is entry and not entry.undone else []
     if record and (id or attended):
         offered = None if id else time.time_ns() // 10**6
         in_cells = calls_in_cells(record, from_turn)
@@ -151,6 +151,6 @@ def keep(session: Session, situation: Situation, placed: Placed, *, attended: bo
             is_new = call.id not in in_cells and _code_of(call)
             return dataclasses.replace(call, cell_id=id, offered=offered) if is_new else call
 
-        asked.record = record.with_calls(kept)
-        session.store.keep(asked.record.as_json())
+        entry.record = record.with_calls(kept)
+        session.store.keep(entry.record.as_json())
     return code, notes

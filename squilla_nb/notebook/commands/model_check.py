@@ -35,7 +35,7 @@ def check(session: Session) -> list[str]:
 
     config = dataclasses.replace(settings.agent_config(), max_iterations=2, max_retries=0, inactivity_timeout=_SILENCE)
     approver = deny_all("This is only a check.")  # an outside agent may ask about tools of its own
-    spec = Spec(session.model(), "", [tool(get_reading)], config, approver, session.masker, settings.effort)
+    spec = Spec(session.models.get(), "", [tool(get_reading)], config, approver, session.masker, settings.effort)
     spec.learn_secrets()
     run, began = new_turn(spec, Conversation(), Message("user", _PROMPT)), time.monotonic()
     run.context.tree.hooks.append(on_event)
@@ -45,7 +45,7 @@ def check(session: Session) -> list[str]:
         stage = "It made a call, but sending the result" if error.turn and error.turn.calls else "The first request"
         return [f"{stage} failed. {error}", *notices]
     finally:
-        session.conversation.usage += run.context.usage
+        session.dialogue.conversation.usage += run.context.usage
     answered = f"It answers: {turn.model}, in {time.monotonic() - began:.1f} s."
     window = [] if spec.model.is_outside_agent else [_on_window(run.context.window)]
     return [answered, _on_tools(turn, reading), *window, _on_cost(turn), *notices]

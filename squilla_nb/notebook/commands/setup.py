@@ -4,15 +4,16 @@ import contextlib
 import os
 
 from ... import tools as tools_package
+from ...journal.modes import PRIVACY_LEVELS
 from ...text import one_line, plural
 from ...types.cost import dollars
 from ...types.errors import UsageError, suggest
 from ...types.window import smallest
 from .. import flags
 from ..context.instructions import Instructions
-from ..history.state import Situation, turns_of
+from ..history.state import NotebookState, turns_of
 from ..session import Session
-from ..setup.settings import APPROVALS, PRIVACY_LEVELS
+from ..setup.settings import APPROVALS
 from ..tools.ask_user import ask_user
 from ..view import NOTE
 from .choosing_a_model import model_line
@@ -47,7 +48,7 @@ def tools(session: Session, rest: str) -> str:
     """List the tools, or change them for later turns."""
     namespace = session.shell.user_ns
     if not rest:
-        offered = session.tools(session.look(), namespace)
+        offered = session.toolbox.offered(session.catch_up(), namespace)
         listed = [item for item in offered if item.function is not ask_user]  # nbval, which compares this, never has it
         width = max((len(item.name) for item in listed), default=0)
         lines = [f"{item.name:<{width}}  {item.concurrency:<5}  {one_line(item.description, 80)}" for item in listed]
@@ -57,29 +58,29 @@ def tools(session: Session, rest: str) -> str:
     if action not in ("add", "remove") or not names:
         raise UsageError('Write "%squilla tools", "%squilla tools add NAMES" or "%squilla tools remove NAMES".')
     if action == "add":
-        found = {name: session.find_tool(name, namespace) for name in names}
-        session.removed -= set(names)
-        session.asked_for |= set(names)
-        own = [name for name, item in found.items() if item is not session.builtin.get(name)]
-        session.added = list(dict.fromkeys([*session.added, *own]))
+        found = {name: session.toolbox.find(name, namespace) for name in names}
+        session.toolbox.removed -= set(names)
+        session.toolbox.asked_for |= set(names)
+        own = [name for name, item in found.items() if item is not session.toolbox.builtin.get(name)]
+        session.toolbox.added = list(dict.fromkeys([*session.toolbox.added, *own]))
     else:
-        known = [*session.builtin, *session.added]
+        known = [*session.toolbox.builtin, *session.toolbox.added]
         for name in set(names).difference(known):
             raise UsageError(f'"{name}" is not among the tools.{suggest(name, known)} List them with "%squilla tools".')
-        session.removed |= set(names).difference(session.added)
-        session.added = [name for name in session.added if name not in names]
-    return f"Tools: {_tool_names(session, session.look())}"
+        session.toolbox.removed |= set(names).difference(session.toolbox.added)
+        session.toolbox.added = [name for name in session.toolbox.added if name not in names]
+    return f"Tools: {_tool_names(session, session.catch_up())}"
 
 
-def _tool_names(session: Session, situation: Situation) -> str:
-    builtin = (name for name, item in session.offered_builtins(situation).items() if item.function is not ask_user)
-    return ", ".join(dict.fromkeys([*builtin, *session.added])) or "none"
+def _tool_names(session: Session, state: NotebookState) -> str:
+    builtin = (name for name, item in session.toolbox.offered_builtins(state).items() if item.function is not ask_user)
+    return ", ".join(dict.fromkeys([*builtin, *session.toolbox.added])) or "none"
 
 
 @command("[add NAME COMMAND...|add NAME URL|add FILE|remove NAME]", ["add", "list", "remove"])
 def mcp(session: Session, rest: str) -> str:
     """List, connect or disconnect MCP servers."""
-    servers = session.mcp_servers
+    servers = session.toolbox.mcp_servers
     action, rest = flags.next_word(rest)
     name, server = flags.next_word(rest)
     if action == "add" and name:
@@ -116,19 +117,19 @@ def privacy(session: Session, rest: str) -> str:
     if PRIVACY_LEVELS.index(level) > PRIVACY_LEVELS.index(before):
         session.prompter.always -= {name for name in session.prompter.always if name.startswith("output of")}
         lines.append('Earlier messages are not cleaned, and go with each request. "%squilla reset" drops them.')
-    if not rest and (note := session.look().privacy_note):
+    if not rest and (note := session.catch_up().privacy_note):
         lines.append(NOTE + note)
     return "\n".join(lines)
 
 
-def _document_line(situation: Situation) -> str:
-    document = situation.document
-    if situation.has_link:
+def _document_line(state: NotebookState) -> str:
+    document = state.document
+    if state.has_link:
         return "Notebook: as on the screen, through the link. The agent can edit cells."
     source = f"{document.path.name} as last saved, and " if document.origin == "file" and document.path else ""
-    if situation.run.request.link:
+    if state.run.request.link:
         advice = "The link did not answer. Reload the page; if that fails, install one version in server and kernel."
-    elif situation.run.request.is_from_vscode:
+    elif state.run.request.is_from_vscode:
         advice = (
             "In VS Code, save the notebook to let the agent see your edits. It proposes cells, and can't edit them."
         )
@@ -140,7 +141,7 @@ def _document_line(situation: Situation) -> str:
 def _instructions_line(session: Session) -> str:
     window = session.settings.context_window
     with contextlib.suppress(UsageError):  # a misnamed model is the very thing that status should show
-        window = smallest(window, session.model().window)
+        window = smallest(window, session.models.get().window)
     return Instructions(session.folder).described(window)
 
 
@@ -150,9 +151,9 @@ def status(session: Session, rest: str) -> str:
     background = [f"{NOTE}{state_of(session, handle)}" for handle in session.background_turns.named(rest)]
     if rest:
         return "\n".join(background)
-    situation = session.look()
-    turns = turns_of(situation.conversation)
-    used = session.conversation.usage
+    state = session.catch_up()
+    turns = turns_of(state.conversation)
+    used = session.dialogue.conversation.usage
     cost = "" if used.cost is None else f"; {dollars(used.cost)}"
     answered = f", last answered by {turns[-1].model}" if turns else ""
     cached = f"({used.cache_read_tokens:,} cached)"
@@ -160,14 +161,14 @@ def status(session: Session, rest: str) -> str:
         f"Model: {model_line(session)}",
         f"Approval: {_approval_line(session)}",
         f"Privacy: {session.settings.privacy}",
-        f"Tools: {_tool_names(session, situation)}",
+        f"Tools: {_tool_names(session, state)}",
         f"Conversation: {plural(len(turns), 'turn')}{answered}",
         f"{NOTE}Used: {used.input_tokens:,} tokens in {cached}, {used.output_tokens:,} out{cost}",
-        NOTE + _document_line(situation),
+        NOTE + _document_line(state),
     ]
-    lines += [NOTE + situation.privacy_note] if situation.privacy_note else []
-    lines += [NOTE + files] if situation.privacy != "none" and (files := _instructions_line(session)) else []
+    lines += [NOTE + state.privacy_note] if state.privacy_note else []
+    lines += [NOTE + files] if state.privacy != "none" and (files := _instructions_line(session)) else []
     lines += [NOTE + refusal for refusal in Instructions(session.folder).refusals]
-    if abandoned := session.conversation.still_running():
+    if abandoned := session.dialogue.conversation.still_running():
         lines.append(f"Abandoned and still running: {', '.join(abandoned)}")
     return "\n".join([*lines, *background])

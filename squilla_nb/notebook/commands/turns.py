@@ -13,9 +13,10 @@ from ...types.model import Request
 from ...types.window import is_small, smallest
 from .. import flags
 from ..context import light
-from ..history.entries import Records
+from ..history.entries import StoredRecords
 from ..history.state import turns_of
 from ..session import Session
+from ..setup.system_prompt import system_prompt
 from ..view import NOTE
 from .registry import command
 
@@ -23,18 +24,18 @@ from .registry import command
 @command("[PROMPT]")
 def context(session: Session, rest: str) -> str:
     """Show all that the next request would hold."""
-    situation, namespace, conversation = session.look(), session.shell.user_ns, session.conversation
-    window = smallest(session.settings.context_window, session.model().window)
-    message = session.briefer(situation, session.filled_in(rest or "(your prompt)", namespace)).message(window)
+    state, namespace, conversation = session.catch_up(), session.shell.user_ns, session.dialogue.conversation
+    window = smallest(session.settings.context_window, session.models.get().window)
+    message = session.briefer(state, session.filled_in(rest or "(your prompt)", namespace)).message(window)
     messages = [*conversation.sent(), message.masked(session.mask)]
-    offered = conversation.archive.with_reader(session.tools(situation, namespace), window)
-    request = Request(session.mask(session.system_prompt(situation, window)), messages, offered)
+    offered = conversation.archive.with_reader(session.toolbox.offered(state, namespace), window)
+    request = Request(session.mask(system_prompt(session.folder, state, window)), messages, offered)
     if is_small(window):
-        tools = light.offered(offered, session.optional_tools(rest))
+        tools = light.offered(offered, session.toolbox.optional(rest))
         request = Request(request.system, simplified(request.messages), tools)
     if note := abandoned_calls.note_for(conversation, request.messages):
         request = dataclasses.replace(request, messages=[*request.messages, Message("user", note)])
-    total = f"About {transcript.tokens_in(request):,} tokens. Privacy: {situation.privacy}. Nothing was sent."
+    total = f"About {transcript.tokens_in(request):,} tokens. Privacy: {state.privacy}. Nothing was sent."
     return f"{transcript.as_text(request)}\n\n{total}"
 
 
@@ -52,45 +53,45 @@ def keep(session: Session, _: str) -> str:
     from ..history.runs import key_of
     from . import keeping
 
-    situation, code, notes = session.look(), "", list[str]()
-    marks, cells, meant = session.marks(situation.document), situation.document.cells, situation.latest
+    state, code, notes = session.catch_up(), "", list[str]()
+    marks, cells, meant = session.marks(state.document), state.document.cells, state.latest
     if (bound := marks.bound("keep")) is not None:
-        meant = next((item for item in situation.placed if key_of(item.asked, cells[item.index].place) in bound), None)
+        meant = next((item for item in state.placed if key_of(item.entry, cells[item.index].place) in bound), None)
         notes += (
             [] if meant else ["This cell stays bound to the turn that it first kept. To keep another, use a new cell."]
         )
-    if meant and meant.asked.turn:
-        code, notes = keeping.keep(session, situation, meant, attended=_private.someone_can_type())
+    if meant and meant.entry.turn:
+        code, notes = keeping.keep(session, state, meant, attended=_private.someone_can_type())
         if code and bound is None:
-            marks.add("keep", [key_of(meant.asked, cells[meant.index].place)])
+            marks.add("keep", [key_of(meant.entry, cells[meant.index].place)])
     return f"\n{NOTE}".join([code or "The last turn ran no code that worked.", *notes])
 
 
 @command()
 def history(session: Session, _: str) -> str:
     """List the conversation's turns and maps."""
-    situation = session.look()
-    lines, conversation = [], situation.conversation
-    for number, (asked, turn) in enumerate(zip(conversation, turns_of(conversation), strict=True), 1):
+    state = session.catch_up()
+    lines, conversation = [], state.conversation
+    for number, (entry, turn) in enumerate(zip(conversation, turns_of(conversation), strict=True), 1):
         marks = [turn.status, turn.model, *["stale"] * bool(turn.stale)]
         lines.append(f"{number}. [{', '.join(marks)}] {one_line(turn.prompt, 200)}")
         counts = Counter((call.name, call.status) for call in turn.calls)
         calls = [f"{name} {state}" + (f" ×{count}" if count > 1 else "") for (name, state), count in counts.items()]
         lines += [f"   calls: {', '.join(calls)}"] if calls else []
         lines += [f"   → {one_line(session.mask(turn.text), 400)}"] if turn.text else []
-        lines += [f"{NOTE}Undone, so the model is not sent this turn."] if asked.undone else []
-    maps = [f"{NOTE}{line}" for entry in situation.maps() for line in entry.lines()]
+        lines += [f"{NOTE}Undone, so the model is not sent this turn."] if entry.undone else []
+    maps = [f"{NOTE}{line}" for entry in state.maps() for line in entry.lines()]
     return "\n".join([*(lines or ["No turns yet."]), *maps])
 
 
 @command()
 def refresh(session: Session, _: str) -> str:
     """Have every turn that is stale, or proves to be, ask the model when its cell next runs."""
-    situation, records = session.look(), Records(session.store)
-    stale = [turn.id for turn in turns_of(situation.conversation) if turn.stale]
+    state, records = session.catch_up(), StoredRecords(session.store)
+    stale = [turn.id for turn in turns_of(state.conversation) if turn.stale]
     session.store.retire(stale)
-    marks, cells = session.marks(situation.document, saves=True), situation.document.cells
-    recorded = {item.asked.record.id for item in situation.placed if item.asked.record}
+    marks, cells = session.marks(state.document, saves=True), state.document.cells
+    recorded = {item.entry.record.id for item in state.placed if item.entry.record}
     recorded |= {shown.id for cell in cells for shown in cell.records}
     recorded |= {entry.id for cell in cells if cell.asks_the_agent for entry in records.of_cell(cell)}
     if unmarked := sorted(id for id in recorded.difference(stale) if not marks.wants_renewal(id)):
@@ -125,5 +126,6 @@ def compact(session: Session, rest: str) -> str:
 @command()
 def reset(session: Session, _: str) -> str:
     """Start a new conversation. Variables and settings stay."""
-    session.reset()
+    session.dialogue.reset(session.cell_log.running())
+    session.prompter.always.clear()
     return "The conversation is empty. Your variables and settings are unchanged."

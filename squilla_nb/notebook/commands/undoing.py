@@ -8,7 +8,7 @@ from ..document.cells import CellChange
 from ..document.link import NoAnswer
 from ..effects.restoring import Report, restore_all, restore_file, restore_variables
 from ..history.runs import PastRun
-from ..history.state import Situation
+from ..history.state import NotebookState
 from ..session import Session
 from ..tools.cell_editor import CellEditor
 from ..view import NOTE
@@ -21,14 +21,14 @@ def undo(session: Session, rest: str) -> str:
     """Undo the turns that this cell is bound to, or else the latest. Return what to print."""
     if rest and not (rest.isascii() and rest.isdigit() and len(rest) < 10 and int(rest)):
         raise UsageError('"%squilla undo" takes a number of turns, as in "%squilla undo 2", or nothing.')
-    count, situation, stack = int(rest or 1), session.look(), session.runs.undoable
-    marks = session.marks(situation.document)
+    count, state, stack = int(rest or 1), session.catch_up(), session.runs.undoable
+    marks = session.marks(state.document)
     bound = marks.bound("undo", count)
     meant = stack[-count:] if bound is None else [run for run in stack if run.key in bound]
     if not (runs := [run for run in meant if not run.is_undone]):
         return f"\n{NOTE}".join([_NOTHING, *_why_nothing(stack, is_bound=bound is not None)])
 
-    said, notes = _undo_runs(session, situation, runs)
+    said, notes = _undo_runs(session, state, runs)
     marks.add("undo", [run.key for run in meant], count, [run.place for run in meant])
     if bound is None and len(meant) < count:
         notes.append(f"Only {plural(len(meant), 'turn')} could be reached.")
@@ -37,24 +37,24 @@ def undo(session: Session, rest: str) -> str:
     return f"\n{NOTE}".join([said, *notes])
 
 
-def undo_for_good(session: Session, situation: Situation, run: PastRun) -> str:
+def undo_for_good(session: Session, state: NotebookState, run: PastRun) -> str:
     """Undo one turn with no cell to do it again, so that from now on it runs nothing. Return what to show."""
-    said, notes = _undo_runs(session, situation, [run])
-    session.marks(situation.document, saves=True).add("undone", [run.key], places=[run.place])
+    said, notes = _undo_runs(session, state, [run])
+    session.marks(state.document, saves=True).add("undone", [run.key], places=[run.place])
     ending = "Run All leaves it undone." if run.is_undone else "Mend the cause and undo again, to restore the rest."
     return " ".join([*said.splitlines(), *notes, ending])
 
 
-def _undo_runs(session: Session, situation: Situation, runs: Sequence[PastRun]) -> tuple[str, list[str]]:
+def _undo_runs(session: Session, state: NotebookState, runs: Sequence[PastRun]) -> tuple[str, list[str]]:
     """Take back these runs and tell the model. Return what was restored, and further notes."""
-    editor = CellEditor(session.documents, situation.run, session.mask, private=False)
+    editor = CellEditor(session.documents, state.run, session.mask, private=False)
     report, notes = Report(), list[str]()
     for run in reversed(runs):
         notes += _undo_run(session, run, editor, report)
     said = report.lines() + [_OUTSIDE] * any(run.changes.ran_code for run in runs)
     if session.screens.pages:
         session.screens.pages.tell()
-    session.notes.append("\n".join(["The user undid a turn of yours, which is left out here.", *said, *notes]))
+    session.dialogue.notes.append("\n".join(["The user undid a turn of yours, which is left out here.", *said, *notes]))
     return "\n".join(said) or "No variable or file had changed.", notes
 
 
@@ -63,7 +63,7 @@ def _why_nothing(stack: Sequence[PastRun], *, is_bound: bool) -> list[str]:
         return ["This cell stays bound to the turn that it first undid. To undo another, use a new cell."]
     for count, run in enumerate(reversed(stack), 1):
         if not run.is_undone:
-            return [f'"%squilla undo {count}" reaches further back, to "{one_line(run.asked.prompt, 60)}".']
+            return [f'"%squilla undo {count}" reaches further back, to "{one_line(run.entry.prompt, 60)}".']
     return []
 
 
@@ -79,7 +79,7 @@ def _undo_run(session: Session, run: PastRun, editor: CellEditor, report: Report
             changes.restored.add(change)
     notes = [f"But of the files that the code named: {' '.join(of_code.lines())}"] if of_code.lines() else []
     notes += of_cells.lines()
-    run.asked.undone, run.is_undone = True, not (report.can_retry or of_code.can_retry or of_cells.can_retry)
+    run.entry.undone, run.is_undone = True, not (report.can_retry or of_code.can_retry or of_cells.can_retry)
     if run.held and run.is_undone:
         restore_all(run.held, later, returned := Report())
         run.held = None

@@ -14,14 +14,14 @@ from ...types.images import pictures_in
 from ...types.messages import Image, Message
 from ...types.window import is_small, scaled, within
 from ..document.cells import KEPT_TEXT, Cell
-from ..history.entries import Asked
+from ..history.entries import TurnEntry
 from ..history.map_entries import for_the_model
-from ..history.state import Situation
+from ..history.state import NotebookState
 from ..values import kind_of, variables
 from ..values.summaries import Summariser
 from . import choosing
 from .cell_text import CellWriter
-from .parts import Briefing, Part, as_context
+from .parts import Briefing, ContextPart, as_context
 
 OUTLINE_BUDGET, VARIABLES_BUDGET = 20_000, 5_000  # characters
 _OUTLINE_SHARE, _VARIABLES_SHARE = 0.05, 0.13  # of a window
@@ -38,18 +38,18 @@ def _cost(name: str, line: str) -> int:
     return len(name) + len(line) + 5
 
 
-def _remarks_on(earlier: Sequence[Asked]) -> list[str]:
+def _remarks_on(earlier: Sequence[TurnEntry]) -> list[str]:
     """Return what the model must know about the earlier turns."""
-    remarks = [_NEW_KERNEL] if any(asked.is_restored for asked in earlier) else []
+    remarks = [_NEW_KERNEL] if any(entry.is_restored for entry in earlier) else []
     seen: set[str] = set()
-    for asked in earlier:
-        assert asked.turn is not None
-        start = f'Your answer to "{one_line(asked.turn.prompt, 60)}"'
-        if asked.is_restored and asked.turn.stale:
+    for entry in earlier:
+        assert entry.turn is not None
+        start = f'Your answer to "{one_line(entry.turn.prompt, 60)}"'
+        if entry.is_restored and entry.turn.stale:
             remarks.append(f"{start} is stale: what it rests on has changed. Don't rely on it.")
-        elif not seen.issuperset(asked.turn.after):
+        elif not seen.issuperset(entry.turn.after):
             remarks.append(f"{start} may be stale: it followed a turn that has since been changed or removed.")
-        seen.add(asked.turn.id)
+        seen.add(entry.turn.id)
     return remarks
 
 
@@ -63,7 +63,7 @@ class Briefer:
     def __init__(
         self,
         shell: Any,
-        situation: Situation,
+        state: NotebookState,
         notes: Sequence[str],
         summariser: Summariser,
         message: Message,
@@ -72,11 +72,11 @@ class Briefer:
         unlisted: Set[str],
     ) -> None:
         """`whole` gives a cell with its pictures. The model is not told of the `unlisted` variables."""
-        document, self._level = situation.document, situation.privacy
+        document, self._level = state.document, state.privacy
         self._message, self._notes, mask = message, list(notes), summariser.mask
         self._held, self._told = Briefing.held_by(earlier), Briefing()
-        remarks = [*_remarks_on(situation.above), *for_the_model(situation.maps(only_above=True))]
-        self._remarks = [part for part in map(Part, remarks) if part not in self._held.parts]
+        remarks = [*_remarks_on(state.above), *for_the_model(state.maps(only_above=True))]
+        self._remarks = [part for part in map(ContextPart, remarks) if part not in self._held.parts]
         self._names: list[str] = []
         if self._level == "none":
             return
@@ -113,23 +113,23 @@ class Briefer:
 
     def remark(self, text: str) -> None:
         """Tell the model something in this message only."""
-        self._remarks += [Part(text)] if text else []
+        self._remarks += [ContextPart(text)] if text else []
 
     def message(self, window: int | None = None) -> Message:
         """Return the prompt with as much context as suits a window of so many tokens."""
         held, told, message = self._held, Briefing(notes=len(self._notes)), self._message
-        parts = [*map(Part, self._notes[held.notes :]), *self._remarks]
+        parts = [*map(ContextPart, self._notes[held.notes :]), *self._remarks]
         images: list[Image] = []
         if self._level != "none":
             told.place = self._place
-            parts += [Part(told.place)] if told.place != held.place else []
+            parts += [ContextPart(told.place)] if told.place != held.place else []
             attachable = self._plots_for(window)
             for part in self._cells(window, attachable.keys()):
                 if part.cell and (plots := attachable.get(part.cell.id)):
                     attached = f"{part.text}\n→ Attached: {plural(len(plots), 'plot')}."
                     part, images = dataclasses.replace(part, text=attached, images=len(plots)), [*images, *plots]
                 parts.append(part)
-            parts += map(Part, self._variables(told, scaled(VARIABLES_BUDGET, window, _VARIABLES_SHARE)))
+            parts += map(ContextPart, self._variables(told, scaled(VARIABLES_BUDGET, window, _VARIABLES_SHARE)))
         told.parts, self._told = tuple(parts), told
         return dataclasses.replace(
             message,
@@ -166,12 +166,12 @@ class Briefer:
                 room -= len(chosen[cell.id])
         return chosen
 
-    def _cells(self, window: int | None, with_plots: Set[str]) -> list[Part]:
+    def _cells(self, window: int | None, with_plots: Set[str]) -> list[ContextPart]:
         writer = self._writer
         parts, left_out = choosing.chosen(writer, self._focus, with_plots, self._held.cells, window)
         if writer.document.has_ids or (parts and left_out and not is_small(window)):
             return [writer.outline(self._held.outline, within(OUTLINE_BUDGET, window, _OUTLINE_SHARE)), *parts]
-        return [Part(f"[{plural(left_out, 'earlier cell')} left out]"), *parts] if parts and left_out else parts
+        return [ContextPart(f"[{plural(left_out, 'earlier cell')} left out]"), *parts] if parts and left_out else parts
 
     def _summaries(
         self, summariser: Summariser, present: dict[str, Any], mentions: Sequence[str]

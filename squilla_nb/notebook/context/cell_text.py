@@ -11,7 +11,7 @@ from ...text.screen import fitted, fitted_output
 from ..document.cells import Cell, Document
 from ..values import variables
 from ..values.personal import Identities
-from .parts import Line, Part
+from .parts import ContextPart, OutlineLine
 
 _LINE = 36  # characters that a line of the outline takes without its start of the source
 _LONGEST_START = 60
@@ -52,7 +52,7 @@ class CellWriter:
             return f"In [{cell.count}]"
         return f"{'Cell' if cell.kind == 'code' else f'{cell.kind.title()} cell'} {self.document.short_id(cell)}"
 
-    def part(self, cell: Cell, source_limit: int, output_limit: int, *, can_read_on: bool = True) -> Part:
+    def part(self, cell: Cell, source_limit: int, output_limit: int, *, can_read_on: bool = True) -> ContextPart:
         advice = f'; read_cell("{self.document.short_id(cell)}") gives all' if can_read_on else ""
         source = self.source(cell).strip()
         text = f"{self.name(cell)}:\n{fitted(source, source_limit, advice)}"
@@ -62,18 +62,18 @@ class CellWriter:
                     text += f"\n→ {title}:\n{self._sendable(body, output_limit, advice)}"
         elif cell.outputs.error_type and not cell.is_ours:
             text += f"\n→ Raised {self.mask(cell.outputs.error_type)}"
-        return Part(text, cell, len(source) <= source_limit)
+        return ContextPart(text, cell, len(source) <= source_limit)
 
     def _sendable(self, output: str, limit: int, advice: str) -> str:
         """Return an output fitted to the limit, without secrets or what identifies people."""
         text = without_personal_columns(self.mask(output).strip("\n"))
         return self.identities.withheld_from(fitted_output(text, limit, advice))
 
-    def outline(self, held: Mapping[str, Line], budget: int) -> Part:
+    def outline(self, held: Mapping[str, OutlineLine], budget: int) -> ContextPart:
         """Return the lines of the outline that the model doesn't hold. If they don't fit, the nearest go first."""
         document = self.document
         lines = [
-            (cell, Line(cell.id, number, cell.source, _state(cell)))
+            (cell, OutlineLine(cell.id, number, cell.source, _state(cell)))
             for number, cell in enumerate(document.cells, 1)
             if cell.source.strip() or cell is document.running
         ]
@@ -91,7 +91,7 @@ class CellWriter:
         if (last := document.last_run) and last is not document.code_above:
             rows[-1] += f" The cell that ran last is {document.position(last)}."
         running = [line for cell, line in lines if cell is document.running]
-        return Part("\n".join(rows), outline=(*(line for _, line in new), *running))
+        return ContextPart("\n".join(rows), outline=(*(line for _, line in new), *running))
 
     def _start(self, cell: Cell, width: int) -> str:
         if width < 10 or cell.is_ours or cell.asks_the_agent or not self.may_show(cell):

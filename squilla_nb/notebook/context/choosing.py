@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...types.window import is_small, within
 from ..document.cells import Cell, Document
 from .cell_text import CellWriter
-from .parts import Part
+from .parts import ContextPart
 
 # Characters, and the share of the window.
 _ASKED_ABOUT, _CODE, _MARKDOWN = (48_000, 0.2), (4_000, 0.1), (5_000, 0.06)
@@ -90,8 +90,8 @@ def _is_content(cell: Cell, document: Document) -> bool:
 
 
 def chosen(
-    writer: CellWriter, focus: Focus, with_new_plots: Set[str], held: Mapping[str, Part], window: int | None
-) -> tuple[list[Part], int]:
+    writer: CellWriter, focus: Focus, with_new_plots: Set[str], held: Mapping[str, ContextPart], window: int | None
+) -> tuple[list[ContextPart], int]:
     """Return the parts for the cells that fit and that the model doesn't hold, and how many cells are left out.
 
     The cells that it holds count too, so that each turn does not bring more of the same notebook.
@@ -122,7 +122,7 @@ class _Fitter:
         self._whole = {budget: within(budget[0], window or _WINDOW_IF_UNKNOWN, budget[1]) for budget in budgets}
         self._room = dict(self._whole)
 
-    def parts(self) -> dict[Cell, Part]:
+    def parts(self) -> dict[Cell, ContextPart]:
         parts = dict(self._in_short())
         spare = self._whole[_ASKED_ABOUT] // 3 if self._is_small else 0  # so that a light request stays light
         focus, room = self._focus, self._room[_ASKED_ABOUT] - spare
@@ -140,7 +140,7 @@ class _Fitter:
                 parts[cell], room = part, room - (len(part.text) - used)
         return parts
 
-    def _in_short(self) -> Iterator[tuple[Cell, Part]]:
+    def _in_short(self) -> Iterator[tuple[Cell, ContextPart]]:
         room, most, nearness = self._room, self._whole[_CODE] // 3, 0
         for cell in self._focus.ranked:
             if cell in self._focus.subjects and room[_ASKED_ABOUT] > _NEAR_CODE:
@@ -159,5 +159,5 @@ class _Fitter:
             room[budget] -= len(part.text)
             yield cell, part
 
-    def _part(self, cell: Cell, source_limit: int, output_limit: int) -> Part:
+    def _part(self, cell: Cell, source_limit: int, output_limit: int) -> ContextPart:
         return self._writer.part(cell, source_limit, output_limit, can_read_on=not self._is_small)

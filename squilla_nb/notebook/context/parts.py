@@ -14,7 +14,7 @@ _LEFT_OUT = "[Cells that have since been changed or deleted are left out here.]"
 
 
 @dataclass(frozen=True)
-class Line:
+class OutlineLine:
     """What the outline said of one cell."""
 
     id: str
@@ -24,14 +24,14 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Part:
+class ContextPart:
     """A paragraph of context. One about a cell, or a stretch of the outline, says what it showed."""
 
     text: str
     cell: Cell | None = None
     has_whole_source: bool = False
     images: int = 0
-    outline: tuple[Line, ...] = ()
+    outline: tuple[OutlineLine, ...] = ()
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Briefing:
     place: str | None = None
     notes: int = 0
     variables: dict[str, str | None] = field(default_factory=dict)  # None: deleted
-    parts: tuple[Part, ...] = ()
+    parts: tuple[ContextPart, ...] = ()
 
     @classmethod
     def held_by(cls, messages: Iterable[Message]) -> "Briefing":
@@ -64,15 +64,15 @@ class Briefing:
                 yield Source(f"the variable {name}", line, f"variable {name}")
 
     @property
-    def cells(self) -> dict[str, Part]:
+    def cells(self) -> dict[str, ContextPart]:
         return {part.cell.id: part for part in self.parts if part.cell}
 
     @property
-    def outline(self) -> dict[str, Line]:
+    def outline(self) -> dict[str, OutlineLine]:
         return {line.id: line for part in self.parts for line in part.outline}
 
 
-def as_context(parts: Sequence[Part]) -> str:
+def as_context(parts: Sequence[ContextPart]) -> str:
     """Return the block that goes ahead of a prompt. No text in it can close the block."""
     body = "\n\n".join(part.text for part in parts).replace("</kernel>", "<\\/kernel>")
     return encodable(f"<kernel>\n{body}{_END}") if parts else ""
@@ -97,7 +97,7 @@ def brought_up_to_date(turns: Sequence[Turn], document: Document) -> list[Turn]:
     lines = Briefing.held_by(turn.messages[0] for turn in turns).outline.values()
     outline_holds = all(position.get(line.id) == (line.position, line.source) for line in lines)
 
-    def holds(part: Part) -> bool:
+    def holds(part: ContextPart) -> bool:
         if part.cell is None:
             return outline_holds or not part.outline
         now = document.get(part.cell.id)
@@ -106,12 +106,12 @@ def brought_up_to_date(turns: Sequence[Turn], document: Document) -> list[Turn]:
 
     def updated(turn: Turn) -> Turn:
         first = turn.messages[0]
-        parts: Sequence[Part] = first.briefing.parts if first.briefing else ()
+        parts: Sequence[ContextPart] = first.briefing.parts if first.briefing else ()
         if all(map(holds, parts)):
             return turn
         kept = [part for part in parts if holds(part)]
-        if any(part.cell and not holds(part) for part in parts) and Part(_LEFT_OUT) not in kept:
-            kept.insert(0, Part(_LEFT_OUT))
+        if any(part.cell and not holds(part) for part in parts) and ContextPart(_LEFT_OUT) not in kept:
+            kept.insert(0, ContextPart(_LEFT_OUT))
         owners = [part for part in parts for _ in range(part.images)]
         images = [image for number, image in enumerate(first.images) if number >= len(owners) or holds(owners[number])]
         first = dataclasses.replace(

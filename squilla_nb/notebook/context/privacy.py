@@ -6,18 +6,25 @@ import re
 from collections.abc import Awaitable, Callable
 
 from ...engine.interfaces import ActiveCall, CallWrapper, Proceed
+from ...journal.modes import PRIVACY_LEVELS
 from ...runtime.scopes import Stopped
 from ...text import paragraphs
 from ...types.messages import NO_OUTPUT, Result
 from ...types.tool import Preview
 from ..document.cells import Document
-from ..history.entries import Records
-from ..setup.settings import PRIVACY_LEVELS
+from ..history.entries import StoredRecords
 
 _SETS_PRIVACY = re.compile(r"^[^#\n]*\bSquilla\.privacy *= *['\"](\w+)", re.MULTILINE)
 
 
-def strictest_level(document: Document, records: Records) -> str:
+def level_in(document: Document, records: StoredRecords, setting: str, *, is_set: bool) -> tuple[str, str]:
+    """Return the level that applies, and a note if that is stricter than the setting. One that `is_set` stands."""
+    level = setting if is_set else stricter(setting, strictest_level(document, records))
+    note = f'Privacy is {level}, as a cell or a record of this notebook shows. "%squilla privacy LEVEL" sets it.'
+    return level, note if level != setting else ""
+
+
+def strictest_level(document: Document, records: StoredRecords) -> str:
     """Return the strictest privacy level that a cell sets, or under which one of the cells' turns was recorded."""
     levels = {"samples"}
     for cell in (cell for cell in document.cells if cell.kind == "code"):

@@ -31,7 +31,7 @@ def _evaluated(code: Any, namespace: dict[str, Any], written: str) -> Any:
         raise UsageError(f"{written} failed: {one_line(summary(error), 200)}.{hint} Nothing was sent.") from None
 
 
-class Filled(NamedTuple):
+class FilledPrompt(NamedTuple):
     """A prompt with its values filled in."""
 
     message: Message
@@ -40,7 +40,7 @@ class Filled(NamedTuple):
     former_wholes: list[str]  # as earlier releases, which masked more, made them
 
 
-def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Mask) -> Filled:
+def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Mask) -> FilledPrompt:
     others: dict[str, Any] = {}
     images: list[Image] = []
     wholes: list[str] = []
@@ -80,7 +80,7 @@ def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Ma
         return _block(expression, f"a {type_name(value)}, {extent}", whole) if "\n" in whole else whole
 
     filled = encodable(EXPRESSION_OR_CODE.sub(replace, text))
-    return Filled(Message("user", filled, images=tuple(images)), wholes, others, former_wholes)
+    return FilledPrompt(Message("user", filled, images=tuple(images)), wholes, others, former_wholes)
 
 
 def item_renderer(

@@ -57,7 +57,7 @@ class Outputs:
 
 
 @dataclass(eq=False)
-class Run:
+class CellRun:
     """A cell's latest run in this kernel. Times are seconds since 1970."""
 
     key: str  # the front end's id for the cell, or one of ours
@@ -71,6 +71,9 @@ class Run:
     outputs: Outputs = Outputs()
     mark: CellMark | None = None  # digests of what it gave, once it has ended, by the rules of version 1
     output_digest: str = ""  # by those of version 3; empty where its output is not known
+
+
+Run = CellRun  # its name in the turns that were pickled with release 0.2.0
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ class Cell:
     deletable: bool = True
     mark: Mapping[str, Any] = field(default_factory=dict)  # our metadata, on a cell that a turn wrote
     id_is_made_up: bool = False  # neither the front end nor the file gave one
-    run: Run | None = None
+    run: CellRun | None = None
 
     @classmethod
     def from_json(cls, cell: Any, fallback_id: str, limit: int = KEPT_TEXT) -> "Cell":

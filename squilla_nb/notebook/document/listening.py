@@ -14,7 +14,7 @@ from ..tools.capture import as_display, note_formatted
 _GATHERED = 128  # writes that are passed on together
 
 
-class Listener:
+class OutputListener:
     """Listens from its making until `close()`. What tools print is theirs, and is left out."""
 
     def __init__(self, shell: Any) -> None:

@@ -18,8 +18,8 @@ from ...runtime.results import describe
 from ...text import as_on_screen, charts, clip, encodable
 from ...text.screen import as_seen
 from ...types.images import MAX_PER_RESULT, has_picture
-from .cells import KEPT_TEXT, Outputs, Run, is_only_ours, normalised
-from .listening import Listener
+from .cells import KEPT_TEXT, CellRun, Outputs, is_only_ours, normalised
+from .listening import OutputListener
 from .request import NBVAL_NOTEBOOK, ExecuteRequest
 
 KEPT_RUNS = 5_000
@@ -44,35 +44,35 @@ class CellLog:
     """Each cell's latest run, in the order of their first runs. `on_cell` is given the code of the user's cells."""
 
     def __init__(self, shell: Any, on_cell: Callable[[str], object], mask: Callable[[str], str]) -> None:
-        self.runs: dict[str, Run] = {}
+        self.runs: dict[str, CellRun] = {}
         self.deleted: dict[str, float] = {}  # when the front end reported each id
         self.pushed: dict[str, tuple[float, Any]] = {}  # by client, the last notebook that came with a request
         self._shell, self._on_cell, self._mask = shell, on_cell, mask
-        self._recent: deque[Run] = deque()
-        self._listener: Listener | None = None
+        self._recent: deque[CellRun] = deque()
+        self._listener: OutputListener | None = None
         self._info: Any = None
-        self._run: Run | None = None
+        self._run: CellRun | None = None
         self._unnamed = 0
         self._in_nbval = NBVAL_NOTEBOOK in os.environ
         for count, code, output, compared, error in _private.cells_so_far(shell)[-KEPT_RUNS:]:
             if code.strip():
                 self._end(self._begin(code, count, ExecuteRequest()), Outputs(as_seen(output)), error, compared)
 
-    def running(self) -> Run:
+    def running(self) -> CellRun:
         """Return the run of the cell that is running. A magic that no cell called gets a run of its own."""
         request = ExecuteRequest.running_in(self._shell)
         return self._run or self._begin("", None, dataclasses.replace(request, cell_id=None, id_is_saved=False))
 
-    def forget(self, run: Run) -> None:
+    def forget(self, run: CellRun) -> None:
         """Drop a run that stands for no cell, so that later documents don't hold it as an empty one."""
         self.runs.pop(run.key, None)
 
-    def add(self, id: str, source: str, beside: Run, output: Output | None, error: BaseException | None) -> None:
+    def add(self, id: str, source: str, beside: CellRun, output: Output | None, error: BaseException | None) -> None:
         """Log a cell that a turn has run, as if the front end of the turn's own cell had."""
         run = self._begin(source, beside.count, ExecuteRequest(beside.request.client, id, id_is_saved=True))
         self._end(run, _outputs_of(output) if output else Outputs(), error, None)
 
-    def since(self, moment: float) -> list[Run]:
+    def since(self, moment: float) -> list[CellRun]:
         """Return the runs of the user's code that began after this time."""
         return [run for run in self.runs.values() if run.began > moment and not is_only_ours(run.source)]
 
@@ -119,7 +119,7 @@ class CellLog:
 
     def _listen(self) -> None:
         self._stop_listening()
-        self._listener = Listener(self._shell)
+        self._listener = OutputListener(self._shell)
 
     def _stop_listening(self) -> tuple[Output, Output]:
         listener, self._listener = self._listener, None
@@ -139,10 +139,10 @@ class CellLog:
             error = result and (result.error_before_exec or result.error_in_exec)
             self._end(run, _outputs_of(output), error, steady_text)
 
-    def _begin(self, source: str, count: int | None, request: ExecuteRequest) -> Run:
+    def _begin(self, source: str, count: int | None, request: ExecuteRequest) -> CellRun:
         self._unnamed += request.cell_id is None
         key, now = request.cell_id or f"run{self._unnamed}", time.time()
-        run = Run(key, encodable(source), count, request, now, now)
+        run = CellRun(key, encodable(source), count, request, now, now)
         if earlier := self.runs.get(key):
             run.first_began = earlier.first_began
             sources = dict.fromkeys([earlier.source, *earlier.earlier_sources])
@@ -153,7 +153,7 @@ class CellLog:
             del self.runs[next(iter(self.runs))]
         return run
 
-    def _end(self, run: Run, outputs: Outputs, error: BaseException | None, compared: str | None) -> None:
+    def _end(self, run: CellRun, outputs: Outputs, error: BaseException | None, compared: str | None) -> None:
         run.ended = time.time()
         if is_only_ours(run.source):
             return
@@ -171,7 +171,7 @@ class CellLog:
         run.mark = CellMark(run.request.cell_id, code_digest(run.source), shown, failure)
         self._shorten_older(run)
 
-    def _shorten_older(self, run: Run) -> None:
+    def _shorten_older(self, run: CellRun) -> None:
         self._recent.append(run)
         if len(self._recent) > _KEPT_PICTURES:
             older = self._recent[-_KEPT_PICTURES - 1]

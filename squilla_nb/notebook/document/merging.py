@@ -5,11 +5,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from .cells import Cell, Document, Outputs, Run, normalised
-from .saved import Snapshot
+from .cells import Cell, CellRun, Document, Outputs, normalised
+from .saved import NotebookSnapshot
 
 
-def merged(snapshot: Snapshot | None, runs: Sequence[Run], running: Run, deleted: Mapping[str, float]) -> Document:
+def merged(
+    snapshot: NotebookSnapshot | None, runs: Sequence[CellRun], running: CellRun, deleted: Mapping[str, float]
+) -> Document:
     """Return the snapshot's cells, corrected by the runs and deletions since, and the cells that it lacks.
 
     `runs` are in the order of each cell's first run, which stands in for the order where the snapshot has none.
@@ -31,7 +33,7 @@ def merged(snapshot: Snapshot | None, runs: Sequence[Run], running: Run, deleted
     return Document(cells, here, origin, as_of, path, frozenset(deleted))
 
 
-def _paired(saved: Sequence[Cell], runs: Sequence[Run]) -> dict[int, Run]:
+def _paired(saved: Sequence[Cell], runs: Sequence[CellRun]) -> dict[int, CellRun]:
     """Return each cell's run, by the cell's index. Runs whose ids the snapshot can't know are paired by source."""
     index_of = {cell.id: index for index, cell in enumerate(saved) if not cell.id_is_made_up}
     run_of = {index_of[run.key]: run for run in runs if run.request.cell_id in index_of}
@@ -50,7 +52,9 @@ def _paired(saved: Sequence[Cell], runs: Sequence[Run]) -> dict[int, Run]:
     return run_of
 
 
-def _unpaired(runs: Sequence[Run], run_of: Mapping[int, Run], running: Run, snapshot: Snapshot | None) -> list[Run]:
+def _unpaired(
+    runs: Sequence[CellRun], run_of: Mapping[int, CellRun], running: CellRun, snapshot: NotebookSnapshot | None
+) -> list[CellRun]:
     """Return the runs of cells that the snapshot lacks, but for other clients' and those that it shows to be gone."""
     paired, client = set(run_of.values()), running.request.client
     with_ids = {
@@ -58,7 +62,7 @@ def _unpaired(runs: Sequence[Run], run_of: Mapping[int, Run], running: Run, snap
     }
     is_notebooks_client = any(run.request.client == client for run in paired)
 
-    def stays(run: Run) -> bool:
+    def stays(run: CellRun) -> bool:
         ran_before_we_were_loaded = not run.request.client and run.request.cell_id is None
         if ran_before_we_were_loaded and normalised(run.source) in with_ids:
             return False
@@ -71,12 +75,12 @@ def _unpaired(runs: Sequence[Run], run_of: Mapping[int, Run], running: Run, snap
     return [run for run in runs if run not in paired and (run is running or stays(run))]
 
 
-def _gaps(saved: Sequence[Cell], run_of: Mapping[int, Run], lacking: Sequence[Run]) -> dict[int, list[Run]]:
+def _gaps(saved: Sequence[Cell], run_of: Mapping[int, CellRun], lacking: Sequence[CellRun]) -> dict[int, list[CellRun]]:
     """Return the lacking cells, by the index that they go before: the end, unless they ran between two neighbours."""
     code = [index for index, cell in enumerate(saved) if cell.kind == "code" and cell.source.strip()]
     following = dict(itertools.pairwise(code))
     index_of = {run: index for index, run in run_of.items()}
-    gap_of: dict[Run, int] = {}
+    gap_of: dict[CellRun, int] = {}
     previous, between = -1, []
     for run in sorted([*index_of, *lacking], key=lambda run: run.began) if lacking else ():
         if run not in index_of:
@@ -85,18 +89,18 @@ def _gaps(saved: Sequence[Cell], run_of: Mapping[int, Run], lacking: Sequence[Ru
         if following.get(previous) == index_of[run]:
             gap_of |= dict.fromkeys(between, previous + 1)
         previous, between = index_of[run], []
-    before: dict[int, list[Run]] = {}
+    before: dict[int, list[CellRun]] = {}
     for run in lacking:
         before.setdefault(gap_of.get(run, len(saved)), []).append(run)
     return before
 
 
-def _from_run(run: Run) -> Cell:
+def _from_run(run: CellRun) -> Cell:
     made_up = run.request.cell_id is None
     return Cell(run.key, "code", run.source, run.count, run.outputs, id_is_made_up=made_up, run=run)
 
 
-def _corrected(cell: Cell, run: Run, as_of: float) -> Cell:
+def _corrected(cell: Cell, run: CellRun, as_of: float) -> Cell:
     if run.ended is None or run.ended > as_of:
         source = cell.source if run.began < as_of else run.source
         return dataclasses.replace(cell, kind="code", source=source, count=run.count, outputs=run.outputs, run=run)

@@ -10,11 +10,11 @@ from typing import Any
 from ...runtime.context import own_call
 from ...types.errors import ToolError
 from . import link, saved
-from .cells import DAMAGE, Cell, Document, Run
+from .cells import DAMAGE, Cell, CellRun, Document
 from .link import Link, NoAnswer
 from .log import CellLog
 from .merging import merged
-from .saved import SavedNotebooks, Snapshot
+from .saved import NotebookSnapshot, SavedNotebooks
 
 _WHOLE_OUTPUT = 2_000_000  # characters
 
@@ -25,7 +25,7 @@ class DocumentReader:
         self._saved = SavedNotebooks()
         self._links: dict[str, Link] = {}
 
-    def read(self, running: Run, timeout: float = link.READ_TIMEOUT) -> Document:
+    def read(self, running: CellRun, timeout: float = link.READ_TIMEOUT) -> Document:
         """Return the notebook from which this cell was run."""
         runs = list(self._log.runs.values())
         runs += [] if running in runs else [running]  # a background turn's cell may have run again
@@ -52,7 +52,7 @@ class DocumentReader:
             return dataclasses.replace(cell, outputs=dataclasses.replace(outputs, text=text, error=cell.outputs.error))
         return cell
 
-    def change(self, running: Run, operation: str, *, wait: bool = True, **arguments: Any) -> Any:
+    def change(self, running: CellRun, operation: str, *, wait: bool = True, **arguments: Any) -> Any:
         """Have the page change the notebook. Raises NoAnswer, or ToolError if the page refuses."""
         channel = self._link(running)
         if channel is None:
@@ -64,7 +64,7 @@ class DocumentReader:
             _apply(pushed[1]["cells"], operation, arguments)
         return None
 
-    def _link(self, running: Run) -> Link | None:
+    def _link(self, running: CellRun) -> Link | None:
         offer = running.request.link
         if not isinstance(offer, dict) or offer.get("version") != link.VERSION:
             return None
@@ -72,7 +72,7 @@ class DocumentReader:
             self._links[comm_id] = Link(self._shell, comm_id)
         return self._links[comm_id]
 
-    def _on_screen(self, running: Run, timeout: float) -> Snapshot | None:
+    def _on_screen(self, running: CellRun, timeout: float) -> NotebookSnapshot | None:
         if (channel := self._link(running)) is None:
             return None
         with contextlib.suppress(NoAnswer, ToolError, *DAMAGE):
@@ -82,7 +82,7 @@ class DocumentReader:
             else:
                 when, notebook = self._log.pushed[running.request.client]
             path = next((path for folder in self._folders() if (path := folder / notebook["name"]).is_file()), None)
-            return Snapshot(saved.cells_from(notebook["cells"]), when, "link", path)
+            return NotebookSnapshot(saved.cells_from(notebook["cells"]), when, "link", path)
         return None
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...text.notebook_file import MAX_SIZE
-from .cells import DAMAGE, Cell, Origin, Run, normalised
+from .cells import DAMAGE, Cell, CellRun, Origin, normalised
 from .request import NBVAL_NOTEBOOK
 
 _IDS_LOOKED_FOR = 5
@@ -18,7 +18,7 @@ _SHARE_IF_NAMED, _SHARE_IF_FOUND = 0.5, 0.8  # of the cells that have run, which
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class NotebookSnapshot:
     """A notebook's cells as the link or a file showed them at one time."""
 
     cells: Sequence[Cell]
@@ -65,10 +65,12 @@ class SavedNotebooks:
     """The saved notebooks near the kernel. Each is parsed again only when it has changed."""
 
     def __init__(self) -> None:
-        self._parsed: dict[Path, tuple[object, Snapshot | None]] = {}
+        self._parsed: dict[Path, tuple[object, NotebookSnapshot | None]] = {}
         self._last_found: Path | None = None
 
-    def find(self, named: Path | None, folders: Sequence[Path], runs: Sequence[Run], running: Run) -> Snapshot | None:
+    def find(
+        self, named: Path | None, folders: Sequence[Path], runs: Sequence[CellRun], running: CellRun
+    ) -> NotebookSnapshot | None:
         """Return the file that holds the cells that have run: by their ids, or else by their sources."""
         ids = {run.key for run in runs if run.request.id_is_saved}
         expected = self._read(named, ()) if named else None
@@ -79,7 +81,7 @@ class SavedNotebooks:
         paths = dict.fromkeys(path for folder in folders for path in sorted(folder.glob("*.ipynb")) if path != named)
         others = [snapshot for path in paths if (snapshot := self._read(path, clues))]
 
-        def likeness(snapshot: Snapshot) -> tuple[int, int, float, bool] | None:
+        def likeness(snapshot: NotebookSnapshot) -> tuple[int, int, float, bool] | None:
             held = {cell.id for cell in snapshot.cells if not cell.id_is_made_up}
             share, is_expected = _share_held(snapshot, runs, running), snapshot.path in (named, self._last_found)
             by_source = share > 0 if snapshot.path == self._last_found else share >= _SHARE_IF_FOUND
@@ -94,7 +96,7 @@ class SavedNotebooks:
         self._last_found = found.path if found else self._last_found
         return found
 
-    def _read(self, path: Path, clues: Sequence[str]) -> Snapshot | None:
+    def _read(self, path: Path, clues: Sequence[str]) -> NotebookSnapshot | None:
         """Return a file's cells, or None if it is damaged, too large, or has none of the clues in it."""
         try:
             status = path.stat()
@@ -109,14 +111,14 @@ class SavedNotebooks:
             if clues and not any(clue.encode() in data for clue in clues):
                 self._parsed[path] = (stamp, clues), None
                 return None
-            snapshot = Snapshot(cells_from(json.loads(data)["cells"]), status.st_mtime, "file", path)
+            snapshot = NotebookSnapshot(cells_from(json.loads(data)["cells"]), status.st_mtime, "file", path)
         except (OSError, *DAMAGE):
             return None
         self._parsed[path] = (stamp, None), snapshot
         return snapshot
 
 
-def _share_held(snapshot: Snapshot, runs: Sequence[Run], running: Run) -> float:
+def _share_held(snapshot: NotebookSnapshot, runs: Sequence[CellRun], running: CellRun) -> float:
     """Return the share of the cells that have run whose source the file holds. The running one may be unsaved."""
     sources = {normalised(cell.source) for cell in snapshot.cells if cell.kind == "code"}
     held = [

@@ -11,7 +11,7 @@ from ...runtime.scopes import Scope
 from ...tools.files.workspace import fingerprint
 from ...tools.files.writing import write_atomically
 from ...types.messages import FileWrite
-from ..document.cells import Run
+from ..document.cells import CellRun
 from ..values import variables
 from .changes import ABSENT, DROPPED, Changes, Mark, Watched
 from .files import short
@@ -34,7 +34,7 @@ class Report:
         return [f"{title}: {', '.join(dict.fromkeys(names))}." for title, names in groups.items() if names]
 
 
-def is_in_doubt(name: str, mark: Mark | None, later: Iterable[Run], shell: Any) -> bool:
+def is_in_doubt(name: str, mark: Mark | None, later: Iterable[CellRun], shell: Any) -> bool:
     """Whether these later cells may have changed a value in a way that its mark can't show."""
     if mark is None or (mark.sees_all and mark.digest is not None):
         return False
@@ -44,7 +44,7 @@ def is_in_doubt(name: str, mark: Mark | None, later: Iterable[Run], shell: Any) 
     )
 
 
-def restore_variables(changes: Changes, later: list[Run], report: Report, but: Set[str] = frozenset()) -> None:
+def restore_variables(changes: Changes, later: list[CellRun], report: Report, but: Set[str] = frozenset()) -> None:
     """Restore the variables. `later` are the user's cells that have run since."""
     namespace, done = changes.shell.user_ns, changes.restored | but
     # Compare everything first, since restoring one value may change what another name shows.
@@ -128,7 +128,7 @@ def restore_file(write: FileWrite, changes: Changes, report: Report) -> None:
         report.can_retry = True
 
 
-def restore_and_hold(changes: Changes, later: list[Run], report: Report, but: Set[str], *, files: bool) -> Changes:
+def restore_and_hold(changes: Changes, later: list[CellRun], report: Report, but: Set[str], *, files: bool) -> Changes:
     """Take the changes back, and return that as changes of its own, with copies of any size."""
     held, writes = Changes(changes.shell, math.inf), changes.files.changed() if files else []
     for name, item in changes.watched.items():
@@ -142,7 +142,7 @@ def restore_and_hold(changes: Changes, later: list[Run], report: Report, but: Se
     return held
 
 
-def restore_all(changes: Changes, later: list[Run], report: Report) -> None:
+def restore_all(changes: Changes, later: list[CellRun], report: Report) -> None:
     restore_variables(changes, later, report)
     for write in changes.files.writes.values():
         restore_file(write, changes, report)

@@ -13,12 +13,12 @@ from ...journal.record import Record
 from ...journal.restoring import restored
 from ...journal.store import Entry
 from ...types.messages import Turn
-from ..document.cells import Cell, Document, Run, normalised
+from ..document.cells import Cell, CellRun, Document, normalised
 from .map_entries import MapEntry, recorded_map
 
 
 @dataclass(eq=False)
-class Asked:
+class TurnEntry:
     """One agent magic, and what came of it."""
 
     prompt: str
@@ -45,15 +45,15 @@ class Reset:
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedTurn:
     """An agent magic and its cell's index. `is_current` is false if a reset parts it from the running cell."""
 
     index: int
-    asked: Asked
+    entry: TurnEntry
     is_current: bool
 
 
-class Records:
+class StoredRecords:
     """The stored records of turns, by their ids and by their cells."""
 
     def __init__(self, store: RecordStore) -> None:
@@ -85,35 +85,35 @@ class TurnBook:
 
     def __init__(self, mask: Callable[[str], str], wide_mask: Callable[[str], str]) -> None:
         self._mask, self._wide_mask = mask, wide_mask
-        self._of_run: weakref.WeakKeyDictionary[Run, list[Asked | Reset]] = weakref.WeakKeyDictionary()
+        self._of_run: weakref.WeakKeyDictionary[CellRun, list[TurnEntry | Reset]] = weakref.WeakKeyDictionary()
         self._resets: dict[str, Reset] = {}  # by cell; a reset lasts when its cell is deleted or typed over
-        self._restored: dict[tuple[str, bool], Asked] = {}
+        self._restored: dict[tuple[str, bool], TurnEntry] = {}
 
-    def begin(self, run: Run, asked: Asked) -> None:
-        self._of_run.setdefault(run, []).append(asked)
+    def begin(self, run: CellRun, entry: TurnEntry) -> None:
+        self._of_run.setdefault(run, []).append(entry)
 
-    def forget(self, run: Run, asked: Asked) -> None:
-        self._of_run[run].remove(asked)
+    def forget(self, run: CellRun, entry: TurnEntry) -> None:
+        self._of_run[run].remove(entry)
 
-    def count(self, run: Run) -> int:
+    def count(self, run: CellRun) -> int:
         """Return how many agent magics this run of a cell has begun."""
-        return sum(isinstance(item, Asked) for item in self._of_run.get(run, ()))
+        return sum(isinstance(item, TurnEntry) for item in self._of_run.get(run, ()))
 
-    def reset(self, run: Run) -> None:
+    def reset(self, run: CellRun) -> None:
         self._resets[run.key] = reset = Reset()
         self._of_run.setdefault(run, []).append(reset)
 
-    def finished(self) -> list[tuple[Asked, Turn]]:
+    def finished(self) -> list[tuple[TurnEntry, Turn]]:
         """Return each turn that is kept, whether it ran in this kernel or was restored."""
         known = [*self._restored.values(), *(item for items in list(self._of_run.values()) for item in items)]
-        return [(item, item.turn) for item in known if isinstance(item, Asked) and item.turn]
+        return [(item, item.turn) for item in known if isinstance(item, TurnEntry) and item.turn]
 
-    def set_turn(self, asked: Asked, turn: Turn) -> None:
+    def set_turn(self, entry: TurnEntry, turn: Turn) -> None:
         """Keep a finished turn. Its calls get other ids if another turn has theirs, as they may meet in a request."""
         others = (other for _, other in self.finished() if other.id != turn.id)
-        asked.turn = with_other_ids(turn, {call.id for other in others for call in other.calls}) if turn.calls else turn
+        entry.turn = with_other_ids(turn, {call.id for other in others for call in other.calls}) if turn.calls else turn
 
-    def placed(self, document: Document, records: Records, *, private: bool) -> list[Placed]:
+    def placed(self, document: Document, records: StoredRecords, *, private: bool) -> list[PlacedTurn]:
         """Return the document's agent magics in order. Below the running cell, only those that have run count."""
         items = [
             (index, item)
@@ -126,21 +126,21 @@ class TurnBook:
         end = min((number for number, index in resets if index > document.here), default=len(items))
         index_of = {id(item): index for index, item in items}
 
-        def is_dropped(index: int, asked: Asked) -> bool:
+        def is_dropped(index: int, entry: TurnEntry) -> bool:
             return any(
-                asked.time < reset.time and index > index_of.get(id(reset), -1) for reset in self._resets.values()
+                entry.time < reset.time and index > index_of.get(id(reset), -1) for reset in self._resets.values()
             )
 
-        placed: dict[object, Placed] = {}
+        placed: dict[object, PlacedTurn] = {}
         for number, (index, item) in enumerate(items):
-            if isinstance(item, Asked):  # a pasted cell shows the same turn as its original
+            if isinstance(item, TurnEntry):  # a pasted cell shows the same turn as its original
                 key = item.turn.id if item.turn else item
-                if key not in placed or (placed[key].asked.is_restored and not item.is_restored):
+                if key not in placed or (placed[key].entry.is_restored and not item.is_restored):
                     placed.pop(key, None)
-                    placed[key] = Placed(index, item, start < number < end and not is_dropped(index, item))
+                    placed[key] = PlacedTurn(index, item, start < number < end and not is_dropped(index, item))
         return list(placed.values())
 
-    def _items_of(self, cell: Cell, records: Records, private: bool) -> Sequence[Asked | Reset]:
+    def _items_of(self, cell: Cell, records: StoredRecords, private: bool) -> Sequence[TurnEntry | Reset]:
         if cell.run and (not cell.is_edited or cell.run.ended is None):
             return self._of_run.get(cell.run, ())
         if not cell.asks_the_agent:
@@ -154,17 +154,19 @@ class TurnBook:
         earlier = [turn for turn, later in zip(turns, is_later, strict=True) if not later]
         return [*earlier, *(Reset(0) for _ in resets), *(turn for turn in turns if turn not in earlier)]
 
-    def _recorded(self, cell: Cell, records: Records, private: bool) -> Iterator[Asked]:
+    def _recorded(self, cell: Cell, records: StoredRecords, private: bool) -> Iterator[TurnEntry]:
         """Yield the turns that the cell's output shows. If it was cleared, yield those recorded for its prompt."""
         stale = {shown.id for shown in cell.records if shown.stale}
         for id in [shown.id for shown in cell.records] or [entry.id for entry in records.of_cell(cell)]:
-            if (asked := self._restored.get((id, private))) is None and (record := records.parsed(id)):
-                asked = Asked(record.prompt, "--bg" in cell.source, record.time / 1000, record=record, is_restored=True)
+            if (entry := self._restored.get((id, private))) is None and (record := records.parsed(id)):
+                entry = TurnEntry(
+                    record.prompt, "--bg" in cell.source, record.time / 1000, record=record, is_restored=True
+                )
                 turn = restored(record, self._mask, private=private)
-                self.set_turn(asked, dataclasses.replace(turn, stale=("see its output",) if id in stale else ()))
-                self._restored[id, private] = asked
-            elif asked is None and (found := recorded_map(records.by_id.get(id, ()))):
-                asked = self._restored[id, private] = Asked(found.prompt, time=0, is_restored=True, map=found)
+                self.set_turn(entry, dataclasses.replace(turn, stale=("see its output",) if id in stale else ()))
+                self._restored[id, private] = entry
+            elif entry is None and (found := recorded_map(records.by_id.get(id, ()))):
+                entry = self._restored[id, private] = TurnEntry(found.prompt, time=0, is_restored=True, map=found)
             sources = (mask(cell.source) for mask in (self._mask, self._wide_mask))
-            if asked and (cell.records or any(normalised(asked.prompt) in source for source in sources)):
-                yield asked
+            if entry and (cell.records or any(normalised(entry.prompt) in source for source in sources)):
+                yield entry

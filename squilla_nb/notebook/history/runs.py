@@ -8,7 +8,7 @@ from ...journal.staleness import Difference
 from ...types.messages import Display
 from ..document.cells import Document
 from ..effects.changes import Changes
-from .entries import Asked
+from .entries import TurnEntry
 
 _MOST_UNDOABLE = 100  # turns
 
@@ -17,7 +17,7 @@ _MOST_UNDOABLE = 100  # turns
 class PastRun:
     """One run of an agent magic in this kernel."""
 
-    asked: Asked
+    entry: TurnEntry
     place: str | None
     changes: Changes = field(init=False)
     typed: str = ""  # a digest of the question as it was typed
@@ -33,7 +33,7 @@ class PastRun:
 
     @property
     def key(self) -> str:
-        return key_of(self.asked, self.place)
+        return key_of(self.entry, self.place)
 
     @property
     def weight(self) -> float:
@@ -44,9 +44,9 @@ class PastRun:
         self.replaced = self.held = None
 
 
-def key_of(asked: Asked, place: str | None) -> str:
+def key_of(entry: TurnEntry, place: str | None) -> str:
     """Return the name by which marks know a turn: its record's id, if it has one."""
-    return asked.record.id if asked.record else digest(place, asked.prompt)[:12]
+    return entry.record.id if entry.record else digest(place, entry.prompt)[:12]
 
 
 class PastRuns:
@@ -78,7 +78,7 @@ class PastRuns:
         if place is None or place in self.by_place:
             return self.by_place.get(place or "")
         for old, run in self.by_place.items():
-            if run.asked.prompt == prompt and document.shows_gone(old.partition("#")[0]):
+            if run.entry.prompt == prompt and document.shows_gone(old.partition("#")[0]):
                 run.place = place
                 self.by_place[place] = self.by_place.pop(old)
                 return run

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...types.messages import Turn
-from ..document.cells import Document, Run
-from .entries import Asked, Placed
+from ..document.cells import CellRun, Document
+from .entries import PlacedTurn, TurnEntry
 from .map_entries import MapEntry
 
 
 @dataclass(frozen=True)
-class Situation:
-    run: Run
+class NotebookState:
+    run: CellRun
     document: Document
-    placed: Sequence[Placed]
+    placed: Sequence[PlacedTurn]
     privacy: str
     privacy_note: str = ""  # why the level is stricter than the kernel's own
 
@@ -22,29 +22,29 @@ class Situation:
         return self.document.origin == "link"
 
     @property
-    def conversation(self) -> list[Asked]:
+    def conversation(self) -> list[TurnEntry]:
         """The turns since the last reset above, and those below that have run, up to the next."""
-        return [item.asked for item in self.placed if item.is_current and item.asked.turn]
+        return [item.entry for item in self.placed if item.is_current and item.entry.turn]
 
     @property
-    def above(self) -> list[Asked]:
+    def above(self) -> list[TurnEntry]:
         """The turns that a question in the running cell follows."""
         here = self.document.here
-        return [item.asked for item in self.placed if item.is_current and item.asked.is_sent and item.index <= here]
+        return [item.entry for item in self.placed if item.is_current and item.entry.is_sent and item.index <= here]
 
     def maps(self, *, only_above: bool = False) -> list[MapEntry]:
         """Return the maps of the same stretch of the notebook as `conversation`."""
         current = (
             item for item in self.placed if item.is_current and (item.index <= self.document.here or not only_above)
         )
-        return [item.asked.map for item in current if item.asked.map]
+        return [item.entry.map for item in current if item.entry.map]
 
     @property
-    def latest(self) -> Placed | None:
+    def latest(self) -> PlacedTurn | None:
         """The turn of the conversation that ran last."""
-        ran = [item for item in self.placed if item.is_current and item.asked.turn]
-        return max(ran, key=lambda item: (not item.asked.is_restored, item.asked.time), default=None)
+        ran = [item for item in self.placed if item.is_current and item.entry.turn]
+        return max(ran, key=lambda item: (not item.entry.is_restored, item.entry.time), default=None)
 
 
-def turns_of(asked: Sequence[Asked]) -> list[Turn]:
-    return [item.turn for item in asked if item.turn]
+def turns_of(entry: Sequence[TurnEntry]) -> list[Turn]:
+    return [item.turn for item in entry if item.turn]

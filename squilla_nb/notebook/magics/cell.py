@@ -25,10 +25,11 @@ from ..commands.buttons import TurnButtons
 from ..commands.export.literals import as_code, handle_as_code
 from ..context.privacy import outputs_approved_by
 from ..effects.changes import Changes
-from ..history.entries import Asked
+from ..history.entries import TurnEntry
 from ..history.runs import PastRun
 from ..session import Session
 from ..setup.foreign_records import approve_if_shown
+from ..setup.models import read_spec
 from ..setup.saved_model import saved_model
 from ..tools.capture import displays_captured, with_figures
 from ..view.background import Background
@@ -61,24 +62,24 @@ class AgentCell(abc.ABC):
         refuse_nested_turn()
         self._session, self._arguments, self._local_ns = session, arguments, local_ns or {}
         settings, given, namespace = session.settings, arguments.given, self._namespace()
-        self._model_spec = session.read_spec(given[flags.MODEL], namespace) if flags.MODEL in given else settings.model
-        self._model = session.model(self._model_spec, given.get(flags.BASE_URL))
+        self._model_spec = read_spec(given[flags.MODEL], namespace) if flags.MODEL in given else settings.model
+        self._model = session.models.get(self._model_spec, given.get(flags.BASE_URL))
         self._effort = checked_effort(given.get(flags.EFFORT, settings.effort))
         self._answer = arguments.answer(namespace)
         self._attended = _private.someone_can_type()
 
-        self._situation = situation = session.look()
-        self._place = _place(situation.document.running.place, session.book.count(situation.run))
+        self._state = state = session.catch_up()
+        self._place = _place(state.document.running.place, session.book.count(state.run))
         self._name = (arguments.out or session.background_turns.free_name()) if flags.BACKGROUND in given else None
-        self._asked, self._main = Asked(arguments.text, bool(self._name)), session.conversation
-        self._past = past = PastRun(self._asked, self._place)
+        self._entry, self._main = TurnEntry(arguments.text, bool(self._name)), session.dialogue.conversation
+        self._past = past = PastRun(self._entry, self._place)
         self._changes = past.changes = Changes(session.shell, settings.undo_limit_mb, lambda _: session.runs.push(past))
         self.is_superseded = False  # it proved stale after "%squilla refresh", and is to be asked again at once
         self._conversation = self._main.fork(self._name) if self._name else self._main
         hooks, deadline = checked_hooks(settings.hooks), arguments.deadline
-        self._notes = [situation.privacy_note] if situation.privacy_note else []
+        self._notes = [state.privacy_note] if state.privacy_note else []
         self._trial: ModelTrial | None = None
-        self._view = session.screens.new_view(situation, TurnButtons(session, past, self.is_map), awaits=awaits)
+        self._view = session.screens.new_view(state, TurnButtons(session, past, self.is_map), awaits=awaits)
         try:
             self._run = self._prepare()
         except BaseException:
@@ -92,16 +93,16 @@ class AgentCell(abc.ABC):
     def _settle_on_a_model(self) -> bool:
         """Before a question goes to the model, let the user pick one if there is none. Return whether they did."""
         session = self._session
-        if self._model_spec or session.default_model or saved_model():
+        if self._model_spec or session.models.default or saved_model():
             return False
         if not self._attended:
-            self._notes[:0] = [] if session.hinted else [_HINT]
+            self._notes[:0] = [] if session.models.has_hinted else [_HINT]
             return False
 
         from .first_run import Chooser
 
         self._trial = Chooser(session, self._view.ask_first, for_map=self.is_map).try_a_model()
-        self._model = session.model()
+        self._model = session.models.get()
         return True
 
     def _namespace(self) -> dict[str, Any]:
@@ -109,7 +110,7 @@ class AgentCell(abc.ABC):
 
     def _notebook(self) -> Notebook | None:
         """Return the notebook that asks, if it can be told."""
-        document = self._situation.document
+        document = self._state.document
         ids = (id for cell in document.cells for id in (None if cell.id_is_made_up else cell.id, cell.place) if id)
         return Notebook(document.path, list(dict.fromkeys(ids))) if document.path else None
 
@@ -158,7 +159,7 @@ class AgentCell(abc.ABC):
 
     @property
     def _is_private(self) -> bool:
-        return self._situation.privacy != "samples"
+        return self._state.privacy != "samples"
 
     def block(self) -> None:
         if self._name is None:
@@ -196,9 +197,9 @@ class AgentCell(abc.ABC):
 
     def _replay_approver(self) -> Approver | None:
         """Return who approves someone else's recorded calls, where the notebook itself says to approve all."""
-        if self._approval != "all" or self._session.watch.user_approves_all:
+        if self._approval != "all" or self._session.kernel.user_approves_all:
             return None
-        return self._session.prompter.approve if self._attended else approve_if_shown(self._situation.document)
+        return self._session.prompter.approve if self._attended else approve_if_shown(self._state.document)
 
     def _output_approver(self) -> Callable[[ActiveCall, Preview], Awaitable[str | None]]:
         """Return the function that asks whether an output may be sent. It asks even when all calls are approved."""
@@ -212,14 +213,16 @@ class AgentCell(abc.ABC):
 
     def _open_view(self) -> None:
         self._session.background_turns.give_up(self._place)
-        self._session.book.begin(self._situation.run, self._asked)
+        self._session.book.begin(self._state.run, self._entry)
         view, tree = self._view, self._run.context.tree
-        view.timeline.mask = self._session.watch.mask_models_words
+        view.timeline.mask = self._session.kernel.mask_models_words
         view.timeline.replayed = not self._asks_the_model
         view.timeline.in_background = bool(self._name)
         self._conversation.steering.clear()  # a steer may have come just after the last turn's end
         if self._asks_the_model and self._run.takes_steering:
-            self._conversation.steering += self._session.unsent_steering.pop((self._place, self._arguments.text), ())
+            self._conversation.steering += self._session.dialogue.unsent_steering.pop(
+                (self._place, self._arguments.text), ()
+            )
         view.watch(self._run)
         tree.asker = view.ask
         tree.hooks.append(self._keep_turn)
@@ -227,7 +230,7 @@ class AgentCell(abc.ABC):
     def _keep_turn(self, event: events.Event) -> None:
         """Put the turn into the conversation. After a second interrupt, it ends later than its cell."""
         if isinstance(event, events.TurnFinished) and event.turn_id == self._run.context.id and event.turn.messages:
-            self._session.book.set_turn(self._asked, event.turn)
+            self._session.book.set_turn(self._entry, event.turn)
 
     @contextlib.contextmanager
     def _shown(self) -> Iterator[Waiter]:
@@ -272,11 +275,11 @@ class AgentCell(abc.ABC):
         return None if self._asks_the_model else handle
 
     def _finish(self, turn: Turn) -> None:
-        self._session.hinted |= _HINT in self._notes
+        self._session.models.has_hinted |= _HINT in self._notes
         self._settle(turn)
         ending = self._conclude(Ending(turn, self._closing_notes(turn), self._changes.summary()))
         if self.is_superseded:
-            self._session.book.forget(self._situation.run, self._asked)
+            self._session.book.forget(self._state.run, self._entry)
             self._view.discard()
         else:
             self._view.finish(ending)
@@ -298,5 +301,5 @@ class AgentCell(abc.ABC):
         unsent = list(self._conversation.steering)
         self._conversation.steering.clear()
         if unsent and turn.status != "ok":
-            self._session.unsent_steering[self._place, self._arguments.text] = unsent
+            self._session.dialogue.unsent_steering[self._place, self._arguments.text] = unsent
         return unsent

@@ -17,7 +17,7 @@ from ...text import visible
 from ...types.errors import SquillaError, UsageError
 from .. import flags
 from ..document.request import ExecuteRequest
-from ..setup.kernel_state import Watch
+from ..setup.kernel_state import KernelState
 from ..tools.capture import without_traceback
 from ..view import NOTE
 
@@ -57,22 +57,22 @@ def _help_for_commands() -> str:
 
 @magics_class
 class AgentMagics(Magics):
-    def __init__(self, shell: Any, watch: Watch) -> None:
+    def __init__(self, shell: Any, kernel: KernelState) -> None:
         super().__init__(shell)
-        self.watch = watch
+        self.kernel = kernel
 
     @functools.cached_property
     def session(self) -> "Session":
         from ..session import Session  # it and the commands are imported late, to keep %load_ext fast
 
-        return Session(self.watch)
+        return Session(self.kernel)
 
     @contextlib.contextmanager
     def _running_magic(self) -> Iterator[None]:
         """Keep a magic's output out of the cell log, and show its errors masked and without a traceback."""
         try:
-            _private.shield_the_reply(self.watch.shell)
-            with self.watch.cell_log.paused():
+            _private.shield_the_reply(self.kernel.shell)
+            with self.kernel.cell_log.paused():
                 yield
         except SquillaError as error:
             error.args = (self.session.mask(str(error)),)
@@ -195,5 +195,5 @@ class AgentMagics(Magics):
             return [handle._name for handle in self.session.background_turns.handles]
         if words[0] == "tools" and words[1:]:
             functions = [name for name, value in self.session.shell.user_ns.items() if callable(value)]
-            return [*self.session.builtin, *(name for name in functions if not name.startswith("_"))]
+            return [*self.session.toolbox.builtin, *(name for name in functions if not name.startswith("_"))]
         return list(commands.COMMANDS[words[0]].completions) if words[0] in commands.COMMANDS else []

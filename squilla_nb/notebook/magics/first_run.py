@@ -63,7 +63,7 @@ class Chooser:
         chosen, model = self._usable(self._pick())
         if isinstance(model, LocalModel) and chosen.spec in [choice.key for choice in _embedded()]:
             model.download_is_agreed = True  # the chooser gave its size
-        self._session.use_by_default(chosen.spec, chosen.base_url)
+        self._session.models.use_by_default(chosen.spec, chosen.base_url)
         return ModelTrial(self._session, chosen, wants_it_saved=self._wants_it_saved(chosen.spec))
 
     def _choices(self) -> list[Choice]:
@@ -105,9 +105,9 @@ class Chooser:
         if rest:
             raise UsageError(f"That is one word too many. {_EXAMPLES}")
         chosen = SavedModel(spec, given.get(flags.BASE_URL, ""))
-        model = self._session.model(chosen.spec, chosen.base_url)
+        model = self._session.models.get(chosen.spec, chosen.base_url)
         if variable := model.key_wanted:
-            ask_for_key(self._session, variable, self._ask)
+            ask_for_key(self._session.masker, variable, self._ask)
         if missing := model.missing():
             raise UsageError(missing)
         return chosen, model

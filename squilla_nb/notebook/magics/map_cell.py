@@ -8,7 +8,7 @@ from ...assembly import as_tools, model_name, new_map
 from ...engine.run import Run
 from ...journal.map_journal import MapJournal
 from ...journal.map_record import Asker
-from ...journal.matching import Question, RecordStore
+from ...journal.matching import QuestionKey, RecordStore
 from ...journal.record import MARKER, digest
 from ...journal.staleness import TurnInputs
 from ...mapping.items import Items
@@ -37,7 +37,7 @@ class MapCell(AgentCell):
     def _prepare(self) -> Run:
         namespace = self._namespace()
         session, arguments, answer, replay = self._session, self._arguments, self._answer, self._session.settings.replay
-        spec = self._spec("", as_tools(session.find_tool(name, namespace) for name in arguments.tools))
+        spec = self._spec("", as_tools(session.toolbox.find(name, namespace) for name in arguments.tools))
         written = arguments.given[flags.EACH]
         items = Items.of(evaluate(written, namespace, f"--each {written}"))
         self._items = items
@@ -69,11 +69,13 @@ class MapCell(AgentCell):
             tools=tuple(item.name for item in spec.tools),
         )
         store = RecordStore([]) if replay == "off" else session.store
-        model, default = model_name(self._model_spec), session.default_model_name()
-        question = Question(asked, typed, model, notebook=self._notebook(), former_digest=former, default_model=default)
+        model, default = model_name(self._model_spec), session.models.default_name()
+        question = QuestionKey(
+            asked, typed, model, notebook=self._notebook(), former_digest=former, default_model=default
+        )
         self._journal = MapJournal(store, question, Asker(digest(written, arguments.out)[:12], self._place))
         self._map = new_map(spec, self._conversation, arguments.text, plan, self._journal)
-        self._map.context.attached[Summariser] = self._situation.privacy
+        self._map.context.attached[Summariser] = self._state.privacy
         self._asks = self._map.asks_the_model
         return self._prepare() if self._asks and self._settle_on_a_model() else self._map
 
@@ -81,7 +83,7 @@ class MapCell(AgentCell):
         """Return this map's earlier runs whose calls must not run again, as their effects are still there."""
 
         def stands(run: PastRun) -> bool:
-            now = ChangesNow(self._session, self._situation, run.changes)
+            now = ChangesNow(self._session, self._state, run.changes)
             names = [*run.changes.read, *self._arguments.tools]
             may_write = any(item.concurrency == "mutex" for item in tools)
             return bool(now.at_risk()) or (may_write and not now.is_afresh(names) and now.is_as_left())
@@ -114,10 +116,10 @@ class MapCell(AgentCell):
         if answers or results.errors or ending.turn.status != "failed":  # one that could not begin replaces nothing
             notes += self._set_hand_edits_aside()
             self._bind(results)
-            self._asked.bound, self._asked.said = self._as_bound(ending.turn), self._for_export(ending.turn, answers)
-            self._asked.map = self._entry(ending.turn, answers)
+            self._entry.bound, self._entry.said = self._as_bound(ending.turn), self._for_export(ending.turn, answers)
+            self._entry.map = self._map_entry(ending.turn, answers)
         elif self._name:
-            self._asked.bound = self._as_bound(ending.turn)
+            self._entry.bound = self._as_bound(ending.turn)
         if answers or ending.turn.status != "failed":  # else its error names the cause
             notes += map(mask, map_listing.failure_notes(results, self._items))
         notes += map(mask, map_listing.count_notes(results, len(self._map.tally.tied)))
@@ -135,7 +137,7 @@ class MapCell(AgentCell):
             return ending
         return self._with_record(with_replay(ending, self._map.replay, None, in_journal=journal.in_journal))
 
-    def _entry(self, turn: Turn, answered: int) -> MapEntry:
+    def _map_entry(self, turn: Turn, answered: int) -> MapEntry:
         results, mask = self._map.results, self._session.mask
         return MapEntry(
             mask(self._arguments.text),

@@ -35,5 +35,5 @@ class ModelTrial:
         return f'{spec} is saved as your default model. "%squilla model --forget" forgets it.'
 
     def _drop_from_kernel(self) -> None:
-        if self._session.default_model == self._chosen:  # during a background turn, the user may have picked another
-            self._session.default_model = None
+        if self._session.models.default == self._chosen:  # during a background turn, the user may have picked another
+            self._session.models.default = None

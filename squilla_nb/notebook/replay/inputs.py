@@ -18,7 +18,7 @@ from ..document.cells import Cell, Document
 from ..effects.changes import Changes, few, until_soon_after
 from ..effects.named import named_by
 from ..flow import code
-from ..history.entries import Asked
+from ..history.entries import TurnEntry
 from ..session import Session
 from ..tools.turn_cells import TurnCells
 from ..values import content as legacy
@@ -59,7 +59,7 @@ class KernelInputs(TurnInputs):
 
     @property
     def _document(self) -> Document:
-        return self.cells.situation.document
+        return self.cells.state.document
 
     def begin(self, record: Record | None) -> None:
         """Measure what the turn starts from, on the kernel's thread."""
@@ -74,7 +74,7 @@ class KernelInputs(TurnInputs):
 
     def _summaries_as_in(self, record: Record, names: set[str]) -> dict[str, str]:
         """Return these variables' summaries as the release that made the record would word them."""
-        session, level = self.session, self.cells.situation.privacy
+        session, level = self.session, self.cells.state.privacy
         if record.rendering == 1:
             return former_summaries(session.shell, names, session.wide_mask, level == "samples")
         masker = session.masker if session.settings.mask_secrets else None
@@ -130,12 +130,12 @@ class KernelInputs(TurnInputs):
         kind, _, name = source.key.partition(" ")
         if kind == "cell" and (cell := self._document.get(name)):
             return f"cell {cell.place or ''} {self._structure(cell)[:8]}"
-        for item in self.cells.situation.placed if kind == "turn" else ():
-            if item.asked.turn and item.asked.turn.id == name:
-                return f"turn {self._document.cells[item.index].place or ''} {self._prompt_digest(item.asked)}"
+        for item in self.cells.state.placed if kind == "turn" else ():
+            if item.entry.turn and item.entry.turn.id == name:
+                return f"turn {self._document.cells[item.index].place or ''} {self._prompt_digest(item.entry)}"
         return source.key if kind == "variable" else ""
 
-    def _prompt_digest(self, asked: Asked) -> str:
+    def _prompt_digest(self, asked: TurnEntry) -> str:
         return digest(self.session.wide_mask(asked.prompt))[:8]
 
     def _shown(self, key: str, *, with_output: bool = True) -> str | None:
@@ -237,9 +237,7 @@ class KernelInputs(TurnInputs):
             elif kind == "cell":
                 texts = self._texts_of_cell(place, check, record)
             else:
-                is_excused = place in self._excused(record) or self.cells.situation.privacy != recorded_privacy(
-                    record, ""
-                )
+                is_excused = place in self._excused(record) or self.cells.state.privacy != recorded_privacy(record, "")
                 texts = None if is_excused or (line := self._summary_of(place)) == "" else [line or ""]
             if texts is not None and not has_source(number, [*(Source("", text) for text in texts), *own, *outputs]):
                 yield Difference.plain(
@@ -247,13 +245,13 @@ class KernelInputs(TurnInputs):
                 )
 
     def _texts_of_turn(self, place: str, prompt: str) -> list[str] | None:
-        situation = self.cells.situation
-        for item in reversed(situation.placed):
+        state = self.cells.state
+        for item in reversed(state.placed):
             is_there = place and self._document.cells[item.index].place == place
-            if (turn := item.asked.turn) and (is_there or self._prompt_digest(item.asked) == prompt):
-                results = [] if turn.stale and item.asked.is_restored else [call.result for call in turn.calls]
+            if (turn := item.entry.turn) and (is_there or self._prompt_digest(item.entry) == prompt):
+                results = [] if turn.stale and item.entry.is_restored else [call.result for call in turn.calls]
                 is_abridged = not turn.stale and any(GAP.search(result) for result in results)
-                if item.asked.undone or is_abridged:
+                if item.entry.undone or is_abridged:
                     return None
                 return [turn.prompt, *results, *([] if turn.stale else [turn.text])]
         return None

@@ -13,7 +13,7 @@ from ..effects.files import short
 from ..effects.restoring import Report, is_in_doubt, restore_all, restore_and_hold
 from ..flow import code
 from ..history.runs import PastRun
-from ..history.state import Situation
+from ..history.state import NotebookState
 from ..session import Session
 
 State = Literal["left", "new", "further"]  # as the run left it; as it found it, or afresh; changed further since
@@ -23,15 +23,15 @@ Ask = Callable[[Question], Answer]
 class ChangesNow:
     """How the things that a run changed stand now."""
 
-    def __init__(self, session: Session, situation: Situation, changes: Changes) -> None:
+    def __init__(self, session: Session, state: NotebookState, changes: Changes) -> None:
         self._session, self._changes = session, changes
         self._later = session.cell_log.since(changes.ended)
-        self._afresh = set(self._made_afresh(situation))
+        self._afresh = set(self._made_afresh(state))
         self._states: dict[str, State] = {}
 
-    def _made_afresh(self, situation: Situation) -> Iterator[str]:
+    def _made_afresh(self, state: NotebookState) -> Iterator[str]:
         """Yield the names that a cell above has bound since, without using their values."""
-        for cell in situation.document.above:
+        for cell in state.document.above:
             if cell.run and cell.run.began > self._changes.ended and not cell.is_ours:
                 statements = code.statements(cell.run.source)
                 yield from code.binds(s for s in statements if not isinstance(s, ast.If)) - code.reads(statements)
@@ -95,16 +95,16 @@ class Rerun:
         self.is_as_left = False
         self.was_kept = False
 
-    def changes_now(self, situation: Situation) -> ChangesNow:
+    def changes_now(self, state: NotebookState) -> ChangesNow:
         assert self.last is not None
-        return ChangesNow(self._session, situation, self.last.changes)
+        return ChangesNow(self._session, state, self.last.changes)
 
-    def unchanged(self, situation: Situation, record: Record) -> None:
+    def unchanged(self, state: NotebookState, record: Record) -> None:
         """Decide whether the replay of the same record runs its code."""
         if self.last is None:
             return
-        in_cells = keeping.names_in_cells(record, situation.document)
-        now = self.changes_now(situation)
+        in_cells = keeping.names_in_cells(record, state.document)
+        now = self.changes_now(state)
         if not (at_risk := now.at_risk(in_cells)):
             return
         changes, names = self.last.changes, few(at_risk)
@@ -121,16 +121,16 @@ class Rerun:
             self.runs_nothing = True
             self.notes.append(f"Its code was not run again, since it already {did}. -y runs it.")
 
-    def changed(self, situation: Situation, *, may_ask: bool = True) -> bool:
+    def changed(self, state: NotebookState, *, may_ask: bool = True) -> bool:
         """Start over from the last run, or keep it. Return whether that changed the kernel or the notebook."""
         last = self.last
         if last is None or last.is_undone or not last.can_start_over:
             return False
-        changes, now, record = last.changes, self.changes_now(situation), last.asked.record
+        changes, now, record = last.changes, self.changes_now(state), last.entry.record
         not_its_own = {name for name in changes.names() if now.state(name) == "new"}
-        not_its_own |= keeping.names_in_cells(record, situation.document) if record else set()
+        not_its_own |= keeping.names_in_cells(record, state.document) if record else set()
         not_its_own |= {
-            name for id in last.asked.left_to_cells if id in changes.effects for name in changes.effects[id].changed
+            name for id in last.entry.left_to_cells if id in changes.effects for name in changes.effects[id].changed
         }
         did = changes.summary(but=[*not_its_own, *(change.id for change in changes.cells)])
         outside = [
@@ -142,7 +142,7 @@ class Rerun:
             return False
         ask = self._ask if may_ask else None
         if ask and _wants_it_kept(ask, did[0].lower() + did[1:]):
-            self.notes.append(keeping.keep_above(self._session, situation, last.asked))
+            self.notes.append(keeping.keep_above(self._session, state, last.entry))
             self.was_kept = True
             self.for_model = "The user has kept what this cell's last run did, and typed a new request over it."
             return True

@@ -18,11 +18,11 @@ from ..context.secrets import literal_secrets, secrets_in
 from ..document.cells import Document
 from ..document.log import CellLog
 from ..document.saved import named_path
-from ..values.labels import Lineage
+from ..values.labels import CodeLog
 from .settings import Squilla
 
 
-class Watch:
+class KernelState:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.settings = Squilla(parent=shell)
@@ -32,7 +32,7 @@ class Watch:
             self.user_approves_all = self.settings.approve == "all"
         self._at_load = {name: copy.deepcopy(getattr(self.settings, name)) for name in ("effort", "extra_body")}
         self.masker = Masker(functools.partial(secrets_in, shell))
-        self.lineage = Lineage()
+        self.code_log = CodeLog()
         self.cell_log = CellLog(shell, self._learn_from, self.wide_mask)
         self._first_folder = Path.cwd()
         self.default_journal = Journal(self.folder / ".squilla" / "journal.jsonl", own_folder=True)
@@ -62,12 +62,19 @@ class Watch:
 
     def _learn_from(self, code: str) -> None:
         """Note a cell's code, and the secrets in it and in the variables that it names, as they may soon be gone."""
-        self.lineage.note(code)
+        self.code_log.note(code)
         namespace = self.shell.user_ns
         for name in namespace.keys() & set(re.findall(r"\w+", code)):
             if type(value := namespace.get(name)) is str and looks_secret(name, value):
                 self.masker.consider(Suspect(name, value, is_secret(name, value)))
         self.learn_literal_secrets(code)
+
+    def learn_from_document(self, document: Document) -> None:
+        """Note the running cell's code, and the secrets in the cells that have not run as they stand."""
+        self.code_log.note(document.running.source)
+        for cell in document.cells:
+            if cell.run is None or cell.is_edited:  # the others were searched when they ran
+                self.learn_literal_secrets(cell.source)
 
     def learn_literal_secrets(self, code: str) -> None:
         for suspect in literal_secrets(code):

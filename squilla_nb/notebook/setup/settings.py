@@ -8,12 +8,11 @@ from typing import Any
 import traitlets
 from traitlets.config import Config, Configurable
 
-from ...journal.modes import MODES, checked_mode
+from ...journal.modes import MODES, PRIVACY_LEVELS, checked_mode
 from ...types.config import EFFORTS, AgentConfig
 from ...types.errors import UsageError
 
 APPROVALS = ("ask", "all", "none")
-PRIVACY_LEVELS = ("samples", "schema", "none")
 _DEFAULTS = AgentConfig()
 
 

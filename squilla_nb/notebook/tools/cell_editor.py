@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ...types.errors import ToolError
-from ..document.cells import Cell, CellChange, Document, Run
+from ..document.cells import Cell, CellChange, CellRun, Document
 from ..document.link import CHANGE_TIMEOUT, NoAnswer
 from ..document.reader import DocumentReader
 from .cell_outputs import CellOutputs
@@ -14,7 +14,7 @@ from .cell_outputs import CellOutputs
 class CellEditor:
     """Each method raises NoAnswer if the page is not there, and ToolError if it refuses."""
 
-    def __init__(self, reader: DocumentReader, run: Run, mask: Callable[[str], str], *, private: bool) -> None:
+    def __init__(self, reader: DocumentReader, run: CellRun, mask: Callable[[str], str], *, private: bool) -> None:
         self._reader, self._run, self._mask, self._private = reader, run, mask, private
         self.turn_id = ""
         self.changes: list[CellChange] = []

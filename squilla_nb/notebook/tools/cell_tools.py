@@ -73,7 +73,7 @@ class _CellTools:
         """Read a cell's whole source and outputs, with pictures. `cell` is an id from the outline."""
         cells = TurnCells.of_running_call()
         document = cells.editor.document()
-        found, writer = document.named(cell), CellWriter(document, cells.situation.privacy, self._mask)
+        found, writer = document.named(cell), CellWriter(document, cells.state.privacy, self._mask)
         self._seen[found.id] = found.source
         if not writer.shows_outputs(found):
             why = "\n[Its outputs are not sent.]" if found.outputs.text.strip() else ""
@@ -117,7 +117,7 @@ class _CellTools:
         cells = TurnCells.of_running_call()
         source = (unfenced(code) if cells.is_live else code).strip("\n")  # a replay shows what its first run did
         text = _MARKDOWN.sub("", source, count=1) if (is_markdown := bool(_MARKDOWN.match(source))) else source
-        if is_markdown and cells.situation.has_link and cells.is_live:
+        if is_markdown and cells.state.has_link and cells.is_live:
             refuse_remote_content(text)
         cells.propose(source, "markdown" if is_markdown else "code", text)
         return "The user will see it in a new cell. It has not run. Don't repeat it in your answer."
@@ -167,7 +167,7 @@ class _CellTools:
         cell = document.named(name)
         if cell is document.running:
             raise ToolError(f"Cell {name} is the one that you are answering. Leave it as it is.")
-        at_start = cells.situation.document.get(cell.id)
+        at_start = cells.state.document.get(cell.id)
         seen = [source for source in (self._seen.get(cell.id), cells.told_sources().get(cell.id)) if source is not None]
         if any(same_source(source, cell.source) for source in seen) or not cell.source.strip():
             return cell

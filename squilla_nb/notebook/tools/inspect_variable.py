@@ -6,7 +6,7 @@ from typing import Any
 
 from ...engine.interfaces import active_call
 from ...features.masking import Mask, Masker
-from ...runtime.results import Reworded
+from ...runtime.results import RewordedText
 from ...types.tool import Policy, Tool
 from ..compat import summaries as legacy
 from ..values import variables
@@ -33,7 +33,9 @@ def inspect_tool(shell: Any, summariser: Callable[[], Summariser], wide_mask: Ma
             former = inspected(name, namespace, dataclasses.replace(current, mask=mask, is_former=True))
         else:
             return inspected(name, namespace, current)
-        text = Reworded(inspected(name, namespace, current))  # the former text is only compared, as it may show more
+        text = RewordedText(
+            inspected(name, namespace, current)
+        )  # the former text is only compared, as it may show more
         text.former = former
         return text
 

@@ -10,7 +10,7 @@ from .cell_outputs import CellOutputs
 
 
 @dataclass(eq=False)
-class Ran:
+class TurnCall:
     """A call that a replay would run again. One that runs no code of the model's has only the names that it `needs`."""
 
     call_id: str
@@ -49,12 +49,12 @@ class Ran:
 
 
 @dataclass(eq=False)
-class Written:
+class TurnsCell:
     """A code cell that the turn wrote. One that was only offered to the front end has no id."""
 
     id: str | None
     source: str
-    runs: list[Ran] = field(default_factory=list)
+    runs: list[TurnCall] = field(default_factory=list)
     is_above: bool = False  # so Run All reaches it before the turn
 
     @property
@@ -68,13 +68,13 @@ class Placement:
 
     source: str
     outputs: CellOutputs | None = None
-    follows: Sequence["Written | Placement"] = ()
-    precedes: Written | None = None
+    follows: Sequence["TurnsCell | Placement"] = ()
+    precedes: TurnsCell | None = None
 
 
 @dataclass
 class Owners:
-    standing: dict[str, Written] = field(default_factory=dict)  # by call id, the cell that has the call's code
+    standing: dict[str, TurnsCell] = field(default_factory=dict)  # by call id, the cell that has the call's code
     never: set[str] = field(default_factory=set)  # the calls that can't run ahead of the cells
     placements: list[Placement] = field(default_factory=list)
 
@@ -90,12 +90,12 @@ def stands_in(source: str, cell_source: str) -> bool:
     return bool(wanted) and set(_dumps(wanted)) <= set(_dumps(code.statements(cell_source)))
 
 
-def _shares_unsafe_statement(call: Ran, cell: Written) -> bool:
+def _shares_unsafe_statement(call: TurnCall, cell: TurnsCell) -> bool:
     held = set(_dumps(code.statements(cell.source)))
     return any(ast.dump(statement) in held and call.is_unsafe_to_repeat(statement) for statement in call.statements)
 
 
-def done_already(earlier: Iterable[Ran]) -> Callable[[ast.stmt], bool]:
+def done_already(earlier: Iterable[TurnCall]) -> Callable[[ast.stmt], bool]:
     """Return a test, for each of a cell's statements in order, of whether running it would repeat an earlier change.
 
     A statement is run after all if the cell has meanwhile made afresh something that it changes.
@@ -117,14 +117,14 @@ def done_already(earlier: Iterable[Ran]) -> Callable[[ast.stmt], bool]:
     return is_done
 
 
-def owners_of(steps: Sequence[Ran | Written], modules: set[str]) -> Owners:
+def owners_of(steps: Sequence[TurnCall | TurnsCell], modules: set[str]) -> Owners:
     """Decide who owns each call. `steps` are in the order of time, and `modules` were imported before the turn."""
     owners, homes = Owners(), _homes(steps)
     made_by_cells: set[str] = set()  # these exist, as the turn saw them, only once its cells have run
     read_by_cells: set[str] = set()
-    cells: list[Written | Placement] = []
+    cells: list[TurnsCell | Placement] = []
     for step in steps:
-        if isinstance(step, Written):
+        if isinstance(step, TurnsCell):
             if step.runs:
                 made_by_cells |= step.makes - modules
                 read_by_cells |= code.reads(code.statements(step.source))
@@ -151,20 +151,20 @@ def owners_of(steps: Sequence[Ran | Written], modules: set[str]) -> Owners:
     return owners
 
 
-def _is_overwritten(call: Ran, steps: Sequence[Ran | Written]) -> bool:
+def _is_overwritten(call: TurnCall, steps: Sequence[TurnCall | TurnsCell]) -> bool:
     """Whether a cell above the turn has since made afresh what the call changed. A replay would change it again."""
-    later = (cell for cell in steps[steps.index(call) :] if isinstance(cell, Written) and cell.is_above and cell.runs)
+    later = (cell for cell in steps[steps.index(call) :] if isinstance(cell, TurnsCell) and cell.is_above and cell.runs)
     changed = call.effect.changed & call.effect.touched
     return any(changed & code.binds(code.statements(cell.source)) for cell in later)
 
 
-def _homes(steps: Sequence[Ran | Written]) -> dict[Ran, Written]:
+def _homes(steps: Sequence[TurnCall | TurnsCell]) -> dict[TurnCall, TurnsCell]:
     """Return the cell that has each call's code. A call that repeats a cell which has run does so on purpose."""
     homes = {}
     for number, call in enumerate(steps):
-        if isinstance(call, Ran) and call.worked:
+        if isinstance(call, TurnCall) and call.worked:
             cells = (
-                cell for at, cell in enumerate(steps) if isinstance(cell, Written) and (at > number or not cell.runs)
+                cell for at, cell in enumerate(steps) if isinstance(cell, TurnsCell) and (at > number or not cell.runs)
             )
             for cell in cells:
                 if stands_in(call.source, cell.source) or (cell.id and _shares_unsafe_statement(call, cell)):
@@ -173,15 +173,17 @@ def _homes(steps: Sequence[Ran | Written]) -> dict[Ran, Written]:
     return homes
 
 
-def _can_leave_the_turn(call: Ran, home: Written, steps: Sequence[Ran | Written], homes: dict[Ran, Written]) -> bool:
+def _can_leave_the_turn(
+    call: TurnCall, home: TurnsCell, steps: Sequence[TurnCall | TurnsCell], homes: dict[TurnCall, TurnsCell]
+) -> bool:
     """Whether the call can be left to its cell. One that is safe to repeat stays if the turn's other calls need it."""
     end = steps.index(home) if home.id and home.runs else len(steps)
-    others = (step for step in steps[steps.index(call) + 1 : end] if isinstance(step, Ran) and step not in homes)
+    others = (step for step in steps[steps.index(call) + 1 : end] if isinstance(step, TurnCall) and step not in homes)
     is_needed = any(not other.looks and other.reads & call.makes for other in others)
     return not is_needed or (home.id is not None and any(map(call.is_unsafe_to_repeat, call.statements)))
 
 
-def _leftovers(call: Ran, home: Written) -> tuple[str, str]:
+def _leftovers(call: TurnCall, home: TurnsCell) -> tuple[str, str]:
     """Return what the call did before and after the statements that its cell has, as code."""
     if stands_in(call.source, home.source):
         return "", ""

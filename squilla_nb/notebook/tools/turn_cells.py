@@ -20,12 +20,12 @@ from ..document.log import CellLog
 from ..effects.changes import Changes, Effect
 from ..effects.named import is_users_function, names_in
 from ..flow import code
-from ..history.state import Situation
+from ..history.state import NotebookState
 from ..values import kind_of, variables
 from .capture import with_figures
 from .cell_editor import CellEditor
 from .cell_outputs import CellOutputs
-from .ownership import Owners, Placement, Ran, Written, done_already, owners_of
+from .ownership import Owners, Placement, TurnCall, TurnsCell, done_already, owners_of
 from .run_python import run_as_cell
 
 _ALIKE = 0.6  # a proposal that is this much like the cell above replaces it
@@ -33,10 +33,10 @@ _ALIKE = 0.6  # a proposal that is this much like the cell above replaces it
 
 class TurnCells:
     def __init__(
-        self, shell: Any, log: CellLog, situation: Situation, editor: CellEditor, changes: Changes, *, offers: bool
+        self, shell: Any, log: CellLog, state: NotebookState, editor: CellEditor, changes: Changes, *, offers: bool
     ) -> None:
         """`offers` says whether a front end without the link will insert the turn's proposals."""
-        self.situation, self.editor = situation, editor
+        self.state, self.editor = state, editor
         self._shell, self._log, self._changes, self._offers = shell, log, changes, offers
         self.told_sources: Callable[[], Mapping[str, str]] = dict  # the cells that the context gave whole, by id
         self.is_live = True  # false in a replay
@@ -46,9 +46,9 @@ class TurnCells:
         self.not_shown: set[str] = set()  # the calls whose displays a replay could not show again
         self._added: list[str] = []
         self._replaced: list[Cell] = []  # as they were before the turn edited or deleted them
-        self._steps: list[Ran | Written] = []
+        self._steps: list[TurnCall | TurnsCell] = []
         self._outputs: dict[str, CellOutputs] = {}
-        self._cell_runs: dict[str, Ran] = {}
+        self._cell_runs: dict[str, TurnCall] = {}
         self._owners = Owners()
         self._modules = {name for name, value in variables(shell) if kind_of(value) == "module"}
 
@@ -62,12 +62,12 @@ class TurnCells:
     def add(self, kind: str, source: str, after: Cell | None = None) -> str | None:
         """Insert a cell and return its id. If the page is not there, keep the cell for the output, and return None."""
         try:
-            id = self.editor.insert(kind, source, [after.id] if after else [self.situation.run.key, *self._added])
+            id = self.editor.insert(kind, source, [after.id] if after else [self.state.run.key, *self._added])
         except NoAnswer:
             self.unplaced.append(NewCell(kind, source))
             return None
         self._added.append(id)
-        self._steps += [Written(id, source, is_above=bool(after and self._is_above(after)))] if kind == "code" else []
+        self._steps += [TurnsCell(id, source, is_above=bool(after and self._is_above(after)))] if kind == "code" else []
         return id
 
     def edit(self, cell: Cell, source: str) -> bool:
@@ -84,7 +84,7 @@ class TurnCells:
         if earlier := self._written(cell.id):
             earlier.source = source
         elif cell.kind == "code":
-            self._steps.append(Written(cell.id, source, is_above=self._is_above(cell)))
+            self._steps.append(TurnsCell(cell.id, source, is_above=self._is_above(cell)))
         self._replaced.append(cell)
         return True
 
@@ -101,20 +101,20 @@ class TurnCells:
         self.proposals.append(source)
         if not self.is_live:
             return
-        above = self.situation.document.code_above
+        above = self.state.document.code_above
         if kind == "code" and above and (above.outputs.error or _likeness(above.source, source) > _ALIKE):
             self._replaced.append(above)
-        if self.situation.has_link:
+        if self.state.has_link:
             if self.add(kind, text) is None:
                 self.unplaced.pop()  # the output shows every proposal anyway
         elif kind == "code" and self._offers:
-            self._steps.append(Written(None, source))
+            self._steps.append(TurnsCell(None, source))
 
     def run(self, id: str | None, source: str) -> str:
         """Run a cell that the turn has written, and give it its outputs. Return the text of its last value."""
         written, call, outputs = self._written(id), own_call(), CellOutputs()
-        done = [step for step in self._steps if isinstance(step, Ran)] + (written.runs if written else [])
-        self._cell_runs[call.id] = run = Ran(call.id, source)
+        done = [step for step in self._steps if isinstance(step, TurnCall)] + (written.runs if written else [])
+        self._cell_runs[call.id] = run = TurnCall(call.id, source)
         if written:
             written.runs.append(run)
         try:
@@ -125,12 +125,12 @@ class TurnCells:
             if id:
                 self.not_shown.add(call.id)
                 self.editor.show(id, outputs)
-                self._log.add(id, source, self.situation.run, call.output, outputs.error)
+                self._log.add(id, source, self.state.run, call.output, outputs.error)
         return str(value)
 
     def on_kernel(self, call: ActiveCall, work: Callable[[], Any]) -> Callable[[], Any]:
         """Wrap a call's work to collect its outputs, in case its code has to become a cell."""
-        if not (self.situation.has_link and call.tool and call.tool.policy.code and call.tool.policy.replay == "run"):
+        if not (self.state.has_link and call.tool and call.tool.policy.code and call.tool.policy.replay == "run"):
             return work
 
         def collected() -> Any:
@@ -152,40 +152,40 @@ class TurnCells:
         elif policy.replay == "run" and policy.code:
             worked, draws = result.status == "ok", bool(result.images)
             self._steps.append(
-                Ran(id, policy.code(call.values), frozenset(), effect, worked, draws, self._outputs.get(id))
+                TurnCall(id, policy.code(call.values), frozenset(), effect, worked, draws, self._outputs.get(id))
             )
         elif policy.replay == "run" and (needs := _needed_by(call, self._shell)):
-            self._steps.append(Ran(id, needs=frozenset(needs), effect=effect))
+            self._steps.append(TurnCall(id, needs=frozenset(needs), effect=effect))
         return result
 
     async def settle(self, turn: TurnMessages) -> None:
         """Decide which calls now belong to cells, and place as cells those that need the turn's other cells."""
-        if any(isinstance(step, Written) for step in self._steps):
+        if any(isinstance(step, TurnsCell) for step in self._steps):
             self._owners = owners_of(self._steps, self._modules)
             self.not_shown |= self._owners.never | self._owners.standing.keys()
             await off_loop(self._place, turn.context.scope)
 
     def _place(self) -> None:
-        ids: dict[Written | Placement, str | None] = {}
+        ids: dict[TurnsCell | Placement, str | None] = {}
         for placement in self._owners.placements:
-            after = [cell.id if isinstance(cell, Written) else ids.get(cell) for cell in placement.follows]
+            after = [cell.id if isinstance(cell, TurnsCell) else ids.get(cell) for cell in placement.follows]
             try:
                 if placement.precedes and placement.precedes.id:
                     id = self.editor.insert_before(placement.source, placement.precedes.id)
                 else:
-                    id = self.editor.insert("code", placement.source, [self.situation.run.key, *filter(None, after)])
+                    id = self.editor.insert("code", placement.source, [self.state.run.key, *filter(None, after)])
             except (NoAnswer, ToolError):
                 self.unplaced.append(NewCell("code", placement.source))
                 continue
             ids[placement] = id
             self._added.append(id)
-            self._log.add(id, placement.source, self.situation.run, None, None)
+            self._log.add(id, placement.source, self.state.run, None, None)
             if placement.outputs:
                 self.editor.show(id, placement.outputs)
 
     def completed(self, record: Record) -> Record:
         """Return the record with what the turn did to the notebook, and with each call's owner."""
-        ran = {step.call_id: step for step in self._steps if isinstance(step, Ran)}
+        ran = {step.call_id: step for step in self._steps if isinstance(step, TurnCall)}
         owned = self._owned()
 
         def with_owner(call: RecordedCall) -> RecordedCall:
@@ -200,7 +200,7 @@ class TurnCells:
             return call
 
         cells = dict.fromkeys([*self._added, *(cell.place or cell.id for cell in self._replaced)])
-        notebook = InNotebook(self.situation.privacy, tuple(cells), tuple(sorted(owned)), tuple(self.unplaced))
+        notebook = InNotebook(self.state.privacy, tuple(cells), tuple(sorted(owned)), tuple(self.unplaced))
         return dataclasses.replace(record.with_calls(with_owner), notebook=notebook)
 
     @property
@@ -213,13 +213,13 @@ class TurnCells:
         sources += self.proposals
         sources += [placement.source for placement in self._owners.placements]
         names = set[str]().union(*(code.makes_or_changes(code.statements(source)) for source in sources))
-        return names.union(*(step.makes for step in self._steps if isinstance(step, Written))) - self._modules
+        return names.union(*(step.makes for step in self._steps if isinstance(step, TurnsCell))) - self._modules
 
     def _is_above(self, cell: Cell) -> bool:
-        return any(cell.id == other.id for other in self.situation.document.above)
+        return any(cell.id == other.id for other in self.state.document.above)
 
-    def _written(self, id: str | None) -> Written | None:
-        return next((step for step in self._steps if isinstance(step, Written) and id and step.id == id), None)
+    def _written(self, id: str | None) -> TurnsCell | None:
+        return next((step for step in self._steps if isinstance(step, TurnsCell) and id and step.id == id), None)
 
 
 def _likeness(one: str, other: str) -> float:

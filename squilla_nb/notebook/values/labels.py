@@ -31,7 +31,7 @@ class _Step(NamedTuple):
     melts: bool
 
 
-class Lineage:
+class CodeLog:
     """The code that has run in a kernel. It is parsed only once a privacy level needs it."""
 
     def __init__(self) -> None:
@@ -60,14 +60,14 @@ def _steps_of(source: str) -> Iterator[_Step]:
 class Labels:
     """Decides which labels may be sent when values may not. It reads the variables when it is first asked."""
 
-    def __init__(self, namespace: Mapping[str, Any], lineage: Lineage) -> None:
-        self._namespace, self._lineage = namespace, lineage
+    def __init__(self, namespace: Mapping[str, Any], code_log: CodeLog) -> None:
+        self._namespace, self._code_log = namespace, code_log
 
     @functools.cached_property
     def reshaped(self) -> set[str]:
         """The variables that code has reshaped, and those that were made from them."""
         plain = {name for name, value in self._namespace.items() if kind_of(value) in ("module", "scalar", "str")}
-        steps, found = self._lineage.steps(), set[str]()
+        steps, found = self._code_log.steps(), set[str]()
         while more := {name for s in steps if s.reshapes or s.uses & found for name in s.makes} - plain - found:
             found |= more
         return found
@@ -107,7 +107,7 @@ class Labels:
     @functools.cached_property
     def _values(self) -> dict[object, set[object]]:
         """The texts in the frames and series, by their column's name. Of a long column, only the first count."""
-        melted = {name for step in self._lineage.steps() if step.melts for name in step.makes}
+        melted = {name for step in self._code_log.steps() if step.melts for name in step.makes}
         columns: list[Any] = []
         for name, value in self._namespace.items():
             with contextlib.suppress(Exception):

@@ -36,7 +36,7 @@ _INDEXED = ("array", "tensor", "xarray", "pandas frame", "pandas series", "polar
 _USE_CODE = "For that, use run_python."
 
 
-class Found(NamedTuple):
+class PathValue(NamedTuple):
     value: Any
     root: str  # the variable that the path starts from
     secret: str  # the name that makes the value a secret, if any
@@ -50,7 +50,7 @@ def names_an_output(path: str) -> bool:
     return bool(_OUTPUT.match(path))
 
 
-def look_up(path: str, namespace: Mapping[str, Any], brief: Brief) -> Found:
+def look_up(path: str, namespace: Mapping[str, Any], brief: Brief) -> PathValue:
     """Return what a path leads to. If values are private, no error suggests a name, and no slice goes by label."""
     root, steps = _parsed(path)
     if root not in namespace:
@@ -77,7 +77,7 @@ def look_up(path: str, namespace: Mapping[str, Any], brief: Brief) -> Found:
     secret = "" if kind_of(value) in ("function", "type", "module") else secret
     shown = sliced[0] if sliced else value  # a piece of a name is judged by the name
     is_personal = brief.withholds_people and part is None and _may_be_personal(root, namespace[root], steps, shown)
-    return Found(value, root, secret, reshaped, part, is_personal)
+    return PathValue(value, root, secret, reshaped, part, is_personal)
 
 
 def _may_be_personal(root: str, whole: Any, steps: list[tuple[bool, Any]], value: Any) -> bool:

@@ -24,13 +24,13 @@ _KEY = 24  # leading characters by which a cell is known, as a printed table cut
 _WORD = re.compile(r"\w+|[^\w\s]")
 
 
-class Column(NamedTuple):
+class SampledColumn(NamedTuple):
     name: object
     examples: Sequence[Any]
     cells: Callable[[int], Iterable[Any]]  # gives so many first cells, and the last few
 
 
-def personal_columns(name: str, value: Any) -> list[Column]:
+def personal_columns(name: str, value: Any) -> list[SampledColumn]:
     """Return the columns that identify people in a variable, or in the frames, lists and objects that it holds."""
     found = []
     queue: list[tuple[object, Any]] = [(name, value)]
@@ -47,7 +47,7 @@ def is_personal(name: object, cells: Any, beside: Iterable[object] = ()) -> bool
     return _may_identify(name, cells.dtype) and identifies_people(name, _of_series(name, cells).examples, beside)
 
 
-def holds_a_cell(value: Any, columns: Sequence[Column]) -> bool:
+def holds_a_cell(value: Any, columns: Sequence[SampledColumn]) -> bool:
     """Return whether a single value, or the start of a list, array, series or frame, is among these columns' cells."""
     if not columns:
         return False
@@ -70,7 +70,7 @@ def _may_identify(name: object, dtype: Any) -> bool:
     return is_text or role_of_column(name) in ("number", "birth")
 
 
-def _of_series(name: object, series: Any) -> Column:
+def _of_series(name: object, series: Any) -> SampledColumn:
     cells = getattr(series, "iloc", series)
 
     def part(rows: slice) -> list[Any]:
@@ -84,14 +84,16 @@ def _of_series(name: object, series: Any) -> Column:
     examples = part(slice(None, None, step))
     if step > 1:  # the first cells are those that a summary shows
         examples += part(slice(1, 6))
-    return Column(name, examples, ends)
+    return SampledColumn(name, examples, ends)
 
 
-def _of_items(name: object, items: Callable[[], Iterable[Any]]) -> Column:
-    return Column(name, list(itertools.islice(items(), _EXAMPLES)), lambda count: itertools.islice(items(), count))
+def _of_items(name: object, items: Callable[[], Iterable[Any]]) -> SampledColumn:
+    return SampledColumn(
+        name, list(itertools.islice(items(), _EXAMPLES)), lambda count: itertools.islice(items(), count)
+    )
 
 
-def _columns_of(name: object, value: Any) -> tuple[list[Column], list[Any]]:
+def _columns_of(name: object, value: Any) -> tuple[list[SampledColumn], list[Any]]:
     """Return the columns that a value itself has, and the names of all of them."""
     kind = kind_of(value)
     if kind.endswith("frame"):
@@ -126,20 +128,20 @@ def _columns_of(name: object, value: Any) -> tuple[list[Column], list[Any]]:
     return _of_fields({name: value} if kind == "str" else _fields_of(value))
 
 
-def _of_index(index: Any) -> list[Column]:
+def _of_index(index: Any) -> list[SampledColumn]:
     if index.nlevels > 1:
         return [_of_series(level.name, level) for level in index.levels if _may_identify(level.name, level.dtype)]
     return [_of_series(index.name, index)] if _may_identify(index.name, index.dtype) else []
 
 
-def _of_fields(fields: dict[Any, Any]) -> tuple[list[Column], list[Any]]:
+def _of_fields(fields: dict[Any, Any]) -> tuple[list[SampledColumn], list[Any]]:
     """Return each field of one record as a column of one cell."""
     first = list(itertools.islice(dict.items(fields), _MOST_COLUMNS))
     named = [(key, item) for key, item in first if role_of_column(key)]
     return [_of_items(key, functools.partial(list, [item])) for key, item in named], [key for key, _ in first]
 
 
-def _of_rows(name: object, rows: Callable[[], Iterable[Any]]) -> tuple[list[Column], list[Any]]:
+def _of_rows(name: object, rows: Callable[[], Iterable[Any]]) -> tuple[list[SampledColumn], list[Any]]:
     """Return the columns of some items: their fields if they are records or rows, and otherwise themselves."""
     names = list(itertools.islice(_cells_of(next(iter(rows()), None)), _EXAMPLES))
     if not names:

@@ -11,7 +11,7 @@ from ...types.cost import cached_share, dollars
 from ...types.events import MapProgress
 from . import markup, progress
 from .markup import AMBER, BLUE, GREEN, GREY, MONO, PURPLE, RED, ink, text
-from .rows import Row
+from .rows import TimelineRow
 from .state import Timeline
 
 FRAME = (
@@ -176,7 +176,7 @@ def _placed(start: float, end: float, span: float, style: str, kind: str = "") -
     return f'<span{name} style="position:absolute;left:{left:.1f}%;width:{width:.1f}%;{style}"></span>'
 
 
-def _bars(row: Row, now: float, span: float) -> str:
+def _bars(row: TimelineRow, now: float, span: float) -> str:
     requested, end = row.requested - row.origin, (now if row.ended is None else row.ended) - row.origin
     end -= end % (span / 20) if row.status == "waiting" else 0  # so that a queue of rows is seldom sent again
     waited_until = end if row.started is None else row.started - row.origin
@@ -195,7 +195,7 @@ def _bars(row: Row, now: float, span: float) -> str:
     return bars
 
 
-def _note(row: Row, now: float) -> tuple[str, str]:
+def _note(row: TimelineRow, now: float) -> tuple[str, str]:
     """Return the note at a row's end, and its duration. A status is always in words as well as in colour."""
     took = "" if row.started is None else seconds((now if row.ended is None else row.ended) - row.started)
     match row.status:
@@ -216,7 +216,7 @@ def _note(row: Row, now: float) -> tuple[str, str]:
     return row.status.replace("_", " "), took
 
 
-def cells(row: Row, now: float, span: float, room: int = 0) -> str:
+def cells(row: TimelineRow, now: float, span: float, room: int = 0) -> str:
     """The inside of a row. `room` is pixels to leave free at its end."""
     mark, colour = _LOOKS[row.status]
     if row.name == "model" and not row.call_id:
@@ -256,7 +256,7 @@ def arguments(values: Mapping[str, Any], limit: int) -> str:
     return "".join(parts)
 
 
-def details(row: Row, limit: int) -> str:
+def details(row: TimelineRow, limit: int) -> str:
     """What opens under a row: its arguments and output, with about `limit` characters of each."""
     body = arguments(row.arguments, limit)
     if row.output and not row.child:  # a lane ends with its answer
@@ -274,7 +274,7 @@ def lane_answer(answer: str, limit: int, key: str) -> str:
     return markup.scrolling(markup.markdown(clip(answer, limit)), _SCROLLS_PAST, _edge(GREY), f"{key}a")
 
 
-def calls_in_a_line(calls: Sequence[Row], most: int) -> str:
+def calls_in_a_line(calls: Sequence[TimelineRow], most: int) -> str:
     """Name the calls that came between two pieces of prose."""
     named = [f"{_LOOKS[row.status][0]} {one_line(row.name, 64)} {one_line(row.subject, 36)}" for row in calls[:most]]
     named += [f"and {len(calls) - most:,} more"] if len(calls) > most else []
@@ -338,7 +338,7 @@ def caveat(timeline: Timeline) -> str:
     return remark(timeline.caveat, AMBER) if timeline.caveat else ""
 
 
-def left_out(timeline: Timeline, shown: list[Row]) -> str:
+def left_out(timeline: Timeline, shown: list[TimelineRow]) -> str:
     if timeline.mapped:
         items = sum(not row.depth for row in timeline.rows) - sum(not row.depth for row in shown)
         return remark(f"{plural(items, 'more item')} in flight") if items else ""

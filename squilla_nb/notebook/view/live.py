@@ -23,7 +23,7 @@ from ...types.question import Answer, Question
 from . import controls, drawing, views
 from .channel import Channel
 from .input_watch import input_watched
-from .pages import Pages, Placement
+from .pages import Pages, ViewPlace
 from .parts import Part, Patcher, joined
 from .state import Ending
 from .transcript import LIVE, Transcript
@@ -53,7 +53,7 @@ class LiveView(View):
         self,
         front_end: FrontEnd,
         pages: Pages | None,
-        placement: Placement,
+        placement: ViewPlace,
         transcript: Transcript,
         *,
         takes_clicks: bool,

@@ -14,7 +14,7 @@ from ... import _private
 from ...journal.record import MARKER
 from ...runtime.context import current_call
 from ...text import encodable
-from ..document.cells import Document, Run
+from ..document.cells import CellRun, Document
 from ..tools.capture import short_message
 from .inbox import Inbox
 
@@ -33,23 +33,23 @@ class Buttons(Protocol):
 
 
 @dataclass
-class Placement:
+class ViewPlace:
     """Where a view belongs: the run of its cell, and the notebook at the time."""
 
-    run: Run
+    run: CellRun
     notebook: str | None  # the file's name
     above: Sequence[str]  # the ids of the nearest cells
     buttons: Buttons
 
     @classmethod
-    def of(cls, run: Run, document: Document, buttons: Buttons) -> "Placement":
+    def of(cls, run: CellRun, document: Document, buttons: Buttons) -> "ViewPlace":
         above = [cell.id for cell in document.above[-_CELLS_ABOVE:]]
         return cls(run, document.path.name if document.path else None, above, buttons)
 
 
 @dataclass
-class _Entry:
-    placement: Placement
+class _ViewEntry:
+    placement: ViewPlace
     widget: str = ""
     outputs: list[dict[str, Any]] = field(default_factory=list)  # empty while it runs
     error: dict[str, Any] | None = None  # the output of the error that ended its cell
@@ -65,19 +65,19 @@ class _Entry:
 class Pages:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        self._last_in_cell: Placement | None = None  # that of the running cell's latest magic
-        self._entries: dict[str, _Entry] = {}
+        self._last_in_cell: ViewPlace | None = None  # that of the running cell's latest magic
+        self._entries: dict[str, _ViewEntry] = {}
         self._lock, self._reminded = threading.RLock(), 0.0
         self._comm = _private.silent_comm(shell, f"views-{os.urandom(6).hex()}", TARGET)
         Inbox(self._act).listen(self._comm)
 
-    def running(self, id: str, placement: Placement, widget: str) -> None:
-        self._add(id, _Entry(placement, widget))
+    def running(self, id: str, placement: ViewPlace, widget: str) -> None:
+        self._add(id, _ViewEntry(placement, widget))
 
-    def ended(self, id: str, placement: Placement, outputs: list[dict[str, Any]]) -> None:
-        self._add(id, _Entry(placement, outputs=outputs))
+    def ended(self, id: str, placement: ViewPlace, outputs: list[dict[str, Any]]) -> None:
+        self._add(id, _ViewEntry(placement, outputs=outputs))
 
-    def watch_for_error(self, placement: Placement) -> None:
+    def watch_for_error(self, placement: ViewPlace) -> None:
         """Keep the error that may end the running cell. A page that has reloaded gets none of that cell's outputs."""
         if self._last_in_cell is None:
             self._shell.events.register("post_run_cell", self._after_cell)
@@ -95,7 +95,7 @@ class Pages:
             ended = (id for id, entry in self._entries.items() if entry.placement is placement and entry.outputs)
             id = next(ended, None) or f"squilla-{os.urandom(6).hex()}"  # it may have failed before it showed anything
             outputs = self._entries[id].outputs if id in self._entries else []
-            self._add(id, _Entry(placement, outputs=outputs, error=_as_output(result.error_in_exec)))
+            self._add(id, _ViewEntry(placement, outputs=outputs, error=_as_output(result.error_in_exec)))
 
     def forget(self, id: str) -> None:
         with self._lock:
@@ -114,7 +114,7 @@ class Pages:
         if time.monotonic() > self._reminded + _REMIND_EVERY:
             self.tell(lambda entry: not entry.has_arrived)
 
-    def _add(self, id: str, entry: _Entry) -> None:
+    def _add(self, id: str, entry: _ViewEntry) -> None:
         run = entry.placement.run
         with self._lock:
             in_cell = {key: old.placement.run for key, old in self._entries.items() if old.placement.run.key == run.key}
@@ -125,7 +125,7 @@ class Pages:
             self._entries[id] = entry
             self.tell()
 
-    def tell(self, even_if_told: Callable[[_Entry], bool] = lambda _: False) -> None:
+    def tell(self, even_if_told: Callable[[_ViewEntry], bool] = lambda _: False) -> None:
         """Send what has changed, such as a turn's buttons."""
         with self._lock:
             news = []
@@ -152,7 +152,7 @@ class Pages:
         self._comm.send({"squilla_views": news})
 
 
-def _summary(id: str, entry: _Entry) -> dict[str, Any]:
+def _summary(id: str, entry: _ViewEntry) -> dict[str, Any]:
     run = entry.placement.run
     summary = {
         "view": id,

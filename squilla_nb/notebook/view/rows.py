@@ -15,7 +15,7 @@ _numbers = itertools.count()
 
 
 @dataclass(eq=False)
-class Row:
+class TimelineRow:
     """A call, or an attempt at a request. Times are seconds into the turn. `status` is a call's, or in ACTIVE."""
 
     name: str
@@ -36,7 +36,7 @@ class Row:
     child: str = ""  # the key of the sub-agent whose turn this row shows
     worker: str = ""
     displays: Sequence[Display] = ()
-    parent: "Row | None" = None  # the lane or item that it is in
+    parent: "TimelineRow | None" = None  # the lane or item that it is in
     round: int = 0  # how many requests the turn had made before it
     withdrawn: str = ""  # the text of an attempt that did not finish
     is_cut_off: bool = False  # the turn was stopped while its text streamed

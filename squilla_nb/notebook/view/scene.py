@@ -7,7 +7,7 @@ from ...journal.abridging import ALL_RESULTS, ONE_RESULT
 from ...text import one_line
 from . import drawing, markup
 from .parts import SLOT, Part
-from .rows import Row
+from .rows import TimelineRow
 from .state import Timeline
 from .story import Story
 
@@ -23,7 +23,7 @@ class Scene:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self._story = timeline, Story(timeline)
-        self._details: dict[Row, tuple[object, str]] = {}
+        self._details: dict[TimelineRow, tuple[object, str]] = {}
         self.opened: Set[str] = frozenset()
 
     def parts(self, state: str = "", controls: str = "", below: Sequence[Part] = ()) -> list[Part]:
@@ -51,13 +51,13 @@ class Scene:
         banner = [Part("banner", drawing.banner(timeline))] if timeline.banner else []
         return [frame, *banner, *self._story.parts(), *below]
 
-    def _rows(self, rows: list[Row], span: float, *, can_cancel: bool) -> list[Part]:
+    def _rows(self, rows: list[TimelineRow], span: float, *, can_cancel: bool) -> list[Part]:
         """Draw the rows, with those of each sub-agent inside its lane."""
         timeline = self._timeline
         share = ALL_RESULTS // max(1, sum(bool(row.call_id) for row in rows)) if timeline.turn else _LIVE_DETAIL
         self._details = {row: self._details[row] for row in rows if row in self._details}
         top: list[Part] = []
-        lanes: dict[Row | None, list[Part]] = {}
+        lanes: dict[TimelineRow | None, list[Part]] = {}
         for row in rows:
             limit = ONE_RESULT if row.key in self.opened or row.child else min(share, ONE_RESULT)
             cells, details = drawing.cells(row, timeline.now, span, _CROSS), self._details_of(row, limit)
@@ -76,18 +76,18 @@ class Scene:
             lanes.get(row.parent, top).append(part)
         return top
 
-    def _details_of(self, row: Row, limit: int) -> str:
+    def _details_of(self, row: TimelineRow, limit: int) -> str:
         version = row.status, row.output, len(row.arguments), limit
         if row not in self._details or self._details[row][0] != version:
             self._details[row] = version, drawing.details(row, limit)
         return self._details[row][1]
 
 
-def _cross(row: Row) -> str:
+def _cross(row: TimelineRow) -> str:
     label = markup.attribute(f"Cancel {row.child or row.name} {one_line(row.subject, 40)}".strip())
     says = markup.attribute(json.dumps({"kind": "cancel", "row": row.key}))
     return f'<button class="squilla-cancel" data-says="{says}" title="{label}" aria-label="{label}">✕</button>'
 
 
-def _answer_of(lane: Row) -> list[Part]:
+def _answer_of(lane: TimelineRow) -> list[Part]:
     return [Part(f"{lane.key}a", drawing.lane_answer(lane.output, _LANE_ANSWER, lane.key))] if lane.output else []

@@ -6,8 +6,8 @@ from typing import Any
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from ... import _private
-from ..history.state import Situation
-from .pages import Buttons, Pages, Placement
+from ..history.state import NotebookState
+from .pages import Buttons, Pages, ViewPlace
 from .transcript import recorder
 from .views import FrontEnd, TerminalView, View
 
@@ -20,16 +20,16 @@ class Screens:
         self._front_ends: defaultdict[str, FrontEnd] = defaultdict(FrontEnd)
         self.pages: Pages | None = None  # once a page with our extension has run a turn
 
-    def new_view(self, situation: Situation, buttons: Buttons, *, awaits: bool) -> View:
+    def new_view(self, state: NotebookState, buttons: Buttons, *, awaits: bool) -> View:
         """Return a view that shows nothing yet. `awaits` is whether the cell lets the kernel's loop run."""
         is_captured = isinstance(self._shell.display_pub, CapturingDisplayPublisher)
-        in_kernel, request = hasattr(self._shell, "kernel"), situation.run.request
+        in_kernel, request = hasattr(self._shell, "kernel"), state.run.request
         if is_captured or not (in_kernel and _private.someone_can_type()):
             return View() if in_kernel or is_captured else TerminalView()
 
         from .live import LiveView  # it imports the widgets, which an unattended run never needs
 
-        placement = Placement.of(situation.run, situation.document, buttons)
+        placement = ViewPlace.of(state.run, state.document, buttons)
         pages = None
         if request.cell_id and isinstance(request.link, dict) and "comm" in request.link:
             pages = self.pages = self.pages or Pages(self._shell)

@@ -13,7 +13,7 @@ from ...text import one_line, paragraphs, plural
 from ...types import events
 from ...types.messages import Display, Turn
 from . import progress
-from .rows import ACTIVE, Draft, Row
+from .rows import ACTIVE, Draft, TimelineRow
 
 FOLDED = "squilla_folded"  # in the metadata of an output that a later round's has replaced
 _LATEST = 5  # of a map's results, and of its failures
@@ -51,9 +51,9 @@ class Ending:
 
 class Timeline:
     def __init__(self) -> None:
-        self.rows: list[Row] = []
-        self.calls: dict[str, Row] = {}
-        self.replies: list[Row] = []
+        self.rows: list[TimelineRow] = []
+        self.calls: dict[str, TimelineRow] = {}
+        self.replies: list[TimelineRow] = []
         self.model = ""
         self.caveat: str | None = None
         self.notices: list[str] = []
@@ -78,7 +78,7 @@ class Timeline:
         self.unsent: Sequence[str] = ()  # steering that waits for the end of this step
         self.latest_results: deque[str] = deque(maxlen=_LATEST)
         self.failures: deque[str] = deque(maxlen=_LATEST)
-        self._retry: Row | None = None
+        self._retry: TimelineRow | None = None
         self._round_of: dict[int, int] = {}  # by a display's id
 
     def tick(self, time: float) -> None:
@@ -116,12 +116,12 @@ class Timeline:
                 self.replies[-1].withdrawn = text
                 self.replies[-1].text.clear()
             case events.RetryScheduled(attempt, delay):
-                self._retry = Row("model", at, remark=f"attempt {attempt} in {delay:.1f} s")
+                self._retry = TimelineRow("model", at, remark=f"attempt {attempt} in {delay:.1f} s")
                 self.rows.append(self._retry)
             case events.ModelRequestStarted(attempt, model, caveat, purpose):
                 self.model, self.caveat, self.progress = model, caveat, None
                 if (row := self._retry) is None:
-                    self.rows.append(row := Row("model", at))
+                    self.rows.append(row := TimelineRow("model", at))
                 row.status, row.started, row.remark = "running", at, f"attempt {attempt}" if attempt > 1 else ""
                 row.remark = row.remark if purpose == "reply" else "summing up earlier rounds"
                 self.replies.append(row)
@@ -135,7 +135,7 @@ class Timeline:
             case events.Steered(text):
                 for reply in self.replies[-1:]:
                     reply.steered_after = True
-                self.rows.append(Row("you", at, arguments={"said": text}, status="said", ended=at))
+                self.rows.append(TimelineRow("you", at, arguments={"said": text}, status="said", ended=at))
             case events.Notice(text, part):
                 if part is None:
                     self.notices.append(text)
@@ -152,7 +152,7 @@ class Timeline:
         row = self.calls.get(parent_id)
         match event:
             case events.TurnStarted(prompt, name) if row is None:
-                row = Row(name or "", at, parent_id, {"prompt": prompt}, "running", at, origin=at)
+                row = TimelineRow(name or "", at, parent_id, {"prompt": prompt}, "running", at, origin=at)
                 self.calls[parent_id] = row
                 self.rows.append(row)
             case _ if row is None:
@@ -179,7 +179,7 @@ class Timeline:
                 row.status = {"failed": "error", "cancelled": "cancelled"}.get(turn.status, "ok")
                 row.ended, row.remark, row.output = at, "", self.mask(paragraphs(turn.reason, turn.text))
 
-    def _end_of(self, parent: Row) -> int:
+    def _end_of(self, parent: TimelineRow) -> int:
         """The index after the last of the rows that are nested in this one."""
         start = self.rows.index(parent) + 1
         later = (index for index in range(start, len(self.rows)) if self.rows[index].depth <= parent.depth)
@@ -187,7 +187,7 @@ class Timeline:
 
     def _apply_to_call(self, event: events.Event, call_id: str, at: float) -> None:
         if isinstance(event, events.ToolRequested):
-            self.calls[call_id] = row = Row(event.name, at, call_id, within(event.arguments, self.mask))
+            self.calls[call_id] = row = TimelineRow(event.name, at, call_id, within(event.arguments, self.mask))
             row.round = len(self.replies)
             if event.turn_id == self.turn_id:
                 self.rows.append(row)
@@ -328,7 +328,7 @@ class Timeline:
 
     def time_saved(self) -> float:
         """Return how many seconds longer the calls would have taken one after another."""
-        together: defaultdict[Row | None, list[tuple[float, float]]] = defaultdict(list)
+        together: defaultdict[TimelineRow | None, list[tuple[float, float]]] = defaultdict(list)
         for row in self.calls.values():
             if row.started is not None and row.name != "sessions_wait":  # which only idles beside the sub-agents
                 together[row.parent].append((row.started, row.ended or self.now))
@@ -340,11 +340,11 @@ class Timeline:
                 busy_until = max(busy_until, end)
         return saved
 
-    def can_cancel(self, row: Row) -> bool:
+    def can_cancel(self, row: TimelineRow) -> bool:
         """Whether the row gets a cancel button. A short call ends before anyone could click."""
         return row.call_id is not None and row.status == "running" and self.now - (row.started or 0) > 0.4
 
-    def pick(self, limit: int, opened: Set[str] = frozenset()) -> list[Row]:
+    def pick(self, limit: int, opened: Set[str] = frozenset()) -> list[TimelineRow]:
         """Return about `limit` rows, in order.
 
         Lanes and opened rows always stay. Then come those that run, that went wrong, and that are nearest the present.

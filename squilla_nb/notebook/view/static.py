@@ -3,7 +3,7 @@
 from ...text import one_line, visible
 from . import NOTE, drawing
 from .parts import joined
-from .rows import Row
+from .rows import TimelineRow
 from .scene import Scene
 from .state import Timeline
 from .story import PROPOSED, UNPLACED
@@ -17,7 +17,7 @@ def as_html(timeline: Timeline, scene: Scene | None = None) -> str:
     return joined((scene or Scene(timeline)).parts())
 
 
-def call_line(row: Row) -> str:
+def call_line(row: TimelineRow) -> str:
     return visible(f"  {row.status:<9} {'  ' * row.depth}{one_line(row.name, 64)} {row.subject}".rstrip())
 
 

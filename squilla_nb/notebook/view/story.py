@@ -15,7 +15,7 @@ from ..tools.ask_user import answer_in
 from . import drawing, markup
 from .carried import LONGEST_EARLIER
 from .parts import SLOT, Part
-from .rows import Row
+from .rows import TimelineRow
 from .state import FOLDED, Timeline
 
 PROPOSED = "Proposed cell, not run:"
@@ -51,8 +51,8 @@ class _Blocks:
 class Story:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._blocks: dict[Row, _Blocks] = {}
-        self._drawn: dict[Row, tuple[object, Part]] = {}
+        self._blocks: dict[TimelineRow, _Blocks] = {}
+        self._drawn: dict[TimelineRow, tuple[object, Part]] = {}
 
     def parts(self) -> list[Part]:
         timeline = self._timeline
@@ -75,17 +75,17 @@ class Story:
             else:
                 yield from map(self._prose, together)
 
-    def _prose(self, row: Row) -> Part:
+    def _prose(self, row: TimelineRow) -> Part:
         version = len(row.text), row.status, row.made_calls, self._timeline.turn is None, row is self._last_reply
         if row not in self._drawn or self._drawn[row][0] != version:
             self._drawn[row] = version, self._drawn_anew(row)
         return self._drawn[row][1]
 
     @property
-    def _last_reply(self) -> Row | None:
+    def _last_reply(self) -> TimelineRow | None:
         return self._timeline.replies[-1] if self._timeline.replies else None
 
-    def _drawn_anew(self, row: Row) -> Part:
+    def _drawn_anew(self, row: TimelineRow) -> Part:
         timeline, key = self._timeline, f"{row.key}p"
         if row.is_steer:
             return Part(key, drawing.remark(f"You: {timeline.mask(row.arguments['said'])}", style="margin:0 0 1em"))
@@ -156,11 +156,11 @@ class Story:
             yield Part("shown", f"<div>{_embedded(timeline.displays)}</div>")
 
 
-def _is_answered(row: Row) -> bool:
+def _is_answered(row: TimelineRow) -> bool:
     return (row.name, row.status) == ("ask_user", "ok")
 
 
-def _exchange(row: Row) -> str:
+def _exchange(row: TimelineRow) -> str:
     """Draw a question of the model's with the user's answer."""
     question = markup.markdown(str(row.arguments.get("question", "")))
     answer = answer_in(row.output)
@@ -169,7 +169,7 @@ def _exchange(row: Row) -> str:
     return f'<div>{question}<div style="{style}">{said}</div></div>'
 
 
-def _is_named_call(row: Row) -> bool:
+def _is_named_call(row: TimelineRow) -> bool:
     return bool(row.call_id) and not _is_answered(row)
 
 

@@ -8,21 +8,21 @@ from pathlib import Path
 
 from ... import _system
 from ...types.errors import UsageError, suggest
-from .presets import PRESETS, Preset
+from .presets import PRESETS, AgentPreset
 
 _USAGE = f'Write acp:{", acp:".join(PRESETS)}, or a whole command in quotes, as in "acp:goose acp".'
 
 
 @dataclass(frozen=True)
-class Command:
+class AgentCommand:
     """An agent's command line. `name` is short, and starts the names of the agent's own calls."""
 
     name: str
     argv: tuple[str, ...]
-    preset: Preset | None
+    preset: AgentPreset | None
 
     @classmethod
-    def parse(cls, text: str) -> "Command":
+    def parse(cls, text: str) -> "AgentCommand":
         try:
             words = _system.split_command(text)
         except ValueError as error:

@@ -23,7 +23,7 @@ from .fields import Json, dicts_in, part
 from .heard import Heard
 from .own_calls import OwnCall, Permission, is_ours, new_id, text_of
 from .program import NO_TURN, Pending
-from .session import Session
+from .session import AgentSession
 
 _PLAN_MARKS = {"completed": "✓", "in_progress": "▸"}
 _CUT_OFF = ("max_tokens", "max_turn_requests", "cancelled")
@@ -37,7 +37,7 @@ Answer = concurrent.futures.Future[Result]
 class Exchange:
     """Hears the agent for one turn, on that turn's loop, and gives the loop its replies and calls."""
 
-    def __init__(self, session: Session, turn: TurnContext, label: str) -> None:
+    def __init__(self, session: AgentSession, turn: TurnContext, label: str) -> None:
         self.loop, self.changed = asyncio.get_running_loop(), asyncio.Event()
         self._session, self._turn, self._label = session, turn, label
         self._heard = Heard()

@@ -14,9 +14,9 @@ from ...types.errors import ModelError, UsageError
 from ...types.model import Connection, Model, Notifier
 from .. import trust
 from . import project_files
-from .command import Command
+from .command import AgentCommand
 from .exchange import Exchange
-from .session import Session
+from .session import AgentSession
 
 
 class OutsideAgent(Model):
@@ -25,9 +25,9 @@ class OutsideAgent(Model):
     is_outside_agent = True
 
     def __init__(self, command: str, options: Mapping[str, Any]) -> None:
-        self._command = Command.parse(command)
+        self._command = AgentCommand.parse(command)
         self._options = _checked(options)
-        self._idle: deque[Session] = deque()
+        self._idle: deque[AgentSession] = deque()
         self._has_warned = False
         self.label = f"acp:{self._command.name}"
         weakref.finalize(self, _close, self._idle).atexit = False  # at exit, the program's watcher ends it
@@ -53,7 +53,7 @@ class OutsideAgent(Model):
         try:
             session = self._idle.pop()
         except IndexError:
-            session = Session(self._command, self._options)
+            session = AgentSession(self._command, self._options)
         try:
             with contextlib.closing(Exchange(session, notifier, self.label)) as exchange:
                 yield Connection(self.label, exchange.reply, calls=exchange)
@@ -62,7 +62,7 @@ class OutsideAgent(Model):
             self._idle.append(session)
 
 
-def _close(sessions: deque[Session]) -> None:
+def _close(sessions: deque[AgentSession]) -> None:
     with contextlib.suppress(IndexError):  # turns on other threads may take from it too
         while True:
             sessions.pop().close()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Preset:
+class AgentPreset:
     """How to start an agent. `mode` and `env` make it ask us before its own tools change anything."""
 
     title: str
@@ -21,7 +21,7 @@ class Preset:
 
 
 PRESETS = {
-    "codex": Preset(
+    "codex": AgentPreset(
         "Codex",
         ("codex-acp",),
         "@agentclientprotocol/codex-acp",
@@ -29,7 +29,7 @@ PRESETS = {
         (".codex/config.toml", ".codex/hooks.json", ".codex/hooks/**/*", ".codex/rules/*"),
         mode="read-only",
     ),
-    "copilot": Preset(
+    "copilot": AgentPreset(
         "Copilot CLI",
         ("copilot", "--acp", "--stdio"),
         "@github/copilot",
@@ -45,7 +45,7 @@ PRESETS = {
         ),
         reports_in_its_answer=True,
     ),
-    "gemini": Preset(
+    "gemini": AgentPreset(
         "Gemini CLI",
         ("gemini", "--acp"),
         "@google/gemini-cli",
@@ -56,7 +56,7 @@ PRESETS = {
             "With any other account, set GEMINI_API_KEY."
         ),
     ),
-    "opencode": Preset(
+    "opencode": AgentPreset(
         "OpenCode",
         ("opencode", "acp"),
         "opencode-ai",

@@ -19,7 +19,7 @@ from ...text import as_on_screen, encodable, one_line, visible
 from ...types.errors import ModelError
 from ...types.messages import Result
 from ...types.tool import Tool
-from .command import Command
+from .command import AgentCommand
 from .fields import Json
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ NO_TURN = Result("Not run: the user has no question open now.", "skipped")
 _LAST_LINES = 12  # of its stderr, in an error
 
 
-class Listener(Protocol):
+class AgentListener(Protocol):
     """The turn that hears what the agent sends. Its methods are run on its `loop`, in the order of arrival."""
 
     loop: asyncio.AbstractEventLoop
@@ -76,9 +76,9 @@ class _Pipes(PipedChild):
 class Program:
     """Starts the program at once. Its methods work from any thread. `ended` is set when it can serve no longer."""
 
-    def __init__(self, command: Command, folder: str) -> None:
+    def __init__(self, command: AgentCommand, folder: str) -> None:
         self.command, self.folder = command, folder
-        self.listener: Listener | None = None
+        self.listener: AgentListener | None = None
         self.ended = Latch()
         self._problem: str | None = None
         self._tokens: list[str] = []

@@ -7,14 +7,14 @@ from pathlib import Path
 from ...text import plural, visible
 from ...types.errors import ModelError
 from ..trust import FolderSettings, project_folders
-from .command import Command
+from .command import AgentCommand
 from .presets import PRESETS
 
 MAX_FILES = 500
 MAX_FILE = 10_000_000  # bytes
 
 
-def settings_for(command: Command, folder: Path) -> FolderSettings | None:
+def settings_for(command: AgentCommand, folder: Path) -> FolderSettings | None:
     """Return the project's settings for this agent, or None. An agent that we don't know may read any agent's."""
     presets = [command.preset] if command.preset else PRESETS.values()
     patterns = {pattern for preset in presets for pattern in preset.project_files}

@@ -14,9 +14,9 @@ from ...types.messages import Message
 from ...types.model import Notifier, Request
 from ...types.transcript import tool_text
 from . import prompts
-from .command import Command
+from .command import AgentCommand
 from .fields import Json, dicts_in, part
-from .program import Listener, Pending, Program
+from .program import AgentListener, Pending, Program
 
 START_WITHIN = 60.0  # seconds, for each step of its start
 _PROTOCOL_VERSION = 1
@@ -27,10 +27,10 @@ _NOT_ELIGIBLE = re.compile(r"IneligibleTier|no longer supported for Gemini Code 
 _EFFORTS = {"max": ("max", "xhigh", "high")}  # the nearest levels, for an agent that lacks ours
 
 
-class Session:
+class AgentSession:
     """Keeps one program and one session of it in step with a conversation. One turn uses it at a time."""
 
-    def __init__(self, command: Command, options: Mapping[str, Any]) -> None:
+    def __init__(self, command: AgentCommand, options: Mapping[str, Any]) -> None:
         self.command, self._options = command, options
         self.id: str | None = None
         self.model: str | None = None  # the one behind the agent, if it says
@@ -69,7 +69,7 @@ class Session:
         self.note_told(request.messages)
         return prompts.blocks(opening, request.messages[count:], sees_images=sees_images)
 
-    def send(self, content: list[Json], listener: Listener) -> Pending:
+    def send(self, content: list[Json], listener: AgentListener) -> Pending:
         """Send a prompt. All that the agent does goes to the listener, until `stop_listening`."""
         assert self._program is not None
         self._program.listener = listener

@@ -14,5 +14,5 @@ _SERVICES: dict[str, type[BatchService]] = {
 }
 
 
-def service_for(name: str, target: wire.Target) -> BatchService:
+def service_for(name: str, target: wire.Endpoint) -> BatchService:
     return _SERVICES[name](target)

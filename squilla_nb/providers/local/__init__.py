@@ -87,13 +87,13 @@ class LocalModel(ServedModel):
             async with http.client_for(served.url) as client:
 
                 async def send(fields: Mapping[str, Any], request: Request, on_text: OnText) -> Reply:
-                    reply = await openai_chat.reply(wire.Target(client, endpoint, "", fields), request, on_text)
+                    reply = await openai_chat.reply(wire.Endpoint(client, endpoint, "", fields), request, on_text)
                     return dataclasses.replace(reply, model=None)  # it reports its file's path
 
                 if is_tiny:
                     yield Connection("local:tiny", functools.partial(tiny.reply, send), tiny.CAVEAT)
                     return
-                if facts := await self._inquiry.facts(discovery.Server(client, endpoint, "")):
+                if facts := await self._inquiry.facts(discovery.ServerProbe(client, endpoint, "")):
                     self.profile.learn(facts.quirks, facts.template)
                 yield Connection(self.label, lambda request, on_text: send(self._fields_for(request), request, on_text))
 

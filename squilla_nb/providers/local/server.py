@@ -19,7 +19,7 @@ from . import memory
 from .hub import size_in_words
 
 
-class Server:
+class LlamaServer:
     def __init__(self, path: Path, context: int, template: str | None) -> None:
         self.token = secrets.token_urlsafe(24)  # without one, any web page could use it
         self.url = ""
@@ -56,7 +56,7 @@ class Server:
         )
 
 
-_servers: dict[Path, Server] = {}
+_servers: dict[Path, LlamaServer] = {}
 _lock = threading.Lock()
 
 
@@ -71,12 +71,12 @@ def stop_idle_servers() -> None:
 
 
 @contextlib.asynccontextmanager
-async def running(path: Path, context: int, template: str | None, notifier: Notifier) -> AsyncIterator[Server]:
+async def running(path: Path, context: int, template: str | None, notifier: Notifier) -> AsyncIterator[LlamaServer]:
     with _lock:
         server = _servers.get(path)
         if server is None or server.child.exited.is_set:
             stop_idle_servers()  # each holds gigabytes
-            server = _servers[path] = Server(path, context, template)
+            server = _servers[path] = LlamaServer(path, context, template)
         server.users += 1
     try:
         if not server.ready.is_set:

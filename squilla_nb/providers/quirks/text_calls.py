@@ -28,7 +28,7 @@ MAX_QUOTED = 200  # per reply. Checking one rereads all the text before it, so a
 
 
 @dataclass(frozen=True)
-class Found:
+class TextCalls:
     """The calls in a reply. `prose` came before them, and `made_up` after."""
 
     prose: str
@@ -60,7 +60,7 @@ class CallFinder:
                 return found.start()
         return len(text)
 
-    def find(self, text: str, example: CallForm) -> Found | None:
+    def find(self, text: str, example: CallForm) -> TextCalls | None:
         """Return the first run of calls that are not merely quoted. `example` is shown for one that is broken."""
         at = 0
         for _ in range(MAX_QUOTED):
@@ -82,7 +82,7 @@ class CallFinder:
             pass
         return end
 
-    def _run_at(self, text: str, start: int, example: CallForm) -> Found | None:
+    def _run_at(self, text: str, start: int, example: CallForm) -> TextCalls | None:
         calls: list[CallRequest] = []
         at = end = start
         form = example
@@ -106,7 +106,7 @@ class CallFinder:
                 break
         if not calls:
             return None
-        return Found(text[:start], tuple(calls), form, _closed(text[start:end].strip(), form), text[end:].strip())
+        return TextCalls(text[:start], tuple(calls), form, _closed(text[start:end].strip(), form), text[end:].strip())
 
     def _are_calls(self, written: list[Written], source: str) -> bool:
         """Return whether untagged JSON is a call, and not data that happens to have a name."""

@@ -44,7 +44,7 @@ def read(workspace: Workspace, path: Path, wanted: Range, named: str, part: str)
     as_text = functools.partial(_as_text, path, name, size, wanted, named)
     if (kind := kinds.kind_of(path)) is None:
         return as_text()
-    result = reading.read(reading.Request(path, name, kind, part, wanted, named))
+    result = reading.read(reading.ReadRequest(path, name, kind, part, wanted, named))
     return dataclasses.replace(result, former=functools.partial(_or_its_error, as_text))
 
 

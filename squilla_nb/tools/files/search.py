@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...runtime.results import Reworded
+from ...runtime.results import RewordedText
 from ...text import plural, textfile
 from ...types.errors import ToolError
 from ...types.tool import Tool
@@ -95,7 +95,7 @@ def glob_search(workspace: Workspace, pattern: str) -> str:
         advice = "" if "**" in parts else " Use **/ to look in subfolders."
         return "\n".join([*names[:MAX_LISTED], *stopped]) or f"No file matches.{advice}"
 
-    text = Reworded("\n".join([listed(found), *_notes(walk.skipped)]))
+    text = RewordedText("\n".join([listed(found), *_notes(walk.skipped)]))
     text.former = listed(not_linked)
     return text
 
@@ -129,7 +129,7 @@ def _search(workspace: Workspace, base: Path, walk: Walk | None, regex: re.Patte
 
     in_text: list[str] = []
     not_linked = 0  # how many of those matches earlier releases found
-    documents: list[searching.Target] = []
+    documents: list[searching.SearchTarget] = []
     skipped: list[str] = []
     for file in _each_once(walk) if walk else filter(os.path.isfile, [base]):
         name = workspace.name(file)
@@ -137,7 +137,7 @@ def _search(workspace: Workspace, base: Path, walk: Walk | None, regex: re.Patte
             if (kind := kinds.kind_of(file)) and walk and _is_bulk_data(file):
                 skipped.append(f"{name} is data of over {_BULK // 10**6} MB. To search it, give it as path.")
             elif kind:
-                documents.append(searching.Target(file, name, kind))
+                documents.append(searching.SearchTarget(file, name, kind))
             elif opened := textfile.open_text(file):
                 with opened[0] as stream:
                     lines = search_text(stream, opened[1], regex, name, skipped)
@@ -154,7 +154,7 @@ def _search(workspace: Workspace, base: Path, walk: Walk | None, regex: re.Patte
     notes = _notes([*(walk.skipped if walk else ()), *found.skipped, *skipped])
     if documents and not found.matches and not found.skipped:
         notes.append(f"[{plural(len(documents), 'PDF, Office, Parquet or compressed file')} had no match.]")
-    text = Reworded("\n".join([_listed([*in_text, *found.matches]), *notes]))
+    text = RewordedText("\n".join([_listed([*in_text, *found.matches]), *notes]))
     text.former = _listed(in_text[:not_linked])
     return text
 

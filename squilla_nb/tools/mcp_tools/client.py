@@ -25,7 +25,7 @@ from ...types.schema import DeclaredSignature
 from ...types.tool import Policy, Tool
 from ..web_tools.given import Given
 from .config import Address
-from .connection import Connection
+from .connection import McpConnection
 
 CALL_TIMEOUT = 600  # seconds
 MAX_INSTRUCTIONS = 4_000  # characters
@@ -51,7 +51,7 @@ class McpServer:
             raise UsageError("Give the MCP server a name, which its tools' names will start with.")
         refuse_to_block_own_loop("Connecting to an MCP server")
         self.name, self._address, self._timeout = name, address, timeout
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._closed = False
         self._given = Given()
         self._listing: list[Any] | None = None
@@ -116,11 +116,11 @@ class McpServer:
             except ToolError:
                 raise error from None
 
-    async def _connected(self) -> Connection:
+    async def _connected(self) -> McpConnection:
         if self._closed:
             raise ToolError(f'The MCP server "{self.name}" was closed.')
         if self._connection is None or self._connection.ended.is_set or self._connection.closing.is_set:
-            self._connection = Connection(self._address, self._timeout)
+            self._connection = McpConnection(self._address, self._timeout)
         await first((connection := self._connection).settled)
         if connection.ended.is_set:
             raise ToolError(f'The MCP server "{self.name}" ({self._address}) did not start: {connection.problem}')

@@ -14,7 +14,7 @@ from . import stdio
 from .config import Address
 
 
-class Connection:
+class McpConnection:
     """A connection, to be created on our loop. `settled` is set once it is ready or has failed, `ended` once over."""
 
     def __init__(self, address: Address, timeout: float) -> None:

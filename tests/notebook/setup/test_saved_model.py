@@ -86,7 +86,7 @@ def test_a_bad_line_leaves_the_saved_model(kernel, server, line, says):
 def test_a_kernels_own_default_is_not_saved_and_names_the_records_of_turns_and_maps(kernel, server, folder):
     session = "get_ipython().magics_manager.registry['AgentMagics'].session"
     kernel.run("%config Squilla.model = ''\n%config Squilla.base_url = ''")
-    kernel.run(f"{session}.use_by_default('openai-chat:here', {server.url!r});")
+    kernel.run(f"{session}.models.use_by_default('openai-chat:here', {server.url!r});")
     assert "(this kernel's default)" in kernel.run("%squilla model").printed and not saved_file().exists()
     kernel.run("%agent Hello\n%agent --each [1] -o each Say $`item`")
     lines = (folder / ".squilla" / "journal.jsonl").read_text("utf-8").splitlines()

@@ -13,7 +13,7 @@ import pytest
 from support.documents import rewrite, write_workbook
 
 from squilla_nb.notebook.values.details import inspected
-from squilla_nb.notebook.values.labels import Labels, Lineage
+from squilla_nb.notebook.values.labels import CodeLog, Labels
 from squilla_nb.notebook.values.summaries import Summariser
 
 TABLE = {
@@ -30,7 +30,7 @@ Person = collections.namedtuple("Person", TABLE)
 
 def told(namespace, paths=""):
     """All that the model can learn of `x` unasked."""
-    summariser = Summariser(str, True, Labels(namespace, Lineage()))
+    summariser = Summariser(str, True, Labels(namespace, CodeLog()))
     looks = [inspected(f"x{path}", namespace, summariser) for path in ["", *paths.split()]]
     return "\n".join([summariser.variable("x", namespace["x"]), *looks])
 

@@ -16,8 +16,8 @@ from ....types.tool import tool
 from ...context.cell_results import without_old_cells
 from ...document.cells import Document
 from ...flow import code
-from ...history.entries import Asked
-from ...history.state import Situation, turns_of
+from ...history.entries import TurnEntry
+from ...history.state import NotebookState, turns_of
 from ...links import refuse_link
 from ...session import Session
 from ...view import NOTE
@@ -35,12 +35,12 @@ def export(session: Session, name: str) -> str:
     if path.suffix not in (".md", ".ipynb"):
         raise UsageError('Name a .md or an .ipynb file, as in "%squilla export analysis.md".')
     refuse_link(path)
-    situation = session.look()
-    turns = [without_old_cells(turn, situation.document, session.mask) for turn in turns_of(situation.conversation)]
-    maps = len(situation.maps())
+    state = session.catch_up()
+    turns = [without_old_cells(turn, state.document, session.mask) for turn in turns_of(state.conversation)]
+    maps = len(state.maps())
     if not turns and not maps:
         raise UsageError("The conversation has no turns to export yet.")
-    text = _markdown(turns, situation) if path.suffix == ".md" else _notebook(session, situation)
+    text = _markdown(turns, state) if path.suffix == ".md" else _notebook(session, state)
     try:
         if path.exists() and fingerprint(path) != session.exported.get(path.resolve()):
             raise UsageError(f"{name} exists already. Choose another name, or delete it first.")
@@ -74,8 +74,8 @@ def _call(call: Call) -> str:
     return f"**{inert(one_line(call.name, 64))}** ({call.status})\n\n{shown}\n\n{fenced(call.result, 'text')}"
 
 
-def _markdown(turns: list[Turn], situation: Situation) -> str:
-    maps = maps_after_turns(situation)
+def _markdown(turns: list[Turn], state: NotebookState) -> str:
+    maps = maps_after_turns(state)
     parts = ["# Conversation", *maps[0]]
     for number, turn in enumerate(turns, 1):
         calls = {call.id: call for call in turn.calls}
@@ -93,19 +93,19 @@ def _markdown(turns: list[Turn], situation: Situation) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _notebook(session: Session, situation: Situation) -> str:
+def _notebook(session: Session, state: NotebookState) -> str:
     """Return a notebook's JSON: the document's cells that worked, with each turn as its prompt, code and answer."""
     from nbformat import v4
 
-    document, ours = situation.document, set[str]()
+    document, ours = state.document, set[str]()
     last = max(index for index, cell in enumerate(document.cells) if cell.run)
     needs_us = checks_labels(document)
-    cells = [("code", source) for source in definitions_for(item.asked.bound for item in situation.placed)]
+    cells = [("code", source) for source in definitions_for(item.entry.bound for item in state.placed)]
     for index, cell in enumerate(document.cells[: last + 1]):
-        for item in (item for item in situation.placed if item.index == index):
-            made = _cells_of(session, item.asked, dataclasses.replace(document, here=index))
+        for item in (item for item in state.placed if item.index == index):
+            made = _cells_of(session, item.entry, dataclasses.replace(document, here=index))
             cells += [(kind, source) for kind, source in made if item.is_current or kind != "markdown"]
-            cells += [("code", with_label_methods(item.asked.map))] if needs_us and item.asked.map else []
+            cells += [("code", with_label_methods(item.entry.map))] if needs_us and item.entry.map else []
         if cell.kind != "code":
             cells.append((cell.kind, cell.source))
         elif cell.is_users_code and cell is not document.running and (cell.run or index < document.here):
@@ -142,21 +142,21 @@ def _without_unneeded_failures(cells: list[tuple[str, str]]) -> list[tuple[str, 
     return kept[::-1]
 
 
-def _cells_of(session: Session, asked: Asked, document: Document) -> Iterator[tuple[str, str]]:
-    if asked.said:
-        yield "markdown", f"{_quoted(asked.prompt)}\n\n{inert(asked.said)}"
-    elif asked.map:
-        yield "markdown", f"{_quoted(asked.prompt)}\n\nThis map had not run in the kernel, so its results are left out."
-    if turn := asked.turn:
+def _cells_of(session: Session, entry: TurnEntry, document: Document) -> Iterator[tuple[str, str]]:
+    if entry.said:
+        yield "markdown", f"{_quoted(entry.prompt)}\n\n{inert(entry.said)}"
+    elif entry.map:
+        yield "markdown", f"{_quoted(entry.prompt)}\n\nThis map had not run in the kernel, so its results are left out."
+    if turn := entry.turn:
         yield "markdown", _quoted(turn.prompt)
-        for call in [] if asked.undone else calls_of_the_turn(asked, document):
+        for call in [] if entry.undone else calls_of_the_turn(entry, document):
             yield from _cells_of_call(session, call)
         yield "markdown", _answer(turn)
-    yield "code", asked.bound
+    yield "code", entry.bound
 
 
 def _cells_of_call(session: Session, call: Call) -> Iterator[tuple[str, str]]:
-    function, known = session.shell.user_ns.get(call.name), session.builtin.get(call.name)
+    function, known = session.shell.user_ns.get(call.name), session.toolbox.builtin.get(call.name)
     if call.name == "run_python" and call.status in ("ok", "error"):
         source = str(call.arguments.get("code", ""))
         yield ("code", source) if call.status == "ok" else ("failed", _before_failure(source, call.result))

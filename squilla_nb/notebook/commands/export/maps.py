@@ -6,20 +6,20 @@ from collections import defaultdict
 from ....text import one_line
 from ...document.cells import Document
 from ...history.map_entries import MapEntry
-from ...history.state import Situation
+from ...history.state import NotebookState
 from .inert import fenced, inert
 
 _LABEL_METHOD = re.compile(r"\.(review|agreement|shares|compare|correct|methods)\(")
 
 
-def maps_after_turns(situation: Situation) -> defaultdict[int, list[str]]:
+def maps_after_turns(state: NotebookState) -> defaultdict[int, list[str]]:
     """Return each map's section of Markdown, by the number of turns above it."""
     sections = defaultdict(list)
     turns = 0
-    for asked in (item.asked for item in situation.placed if item.is_current):
-        turns += asked.turn is not None
-        if asked.map:
-            sections[turns].append(_section(asked.map))
+    for entry in (item.entry for item in state.placed if item.is_current):
+        turns += entry.turn is not None
+        if entry.map:
+            sections[turns].append(_section(entry.map))
     return sections
 
 

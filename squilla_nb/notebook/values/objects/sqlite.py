@@ -53,7 +53,7 @@ def file(path: Path, brief: Brief) -> str:
 
 
 def _described(value: Any, brief: Brief) -> str:
-    reader = _Reader(value, brief)
+    reader = _DatabaseReader(value, brief)
     with reader.impatient():
         files = {schema: path for _, schema, path in reader.rows("PRAGMA database_list")}
         # A read would take a lock that lasts as long as the user's transaction. One that has written has it already.
@@ -67,7 +67,7 @@ def _described(value: Any, brief: Brief) -> str:
     return f"{where if brief.values else ''}{state}{text}"
 
 
-class _Reader:
+class _DatabaseReader:
     def __init__(self, value: Any, brief: Brief) -> None:
         self._connection, self._brief = value, brief
         self._found: dict[str, tuple[str, str, str, str]] = {}  # the schema, name, kind and SQL of each table

@@ -13,7 +13,18 @@ from typing import IO, Any
 
 from ....text import plural, textfile
 from ..guarded import holds_keys
-from .parts import MAX_EXPANDED, Document, Part, Text, TooLarge, Unreadable, bytes_of, encrypted, needing, whole
+from .parts import (
+    MAX_EXPANDED,
+    DocumentPart,
+    FileDocument,
+    Text,
+    TooLarge,
+    Unreadable,
+    bytes_of,
+    encrypted,
+    needing,
+    whole,
+)
 
 _PIECE = 100_000  # bytes
 
@@ -28,12 +39,12 @@ def _open_zstd(path: Path) -> Any:
 OPENERS: dict[str, Callable[[Path], Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open, "zstd": _open_zstd}
 
 
-def open_compressed(path: Path, method: str, encoding: str, *, all_of_it: bool) -> Document:
+def open_compressed(path: Path, method: str, encoding: str, *, all_of_it: bool) -> FileDocument:
     opener = functools.partial(OPENERS[method], path)
     return whole("", functools.partial(_text, opener, encoding, all_of_it))
 
 
-def open_zip(file: IO[bytes], encoding: str, *, all_of_it: bool) -> Document:
+def open_zip(file: IO[bytes], encoding: str, *, all_of_it: bool) -> FileDocument:
     archive = zipfile.ZipFile(file)
     items = [item for item in archive.infolist() if not item.is_dir() and not item.filename.startswith("__MACOSX/")]
     if all_of_it and sum(item.file_size for item in items) > MAX_EXPANDED:
@@ -49,11 +60,11 @@ def open_zip(file: IO[bytes], encoding: str, *, all_of_it: bool) -> Document:
         except NotImplementedError:
             raise Unreadable("is compressed in a way that Python can't read. Unpack it with unzip or 7z.") from None
 
-    def part(item: zipfile.ZipInfo) -> Part:
+    def part(item: zipfile.ZipInfo) -> DocumentPart:
         text = functools.partial(_text, functools.partial(opened, item), encoding, False)
-        return Part(item.filename, f'file "{item.filename}", {plural(item.file_size, "byte")}', text)
+        return DocumentPart(item.filename, f'file "{item.filename}", {plural(item.file_size, "byte")}', text)
 
-    return Document(list(map(part, items)), "file")
+    return FileDocument(list(map(part, items)), "file")
 
 
 def _text(opener: Callable[[], IO[bytes]], named: str, all_of_it: bool, _: int) -> Text:

@@ -10,7 +10,7 @@ from typing import IO
 
 from ....text import textfile
 from . import compressed, parquet, pdf, word, workbooks
-from .parts import Document, Unreadable, damage_reported, encrypted
+from .parts import FileDocument, Unreadable, damage_reported, encrypted
 
 _STARTS = {
     "pdf": rb"%PDF-",
@@ -39,7 +39,7 @@ def kind_of(path: Path) -> str | None:
 
 
 @contextlib.contextmanager
-def opened(path: Path, kind: str, encoding: str = "", *, all_of_it: bool = False) -> Iterator[Document]:
+def opened(path: Path, kind: str, encoding: str = "", *, all_of_it: bool = False) -> Iterator[FileDocument]:
     """Open a document, in a process that has limits. Any failure while it is open is raised as a ToolError."""
     with damage_reported(), path.open("rb") as file:
         match kind:

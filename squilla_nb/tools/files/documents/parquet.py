@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ....text import clip, plural
-from .parts import Document, Text, csv_line, needing, stream_of, whole
+from .parts import FileDocument, Text, csv_line, needing, stream_of, whole
 
 _BATCH = 512  # rows
 _MAX_SCHEMA = 3_000  # characters
 
 
-def open_parquet(file: IO[bytes]) -> Document:
+def open_parquet(file: IO[bytes]) -> FileDocument:
     with needing("pyarrow", "a Parquet table"):
         import pyarrow.parquet
 

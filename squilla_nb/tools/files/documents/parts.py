@@ -33,7 +33,7 @@ class Text(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class DocumentPart:
     """A page, a sheet, a file in an archive, or the whole of a document that has no parts."""
 
     name: str
@@ -42,13 +42,13 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Document:
-    parts: Sequence[Part]
+class FileDocument:
+    parts: Sequence[DocumentPart]
     unit: str = ""  # "page", "sheet" or "file"; empty if it has just one part, with no name
 
 
-def whole(heading: str, open: Callable[[int], Text]) -> Document:
-    return Document([Part("", heading, open)])
+def whole(heading: str, open: Callable[[int], Text]) -> FileDocument:
+    return FileDocument([DocumentPart("", heading, open)])
 
 
 def stream_of(pieces: Iterable[str]) -> TextIO:

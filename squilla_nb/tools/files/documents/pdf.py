@@ -5,12 +5,12 @@ import logging
 import unicodedata
 from typing import IO, Any
 
-from .parts import Document, Part, Text, Unreadable, encrypted, stream_of
+from .parts import DocumentPart, FileDocument, Text, Unreadable, encrypted, stream_of
 
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 
 
-def open_pdf(file: IO[bytes]) -> Document:
+def open_pdf(file: IO[bytes]) -> FileDocument:
     import pypdf
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # this runs in a process of its own
@@ -22,8 +22,8 @@ def open_pdf(file: IO[bytes]) -> Document:
     except pypdf.errors.DependencyError:
         raise _needs_cryptography() from None
     numbers = range(1, count + 1)
-    pages = [Part(str(n), f"page {n} of {count}", functools.partial(_page, reader, n - 1)) for n in numbers]
-    return Document(pages, "page")
+    pages = [DocumentPart(str(n), f"page {n} of {count}", functools.partial(_page, reader, n - 1)) for n in numbers]
+    return FileDocument(pages, "page")
 
 
 def _page(reader: Any, index: int, _: int) -> Text:

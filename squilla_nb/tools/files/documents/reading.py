@@ -12,7 +12,7 @@ from ....types.errors import ToolError, suggest
 from ....types.messages import Result
 from ..excerpts import MAX_READ, Range, excerpt, with_guess
 from . import kinds, limits
-from .parts import Document, Part, Unreadable, damage_reported
+from .parts import DocumentPart, FileDocument, Unreadable, damage_reported
 
 _MOST_PREVIEWED = 20  # sheets, or files of an archive
 _PREVIEW = 30  # lines
@@ -20,7 +20,7 @@ _MAX_NAMES = 4_000  # characters
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     path: Path
     name: str
     kind: str
@@ -29,11 +29,11 @@ class Request:
     encoding: str
 
 
-def read(request: Request) -> Result:
+def read(request: ReadRequest) -> Result:
     return limits.in_own_process(functools.partial(_read_within_limits, request))
 
 
-def _read_within_limits(request: Request) -> Result:
+def _read_within_limits(request: ReadRequest) -> Result:
     limits.enforce(limits.MAX_SECONDS, lambda reason: Result(f"{request.name} {reason}", "error"))
     try:
         with kinds.opened(request.path, request.kind, request.encoding) as document:
@@ -44,7 +44,7 @@ def _read_within_limits(request: Request) -> Result:
         return Result(str(error), "error")
 
 
-def _text(document: Document, request: Request) -> str:
+def _text(document: FileDocument, request: ReadRequest) -> str:
     parts, unit = _chosen(document, request), document.unit
     if not parts:
         raise Unreadable(f"has no {unit}s.")
@@ -59,7 +59,7 @@ def _text(document: Document, request: Request) -> str:
     return _pages(parts, request) if unit == "page" else _overview(document, request)
 
 
-def _chosen(document: Document, request: Request) -> Sequence[Part]:
+def _chosen(document: FileDocument, request: ReadRequest) -> Sequence[DocumentPart]:
     parts, unit, wanted = document.parts, document.unit, request.part
     if not wanted.strip() or not unit:
         return parts
@@ -79,7 +79,7 @@ def _chosen(document: Document, request: Request) -> Sequence[Part]:
     raise ToolError(f'{request.name} has no {unit} "{one_line(wanted, 80)}".{hint} Its {unit}s: {_names(parts)}.')
 
 
-def _excerpt(part: Part, request: Request, wanted: Range, *, names_part: bool = True) -> str:
+def _excerpt(part: DocumentPart, request: ReadRequest, wanted: Range, *, names_part: bool = True) -> str:
     name = f"{request.name} ({part.heading})" if part.name else request.name
     wanted = wanted._replace(room=min(wanted.room, MAX_READ - len(part.heading[: MAX_READ // 2])))
     with damage_reported():
@@ -89,7 +89,7 @@ def _excerpt(part: Part, request: Request, wanted: Range, *, names_part: bool = 
     return f"[{part.heading}]\n{text}" if part.heading else text
 
 
-def _pages(pages: Sequence[Part], request: Request) -> str:
+def _pages(pages: Sequence[DocumentPart], request: ReadRequest) -> str:
     """Return as many whole pages as fit. Raises if none of them has text."""
     texts: list[str] = []
     failures: list[Unreadable] = []
@@ -111,7 +111,7 @@ def _pages(pages: Sequence[Part], request: Request) -> str:
     return paragraphs(*texts, more)
 
 
-def _overview(document: Document, request: Request) -> str:
+def _overview(document: FileDocument, request: ReadRequest) -> str:
     """Return the names of the sheets or files, and the start of each."""
     parts, previewed = document.parts, document.parts[:_MOST_PREVIEWED]
     texts = [f"[{plural(len(parts), document.unit)}: {_names(parts)}. Choose one with part.]"]
@@ -126,7 +126,7 @@ def _overview(document: Document, request: Request) -> str:
     return paragraphs(*texts)
 
 
-def _names(parts: Sequence[Part]) -> str:
+def _names(parts: Sequence[DocumentPart]) -> str:
     return clip(", ".join(_quoted(part.name) for part in parts), _MAX_NAMES)
 
 

@@ -15,7 +15,7 @@ from . import kinds, limits
 from .parts import Unreadable, damage_reported
 
 
-class Target(NamedTuple):
+class SearchTarget(NamedTuple):
     path: Path
     name: str
     kind: str
@@ -28,7 +28,7 @@ class Findings:
     done: int = 0  # the number of documents that have been dealt with
 
 
-def search(targets: Sequence[Target], regex: re.Pattern[str], most: int) -> Findings:
+def search(targets: Sequence[SearchTarget], regex: re.Pattern[str], most: int) -> Findings:
     """Find up to `most` matching lines. A document that passes the limit on memory ends only its own search."""
     found, deadline = Findings(), time.monotonic() + limits.MAX_SECONDS
     while found.done < len(targets) and len(found.matches) < most:
@@ -40,7 +40,7 @@ def search(targets: Sequence[Target], regex: re.Pattern[str], most: int) -> Find
 
 
 def _search_within_limits(
-    targets: Sequence[Target], regex: re.Pattern[str], most: int, found: Findings, seconds: float
+    targets: Sequence[SearchTarget], regex: re.Pattern[str], most: int, found: Findings, seconds: float
 ) -> Findings:
     def so_far(reason: str) -> Findings:
         current = [f"{target.name} {reason}" for target in targets[found.done :][:1]]
@@ -59,7 +59,7 @@ def _search_within_limits(
     return found
 
 
-def _matches(target: Target, regex: re.Pattern[str], skipped: list[str]) -> Iterator[str]:
+def _matches(target: SearchTarget, regex: re.Pattern[str], skipped: list[str]) -> Iterator[str]:
     """Yield a document's matching lines, and add to `skipped` what can't be read of it."""
     failures: dict[str, list[str]] = collections.defaultdict(list)
     with kinds.opened(target.path, target.kind, all_of_it=True) as document:

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO, Any
 
-from .parts import Document, Text, Unreadable, needing, refuse_if_too_large, stream_of, whole
+from .parts import FileDocument, Text, Unreadable, needing, refuse_if_too_large, stream_of, whole
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _MATH_TEXT = "{http://schemas.openxmlformats.org/officeDocument/2006/math}t"
@@ -17,13 +17,13 @@ _MARKS = {f"{_W}{kind}Reference": kind for kind in _NOTES}
 _RAISED = {"superscript": "^", "subscript": "_"}
 
 
-def open_docx(file: IO[bytes]) -> Document:
+def open_docx(file: IO[bytes]) -> FileDocument:
     refuse_if_too_large(archive := zipfile.ZipFile(file))
     with needing("python-docx", "a Word file"):
         import docx
         from docx.oxml import parse_xml
 
-    document = docx.Document(file)
+    document = docx.FileDocument(file)
     styles = {style.style_id: (style.name or "").lower() for style in document.styles}
     lines = list(_blocks(document.element.body, styles))  # the whole tree is in memory already
     for kind in (kind for kind in _NOTES if f"word/{kind}s.xml" in archive.namelist()):

@@ -12,23 +12,33 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from ....text import sheet_size
-from .parts import Document, Part, Text, Unreadable, csv_line, encrypted, needing, refuse_if_too_large, stream_of
+from .parts import (
+    DocumentPart,
+    FileDocument,
+    Text,
+    Unreadable,
+    csv_line,
+    encrypted,
+    needing,
+    refuse_if_too_large,
+    stream_of,
+)
 
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _MOST_ROWS = 1_048_576
 _MEASURED = 8_000_000  # bytes of XML, in all sheets
 
 
-def open_xlsx(file: IO[bytes]) -> Document:
+def open_xlsx(file: IO[bytes]) -> FileDocument:
     refuse_if_too_large(zipfile.ZipFile(file))
     book = _load(file, values=False)
     values = functools.cache(lambda: _load(file, values=True))
 
-    def part(sheet: Any) -> Part:
+    def part(sheet: Any) -> DocumentPart:
         size = sheet_size.measured(sheet, _MEASURED // len(book.worksheets))
         return _sheet(sheet.title, size, sheet.sheet_state != "visible", lambda: _xlsx_rows(sheet, values))
 
-    return Document([part(sheet) for sheet in book.worksheets], "sheet")
+    return FileDocument([part(sheet) for sheet in book.worksheets], "sheet")
 
 
 def _load(file: IO[bytes], *, values: bool) -> Any:
@@ -90,7 +100,7 @@ def _value_or_formula(result: Any, written: object) -> object:
     return result.value if result.value is not None or is_empty_text else getattr(written, "text", written)
 
 
-def open_xls(path: Path) -> Document:
+def open_xls(path: Path) -> FileDocument:
     with needing("xlrd", "an old Excel workbook"):
         import xlrd
 
@@ -110,12 +120,14 @@ def open_xls(path: Path) -> Document:
     def rows(name: str) -> Iterator[list[object]]:
         return (list(map(value, row)) for row in book.sheet_by_name(name).get_rows())
 
-    return Document([_sheet(name, "", False, functools.partial(rows, name)) for name in book.sheet_names()], "sheet")
+    return FileDocument(
+        [_sheet(name, "", False, functools.partial(rows, name)) for name in book.sheet_names()], "sheet"
+    )
 
 
-def _sheet(name: str, size: str, is_hidden: bool, rows: Callable[[], Iterable[list[object]]]) -> Part:
+def _sheet(name: str, size: str, is_hidden: bool, rows: Callable[[], Iterable[list[object]]]) -> DocumentPart:
     heading = f'{"hidden " * is_hidden}sheet "{name}"{", " * bool(size)}{size}'
-    return Part(name, heading, lambda _: Text(stream_of(_lines(rows()))))
+    return DocumentPart(name, heading, lambda _: Text(stream_of(_lines(rows()))))
 
 
 def _lines(rows: Iterable[list[object]]) -> Iterator[str]:
