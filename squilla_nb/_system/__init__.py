@@ -35,3 +35,5 @@ check_path = _files.check_path
 real_path = _files.real_path
 is_link = _files.is_link
 as_on_posix = _files.as_on_posix
+copy_some = _files.copy_some
+folder_of = _files.folder_of

@@ -54,3 +54,17 @@ def is_link(path: Path) -> bool:
 def as_on_posix(text: str) -> str:
     """Return an output with its paths spelt as on Linux, so that records made on either system agree."""
     return text
+
+
+def copy_some(source: IO[bytes], target: IO[bytes], most: int) -> int:
+    """Copy a further part of one unbuffered file to another. Return its size, which is 0 at the end."""
+    if sys.platform == "linux":
+        return os.sendfile(target.fileno(), source.fileno(), None, most)
+    return target.write(source.read(most))
+
+
+def folder_of(descriptor: int) -> str:
+    """Return the path of an open folder."""
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")

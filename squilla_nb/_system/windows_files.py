@@ -115,3 +115,11 @@ def as_on_posix(text: str) -> str:
 def _with_slashes(line: str) -> str:
     separator = "\\\\" if "'" in line or '"' in line else "\\"  # in a repr, a single one starts an escape
     return re.sub(rf"(?<=[\w.)]){re.escape(separator)}{_LEADS_TO_A_FILE}", "/", line)
+
+
+def copy_some(source: IO[bytes], target: IO[bytes], most: int) -> int:
+    return target.write(source.read(most))
+
+
+def folder_of(descriptor: int) -> str:
+    raise ValueError("Windows has no descriptors of folders")
