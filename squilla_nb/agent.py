@@ -228,7 +228,7 @@ class Agent:
             more = ["each", mask(spec.system), *effort] if is_map else []
             return digest(mask(prompt), answer and answer.schema, sorted(item.name for item in self._tools), *more)
 
-        return QuestionKey(asked(spec.mask), spec.mask(prompt), self._named, former_digest=asked(spec.wide_mask))
+        return QuestionKey(asked(spec.mask), spec.mask(prompt), self._named, former_digest=asked(spec.digest_mask))
 
     def _prepare(
         self, prompt: str, cancel: CancelToken | None, deadline: float | None, output_type: Any, fresh: bool
@@ -240,7 +240,7 @@ class Agent:
             question, store, conversation = self._question(spec, prompt, answer), self._store, self._conversation
             found = look_up(store, conversation, question, self._model, by_order=not _private.someone_can_type())
             inputs = TurnInputs(
-                spec.wide_mask(spec.system), effort=spec.effort, extra_body=self._extra_body, address=self._address
+                spec.digest_mask(spec.system), effort=spec.effort, extra_body=self._extra_body, address=self._address
             )
             strict = self._replay == "strict"
             journal = TurnJournal(store, conversation, question, inputs, self._model, found, strict=strict, fresh=fresh)

@@ -24,6 +24,7 @@ from .features.simplifying import simplified_for_small_window
 from .features.spending import Spending
 from .features.subagents import Subagents, system_for_child
 from .features.typed_answers import TypedAnswer
+from .journal.dependencies import NUMBERS
 from .journal.recording import Recorder
 from .journal.replaying import Replayer
 from .journal.turn_journal import TurnJournal
@@ -63,8 +64,7 @@ class Spec:
     optional: Collection[Tool] = ()  # the tools that the user has not asked for by name
     cell_work: CallWrapper | None = None
     place_cells: Callable[[TurnMessages], Awaitable[None]] | None = None
-    measure_inputs: CallWrapper | None = None
-    undo: CallWrapper | None = None
+    observe: CallWrapper | None = None
     on_kernel: KernelWrapper | None = None
     shows_output: bool = False
     # From a map:
@@ -83,8 +83,8 @@ class Spec:
         return self.masker if self.config.mask_secrets else str
 
     @property
-    def wide_mask(self) -> Callable[[str], str]:
-        return self.masker.widely if self.config.mask_secrets else str
+    def digest_mask(self) -> Callable[[str], str]:
+        return self.masker.for_digest if self.config.mask_secrets else str
 
 
 def new_turn(
@@ -125,7 +125,7 @@ def new_turn(
         return new_turn(child_spec, conversation, task, observer=observer and observer.child(origin.id), origin=origin)
 
     subagents = Subagents(turn, conversation, new_child, replayer.child_keys if replayer else {})
-    numbers = NumberSources(spec.system, (replayer and replayer.record.depends.numbers) or ())
+    numbers = NumberSources(spec.system, replayer.record.digests(*NUMBERS) if replayer else ())
     if origin is None and spec.config.budget is not None:
         context.attached[Spending] = Spending(spec.config.budget)
     spending: Spending | None = context.root.attached.get(Spending)
@@ -149,8 +149,7 @@ def new_turn(
         observer.around_call if observer else None,  # sees each result masked, but not yet truncated
         spec.masker.around_call if masks else None,
         spec.cell_work if is_live else None,
-        spec.measure_inputs,
-        spec.undo,
+        spec.observe,
     ]
     live_steps = [*guardrails.for_one_turn(spec.config), steps.truncation, steps.iteration_limit]
     live_steps += _given(answer and answer.after_round, steps.steering)
@@ -204,7 +203,7 @@ def new_map(spec: Spec, conversation: Conversation, prompt: str, plan: "Plan", j
 
     preamble = "\n".join([spec.system, *map(tool_text, spec.tools)])
     context = TurnContext(conversation, spec.config, spec.mask)
-    run = MapRun(context, prompt, plan, journal, spec.model, preamble, new_item, spec.wide_mask)
+    run = MapRun(context, prompt, plan, journal, spec.model, preamble, new_item, spec.digest_mask)
     if spec.model.is_outside_agent and run.asks_the_model:
         outside_agents.refuse_map(spec.model)
     run.needs_kernel_thread = any(item.policy.run_in == "kernel" for item in spec.tools)

@@ -31,6 +31,7 @@ if WINDOWS:  # cat, touch and the like, for the commands of scripted models
 def no_saved_keys(tmp_path_factory):
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
     os.environ["JUPYTER_DATA_DIR"] = str(tmp_path_factory.mktemp("jupyter"))  # it holds the signing secret
+    os.environ["SQUILLA_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))  # it holds the copies for undo
     os.chdir(tmp_path_factory.mktemp("empty"))  # away from any .env
 
 

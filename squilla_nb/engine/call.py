@@ -19,7 +19,6 @@ from ..types import events
 from ..types.errors import ToolError, suggest
 from ..types.messages import Call, CallRequest, Result
 from ..types.tool import Tool
-from . import call_output
 from .approval import CallApprovals
 from .interfaces import ActiveCall, Proceed, Refused
 from .setup import Setup
@@ -111,7 +110,7 @@ class CallRun(ActiveCall):
         context.run(enter_call, CallContext(self.request.id, self.scope, output, self.approvals.ask_for_step, self))
         runner, awaits = turn.tree.executors.choose(tool)
         bound = tool.signature.bind(tool.function, self.values)
-        work = functools.partial(invoke_async if awaits else invoke, bound, self.is_legacy)
+        work = functools.partial(invoke_async if awaits else invoke, bound, self.rendering.reads_objects)
         on_kernel = self._setup.on_kernel if turn.tree.executors.is_kernel(runner) else None
         job = Job(on_kernel(self, work) if on_kernel else work, self.scope, context)
         if self.started is None:
@@ -144,8 +143,7 @@ class CallRun(ActiveCall):
             output.close()
         else:
             turn.history.abandoned[job] = f"{tool.name} (call {self.request.id})"
-        finish = call_output.finished_as_before if self.is_legacy else call_output.finished
-        return await finish(functools.partial(self._result, job, ended), output)
+        return await self.rendering.finished(functools.partial(self._result, job, ended), output)
 
     def _result(self, job: Job, ended: bool, printed: str) -> Result:
         value: Result | None = job.value if ended else None

@@ -1,12 +1,13 @@
 """Completes a call's result with what the call printed and displayed."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 from ..runtime.executors.thread import off_loop
 from ..runtime.output import Output, text_of
 from ..runtime.scopes import Scope
-from ..text import as_on_screen, paragraphs
+from ..text import paragraphs
 from ..text.outputs import readable
 from ..text.screen import ends_of
 from ..types.images import caption, has_picture, pictures_in
@@ -66,15 +67,10 @@ def _for_model(display: Display) -> str:
     return text and f"{text}\n{SHOWN}]"
 
 
-async def finished_as_before(result_for: ResultFor, output: Output) -> Result:
-    """Return the result as records of rendering 1 hold it. It must never change, or their digests would not match."""
-    result = result_for(output.text(as_on_screen))
-    if not (displays := output.displays()):
-        return result if result.text else dataclasses.replace(result, text=NO_OUTPUT)
-    images = await off_loop(lambda: pictures_in(displays), Scope())
-    notes = [f"[Shown to the user: {caption(display)}]" for display in displays]
-    if output.displays_dropped:
-        notes.insert(0, f"[{output.displays_dropped:,} earlier displays were not kept.]")
-    return dataclasses.replace(
-        result, text=paragraphs(result.text, *notes), images=result.images + images, displays=displays
-    )
+@dataclass(frozen=True)
+class Rendering:
+    """How a call's result is worded. A replay takes the wording that its record was made with."""
+
+    version: int | None = None  # of that record's; None for a live call
+    reads_objects: bool = True  # a returned table or chart is read, and not just turned into a str
+    finished: Callable[[ResultFor, Output], Awaitable[Result]] = field(default_factory=lambda: finished)

@@ -11,8 +11,11 @@ from ..types import events
 from ..types.messages import Call, CallRequest, CallStatus, Image, Result
 from ..types.model import Reply, Request
 from ..types.tool import Tool
+from .call_output import Rendering
 from .turn_context import TurnContext
 from .turn_messages import TurnMessages
+
+_TODAYS_RENDERING = Rendering()
 
 
 class ActiveRequest:
@@ -43,8 +46,7 @@ class ActiveCall:
         self.tool: Tool | None = None
         self.values: dict[str, Any] = {}
         self.approved = False  # a check may approve it beforehand
-        self.recorded_rendering: int | None = None  # in a replay, the version of its record's wording
-        self.is_legacy = False  # it replays an earlier release's record, so it runs and is rendered as it was then
+        self.rendering = _TODAYS_RENDERING
 
     def emit(self, event: events.Event) -> None:
         self.turn.emit(event, self.request.id)

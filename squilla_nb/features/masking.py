@@ -102,7 +102,7 @@ class Masker:
         """Mask a model's words for a cell's output, which nbval compares with what earlier releases showed."""
         return masking_legacy.without_secret_settings(self.in_reply(text))
 
-    def widely(self, text: str) -> str:
+    def for_digest(self, text: str) -> str:
         """Mask all that may be a secret, as version 0.1.0 did. Records hold digests of this, so it can't change."""
         return masking_legacy.without_any_settings(self._former_suspects.masked(text))
 
@@ -130,14 +130,14 @@ class Masker:
         result = await run()
         if call.tool and not call.tool.policy.only_reads:
             self.refresh()  # the call may have loaded a key
-        earlier = self.widely if call.is_legacy else self.formerly
+        earlier = self.for_digest if call.rendering.version == 1 else self.formerly
 
         def as_recorded() -> Result:
             then = _masked(result.former() if result.former else result, earlier)
             return dataclasses.replace(then, text=then.text.replace(FROM_A_SAMPLE, ""))
 
-        masked = _masked(_masked(result, self.widely) if call.is_legacy else result, self)
-        if call.recorded_rendering in (1, 2):
+        masked = _masked(_masked(result, self.for_digest) if call.rendering.version == 1 else result, self)
+        if call.rendering.version in (1, 2):
             return dataclasses.replace(masked, former=as_recorded)
         return dataclasses.replace(masked, former=None) if result.former else masked
 

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from ..engine.turn_messages import TurnMessages
 from ..text import one_line
@@ -30,7 +31,13 @@ _NOT_FIGURES = re.compile(
     r"|(?i:\b(?:cells?|lines?|steps?|figure|table|section|python|version) \d[\d.]*)"
 )
 _IN_SOURCE = re.compile(r"(?:\d{1,25}(?:\.\d{1,25})?|\.\d{1,25})(?:[eE][-+]?\d{1,3})?")
+_NEGATIVE = re.compile(r"(?<![\w)%.-])[-−](\.?\d(?:[\d.,]|[eE][-+]?\d)*%?)")
 _MOST_NUMBERS = 500  # of one answer
+
+
+class SourceKey(NamedTuple):
+    kind: Literal["cell", "turn", "variable"]
+    name: str  # a variable's, or an id
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Source:
 
     label: str
     text: str
-    key: str = ""
+    key: SourceKey | None = None
     is_data: bool = True
 
     @functools.cached_property
@@ -49,6 +56,14 @@ class Source:
         is_dressed = re.search(r"\d[,\u202f\u00a0\u2009']\d|%|×|\d ?(?:[kKM]\b|\w{1,2}illion|thousand)", self.text)
         dressed = (value for found in NUMBER.finditer(self.text) for value, _ in _readings(found)) if is_dressed else ()
         return sorted({*plain, *dressed})
+
+    def with_sign(self, sign: str) -> "Source":
+        """Return a source of only its negative numbers, for "-", or only the others, for "+"."""
+        if not sign:
+            return self
+        return Source(
+            self.label, " ; ".join(_NEGATIVE.findall(self.text)) if sign == "-" else _NEGATIVE.sub(";", self.text)
+        )
 
 
 def _readings(found: re.Match[str]) -> Iterator[tuple[float, float]]:
@@ -94,11 +109,17 @@ def source_of(written: str, sources: Iterable[Source]) -> Source | None:
     return None
 
 
-def has_source(written: str, sources: Iterable[Source]) -> bool:
-    return source_of(written, sources) is not None
+def has_source(written: str, sources: Iterable[Source], sign: str = "") -> bool:
+    return source_of(written, (source.with_sign(sign) for source in sources)) is not None
 
 
-def _said_in(messages: Sequence[Message], whose: str, key: str) -> Iterator[Source]:
+def sign_in(written: str, source: Source) -> str:
+    """Return the sign that a number has in its source, or "" if it has both there."""
+    signs = [sign for sign in "+-" if has_source(written, [source], sign)]
+    return signs[0] if len(signs) == 1 else ""
+
+
+def _said_in(messages: Sequence[Message], whose: str, key: SourceKey | None) -> Iterator[Source]:
     for message in messages:
         if message.role == "tool":
             yield Source(f"{whose} result of {message.name}", message.text, key)
@@ -119,17 +140,17 @@ class NumberSources:
     async def conclude(self, turn: TurnMessages) -> None:
         if not (figures := figures_in(turn.text)):
             return
-        self.own = list(_said_in(turn.messages, "the", ""))
+        self.own = list(_said_in(turn.messages, "the", None))
         sources, firsts = (
             list(self.own),
             [turn.messages[0], *(t.messages[0] for t in reversed(turn.seen) if t.messages)],
         )
         sources += [source for message in firsts if message.briefing for source in message.briefing.sources()]
         for earlier in reversed(turn.seen):
-            sources += _said_in(earlier.messages, "an earlier turn's", f"turn {earlier.id}")
+            sources += _said_in(earlier.messages, "an earlier turn's", SourceKey("turn", earlier.id))
             vouched = NUMBER.sub(lambda found: "" if found[0] in earlier.unsourced else found[0], earlier.text)  # noqa: B023
             sources.append(
-                Source(f'the answer to "{one_line(earlier.prompt, 40)}"', vouched, f"turn {earlier.id}", False)
+                Source(f'the answer to "{one_line(earlier.prompt, 40)}"', vouched, SourceKey("turn", earlier.id), False)
             )
         sources.append(Source("the instructions", self._system, is_data=False))
         sources.append(Source("what the model saw when it answered", self._recorded, is_data=False))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from pathlib import Path
 
+from .belonging import is_distinctive
 from .store import Entry
 
 
@@ -14,6 +15,7 @@ def lines_of(entries: Sequence[Entry], path: Path | None, cells: Set[str], met: 
         cells: The ids of its cells.
         met: The ids of the records that its kernel has written or replayed.
     """
+    cells = set(filter(is_distinctive, cells))
 
     def was_made_here(entry: Entry) -> bool:
         if entry.home is None or path is None:

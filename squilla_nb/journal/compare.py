@@ -8,7 +8,7 @@ from collections.abc import Collection
 from .. import _system
 from ..text import one_line
 from ..types.messages import FROM_WORKERS, NO_OUTPUT
-from . import plain_digests as legacy
+from . import plain_digests
 from .record import digest
 
 _TIME = r"\d[\d.]*\s?(?:[nuµμm]?s|secs?|seconds?|min|minutes?)\b"
@@ -36,7 +36,7 @@ _IGNORED_LINES = re.compile(
 
 def steady(text: str) -> str:
     folder, text = os.getcwd(), _system.as_on_posix(text)
-    text = legacy.WARNINGS.sub("", text.replace(folder, ".") if len(folder) > 3 else text).replace("\r", "")
+    text = plain_digests.WARNINGS.sub("", text.replace(folder, ".") if len(folder) > 3 else text).replace("\r", "")
     if "np." in text:
         text = _NUMPY_SCALAR.sub(lambda found: found[1] or found[2] or "", text)
     if "str" in text:
@@ -49,13 +49,13 @@ def result_digest(status: str, text: str, rules: int) -> str:
     """Hash a call's result. Only an error's first line counts, as libraries' line numbers differ between machines."""
     text = text.partition(FROM_WORKERS)[0]
     if rules < 3:
-        return legacy.result_digest(status, _system.as_on_posix(text))
+        return plain_digests.result_digest(status, _system.as_on_posix(text))
     return digest(status, steady(text if status == "ok" else text.partition("\n")[0]) or NO_OUTPUT)
 
 
 def listing(text: str, without: Collection[str]) -> list[str]:
     """Return the lines of a listing or search, minus notebooks, hidden files and the files named in `without`."""
-    lines = (line for line in legacy.steady(text).split("\n") if not _IGNORED_LINES.match(line))
+    lines = (line for line in plain_digests.steady(text).split("\n") if not _IGNORED_LINES.match(line))
     return [
         line for line in lines if not any(re.match(rf"(?:[^:]*/)?{re.escape(name)}($|:| \()", line) for name in without)
     ]
@@ -83,7 +83,7 @@ def listings_agree(then: list[str], now: list[str], used: str) -> bool:
 
 def first_difference(then: str, now: str, rules: int) -> str:
     """Describe the first line that differs, or return "". Spacing is ignored, as a table's padding may change."""
-    masked = steady if rules >= 3 else legacy.steady
+    masked = steady if rules >= 3 else plain_digests.steady
     lines = ([" ".join(line.split()) for line in masked(text).split("\n")] for text in (then, now))
     for old, new in itertools.zip_longest(*lines, fillvalue=""):
         if old != new and "characters left out" not in old:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..text import plural
-from .belonging import Notebook
-from .record import MARKER, VERSION, Record, RecordedCall, TurnMark, encoded
+from .belonging import Notebook, is_distinctive
+from .compat import read_record
+from .record import MARKER, TURNS_NAMED, VERSION, Record, RecordedCall, TurnMark, encoded
 from .store import Entry, Journal, Notebooks, records_in
 
 
@@ -164,7 +165,7 @@ class RecordStore:
 
         The `unplaced` turns ran in the background, so a record may or may not have seen them.
         """
-        everything, seen = self.entries(), frozenset(earlier) - unplaced
+        everything, seen = self.entries(), [id for id in earlier if id not in unplaced]
         retired = {entry.id for entry in everything if entry.retired}
         matching = [entry for entry in question.answered_by(everything) if not entry.newer]
         path = question.notebook and question.notebook.path
@@ -185,21 +186,23 @@ class RecordStore:
             return path is None or entry.notebook != path
 
         by_cell = [entry for entry in current if question.cell and entry.cell == question.cell]
+        latest = set(seen[-TURNS_NAMED:])
         by_history = sorted(
-            (e for e in current if e.after - unplaced == seen), key=lambda e: (elsewhere(e), not e.notebook, -e.time)
+            (e for e in current if e.follows(seen, unplaced)), key=lambda e: (elsewhere(e), not e.notebook, -e.time)
         )
         in_order = sorted(
             (entry for entry in current if by_order and entry.id not in self.used),
-            key=lambda e: (not seen <= e.after, elsewhere(e), not e.notebook, e.position, len(e.after), -e.time),
+            key=lambda e: (not latest <= set(e.after), elsewhere(e), not e.notebook, e.position, len(e.after), -e.time),
         )
-        for entry in [*by_cell, *by_history, *in_order]:
+        # An id such as "3" may have been another cell's, so then the turns before it count for more.
+        best = [*by_cell, *by_history] if is_distinctive(question.cell) else [*by_history, *by_cell]
+        for entry in [*best, *in_order]:
             try:
-                record = Record.from_json(entry.data)
+                record = read_record(entry.data)
             except ValueError:
                 self.warn_of_damage(entry)
                 continue
-            error_then = record.depends.cell and record.depends.cell.error
-            if not (error_then and question.error and error_then != question.error) and fits(record):
+            if not (record.error and question.error and record.error != question.error) and fits(record):
                 return Match(entry, with_later_additions(record, matching))
         newer = (entry for entry in everything if entry.newer)
         same = (e for e in newer if e.question == question.digest or (question.cell and e.cell == question.cell))
@@ -230,7 +233,7 @@ def with_later_additions(record: Record, entries: Sequence[Entry]) -> Record:
     for entry in entries:
         if entry.id == record.id:
             with contextlib.suppress(ValueError):
-                copy = Record.from_json(entry.data)
+                copy = read_record(entry.data)
                 signatures |= dict.fromkeys(copy.signatures)
                 kept |= {call.id: call for call in copy.every_call if call.cell_id or call.offered}
                 whole |= {(call.id, call.digest): call.result for call in copy.every_call if not call.abridged}

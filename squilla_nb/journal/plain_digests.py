@@ -1,4 +1,7 @@
-"""How records of versions 1 and 2 mask and hash outputs. It must never change, or their digests would not match."""
+"""Hashes an output with few allowances. Errors are known by this, as are all results in formats 1 and 2.
+
+It must never change, or stored digests would not match.
+"""
 
 import os
 import re

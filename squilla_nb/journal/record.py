@@ -11,14 +11,17 @@ from typing import Any, Literal
 
 from ..types.images import MEDIA_TYPES
 from ..types.messages import CallStatus, Image, Usage
+from .dependencies import Dependency, DependencyKind
+from .effect import Effect
 
 VERSION = 4  # of the format
-RULES = 3  # the version whose rules make a new record's digests
+RULES = 4  # the version whose rules make a new record's digests
 # How results are written for the model. In 1, a display was one line of its plain text, and a tool's frame its str().
 # In 2, fewer secrets were masked, and summaries gave examples of every column.
 RENDERING = 3
 MARKER = "squilla_record"  # the key that holds the version, and the key in an output's metadata
 STALE_MARKER = "squilla_stale"  # in the metadata of an output that shows a stale answer
+TURNS_NAMED = 8  # of those that a turn saw, the latest; naming all would make each record longer than the last
 MAX_IN_OUTPUT = 1_000_000  # bytes
 
 
@@ -62,6 +65,7 @@ class RecordedCall:
     looks: bool | None = None  # its code changed nothing
     cell_id: str | None = None  # of the cell in which its code now stands
     offered: int | None = None  # when its code was offered as a cell whose id we can't know, in ms since 1970
+    effect: Effect | None = None
     abridged: bool = False  # the middle of its result is only in its author's journal
 
 
@@ -90,23 +94,6 @@ class CellMark:
     code: str
     output: str
     error: str | None = None
-
-
-@dataclass(frozen=True)
-class Depends:
-    instructions: str = ""
-    cell: CellMark | None = None
-    variables: dict[str, str] = field(default_factory=dict)
-    effort: str | None = None
-    # Since version 3. `variables` are then only those that the answer names, as the turn left them.
-    extra_body: str | None = None
-    address: str | None = None
-    used: dict[str, str] | None = None  # the variables that it used, before it changed any
-    read_above: tuple[str, ...] | None = None  # those of them that only the cell above uses
-    files: dict[str, str] | None = None
-    values: dict[str, str] | None = None  # by expression, those that went into the prompt as a summary or a picture
-    numbers: dict[str, str] | None = None  # where the answer's numbers came from, if not from the turn itself
-    shown: dict[str, str] | None = None  # the cells and variables that the model was told of
 
 
 @dataclass(frozen=True)
@@ -148,7 +135,8 @@ class Record:
     cut_short: str | None = None
     usage: Usage = field(default_factory=Usage)
     first: tuple[Remark, ...] = ()
-    depends: Depends = field(default_factory=Depends)
+    dependencies: tuple[Dependency, ...] = ()
+    error: str | None = None  # a digest of the one that the cell before it had raised
     private: bool = False  # whether each result was approved before the model saw it
     folder: str | None = None  # the working directory, where arguments mention it
     signatures: tuple[str, ...] = ()
@@ -170,6 +158,13 @@ class Record:
     @property
     def every_call(self) -> list[RecordedCall]:
         return [call for record in self.family for call in record.calls]
+
+    def depends_on(self, *kinds: DependencyKind) -> list[Dependency]:
+        return [item for item in self.dependencies if item.kind in kinds]
+
+    def digests(self, *kinds: DependencyKind) -> dict[str, str]:
+        """Return the digests of the dependencies of these kinds, by name."""
+        return {item.name: item.digest for item in self.depends_on(*kinds)}
 
     def as_json(self) -> dict[str, Any]:
         return {MARKER: VERSION, **dataclasses.asdict(self, dict_factory=without_unused)}
@@ -203,20 +198,14 @@ class Record:
             raise ValueError("an image is no picture")  # it would be displayed as whatever it claims to be
 
 
-_OPTIONAL: dict[str, object] = {
-    **dict.fromkeys(["order", "key", "child", "failure", "effort", "reads", "looks", "cell_id", "offered", "notebook"]),
-    **dict.fromkeys(["home", "extra_body", "address"]),
-    **{name: {} for name in ("used", "files", "values", "numbers", "shown")},
-    "read_above": (),
-    "abridged": False,
-    "rules": 1,
-    "rendering": 1,
-}
+_LEFT_OUT_IF_EMPTY = {"abridged", "sign", "builds_on", *(item.name for item in dataclasses.fields(Effect))}
+_LEFT_OUT_IF_NONE = {"order", "key", "child", "failure", "reads", "looks", "cell_id", "offered", "effect", "notebook"}
+_LEFT_OUT_IF_NONE |= {"home", "error", "place"}
 
 
 def without_unused(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Build a dict of the fields, leaving out the empty ones that version 1 lacks."""
-    return {name: value for name, value in fields if name not in _OPTIONAL or value not in (None, _OPTIONAL[name])}
+    kept = ((name, value) for name, value in fields if value or name not in _LEFT_OUT_IF_EMPTY)
+    return {name: value for name, value in kept if value is not None or name not in _LEFT_OUT_IF_NONE}
 
 
 @dataclass(frozen=True)

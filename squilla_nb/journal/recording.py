@@ -17,7 +17,7 @@ from ..types.messages import Call, Result
 from .compare import result_digest
 from .order import tick
 from .portability import names_folder
-from .record import RENDERING, RULES, Record, RecordedCall, RecordedRound, Remark
+from .record import RENDERING, RULES, TURNS_NAMED, Record, RecordedCall, RecordedRound, Remark
 
 
 def file_of(call: ActiveCall) -> Path | None:
@@ -119,7 +119,7 @@ class Recorder:
             model="",
             prompt="",
             rounds=rounds,
-            after=turn.after,
+            after=turn.after[-TURNS_NAMED:],
             label=turn.label,
             caveat=self._caveat,
             cut_short=turn.cut_short,

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Sequence, Set
 from typing import final
 
 from ..engine.interfaces import ActiveCall, Proceed, Refused, Round
@@ -18,6 +18,8 @@ from ..types.errors import ModelError, ReplayError, ToolError
 from ..types.messages import CallRequest, Result
 from ..types.model import Connection, Model, Notifier, OnText, Reply, Request
 from . import compare
+from .compat import rendering_of
+from .dependencies import Difference
 from .matching import RecordStore
 from .order import Order
 from .portability import relocated, states_with_other_line_ends
@@ -25,7 +27,6 @@ from .record import Record, RecordedCall, Remark
 from .recording import file_of, state_of
 from .restoring import WITHHELD
 from .signing import is_trusted, signed
-from .staleness import Difference
 
 
 class Replay:
@@ -40,14 +41,13 @@ class Replay:
         self.calls: dict[str, RecordedCall] = {}  # by their ids in this run
         self.not_run: dict[str, RecordedCall] = {}
         self.differences: list[Difference] = []
-        self.quiet_changes: list[str] = []
         self.left_alone: list[str] = []
-        self.skipped: set[str] = set()  # by their recorded ids, the calls whose work a cell now does
-        self.excused: set[str] = set()  # and those that may give another result
+        self.skipped: Set[str] = frozenset()  # by their recorded ids, the calls that must not run
+        self.excused: Set[str] = frozenset()  # and those that may give another result
 
     @property
     def changes(self) -> list[str]:
-        return [difference.for_user for difference in dict.fromkeys(self.differences)]
+        return list(dict.fromkeys(difference.for_user for difference in self.differences))
 
     def signed(self, record: Record) -> Record:
         """Return the record with this user's signature, unless a call that needs their approval was not run again."""
@@ -107,8 +107,8 @@ class Replayer(Model):
         never = then.replay == "never" or then.id in self._replay.skipped
         if not ran_to_its_end or never or (tool.policy.replay if tool else then.replay) != "run":
             raise self._as_recorded(call)
-        call.approved, call.is_legacy = self._trusted and then.approved, self.record.rendering == 1
-        call.recorded_rendering = self.record.rendering
+        call.approved = self._trusted and then.approved
+        call.rendering = rendering_of(self.record)
         if then.key:
             self.child_keys[call.request.id] = then.key
 
@@ -160,7 +160,7 @@ class Replayer(Model):
             if not same and then.id not in self._replay.excused:
                 detail = "" if self.record.private else compare.first_difference(then.result, result.text, rules)
                 change = f"{_subject(then)} gave another result"
-                self._replay.differences.append(Difference(change, change + detail))
+                self._replay.differences.append(Difference("result", then.id, change, change + detail))
         # A private record holds only what the user let through, whatever the level is now.
         reveals_data = call.tool and call.tool.policy.reveals_data
         if not (reveals_data if self.record.private else self._replay.private):
@@ -174,9 +174,7 @@ class Replayer(Model):
         if old == new or self.record.rules < 3:
             return old == new
         used = [*(round.text for round in self.record.rounds), *(call.arguments for call in self.record.every_call)]
-        if agree := compare.listings_agree(old, new, "\n".join(used)):
-            self._replay.quiet_changes.append(f"{_subject(then)} lists other files")
-        return agree
+        return compare.listings_agree(old, new, "\n".join(used))
 
     def watch(self, turn: TurnMessages, event: events.Event) -> None:
         """Release the calls that wait for an ended one, and stop the replay if a call that had worked now fails."""

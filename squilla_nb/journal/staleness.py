@@ -1,27 +1,16 @@
 """Decides what makes a replayed answer stale, and words that. The replayer adds each call that gave another result."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from ..features.number_sources import Source, has_source
+from ..features.number_sources import Source, has_source, sign_in
 from ..runtime.scopes import Scope
 from ..text import one_line, plural
 from ..types.errors import ReplayError
 from ..types.messages import Turn
-from .record import Depends, Record, digest
-
-
-class Difference(NamedTuple):
-    """One thing that has changed. The words for the user may show data, and those for the model never do."""
-
-    for_model: str
-    for_user: str
-
-    @classmethod
-    def plain(cls, text: str) -> "Difference":
-        return cls(text, text)
+from .dependencies import Dependency, Difference
+from .record import Record, digest
 
 
 @dataclass
@@ -36,55 +25,63 @@ class TurnInputs:
     extra_body: object = None
     address: str | None = None  # of the server, if the model has no name
 
-    def depends(self) -> Depends:
-        body, address = (digest(value) if value else None for value in (self.extra_body, self.address))
-        return Depends(digest(self.instructions), effort=self.effort, extra_body=body, address=address)
+    def settings(self) -> list[Dependency]:
+        found = {
+            "instructions": digest(self.instructions),
+            "effort": self.effort,
+            "extra_body": self.extra_body and digest(self.extra_body),
+            "address": self.address and digest(self.address),
+        }
+        return [Dependency("setting", name, str(value)) for name, value in found.items() if value]
 
-    def completed(self, record: Record, sources: dict[str, Source | None], scope: Scope) -> Record:
+    def completed(self, record: Record, sources: Mapping[str, Source | None], scope: Scope) -> Record:
         """Return a new record with what its answer depends on. `sources` says where its numbers came from."""
-        numbers = {number: source.key for number, source in sources.items() if source and source.key}
-        return dataclasses.replace(record, depends=dataclasses.replace(self.depends(), numbers=numbers or None))
+        numbers = (
+            Dependency("number in turn", number, "", sign=sign_in(number, source))
+            for number, source in sources.items()
+            if source and source.key
+        )
+        return dataclasses.replace(record, dependencies=(*self.settings(), *numbers))
 
-    def calls_to_skip(self, record: Record) -> set[str]:
-        """Return the ids of the recorded calls whose work is now done elsewhere."""
-        return set()
-
-    def calls_to_excuse(self, record: Record) -> set[str]:
-        """Return the ids of the recorded calls that may give another result."""
-        return set()
-
-    def changed_settings(self, record: Record) -> list[Difference]:
-        then, now = record.depends, self.depends()
-        changes = [] if then.instructions == now.instructions else [f"{self.instructions_name} has changed"]
-        if then.effort != now.effort:
-            changes.append(f"the effort was {then.effort or 'not set'}, and is now {now.effort or 'not set'}")
-        if record.rules >= 3 and then.extra_body != now.extra_body:
-            changes.append("extra_body has changed")
-        if then.address and now.address and then.address != now.address:
-            changes.append("the model has no name, and its server's address has changed")
-        return list(map(Difference.plain, changes))
+    def changed_settings(self, record: Record) -> Iterator[Difference]:
+        then, now = record.digests("setting"), {item.name: item.digest for item in self.settings()}
+        efforts = [settings.get("effort", "not set") for settings in (then, now)]
+        words = {
+            "instructions": f"{self.instructions_name} has changed",
+            "effort": f"the effort was {efforts[0]}, and is now {efforts[1]}",
+            "extra_body": "extra_body has changed" if record.rules >= 3 else "",
+            "address": "the model has no name, and its server's address has changed" * ("address" in then.keys() & now),
+        }
+        for name, said in words.items():
+            if said and then.get(name) != now.get(name):
+                yield Difference("setting", name, said)
 
     def differences(
-        self, record: Record, earlier: Sequence[Turn], turn: Sequence[Source], scope: Scope
+        self, record: Record, earlier: Sequence[Turn], own: Sequence[Source], scope: Scope
     ) -> list[Difference]:
-        """Return what differs from when the record was made. `turn` has the replay's own results and prompt."""
+        """Return what differs from when the record was made. `own` has the replay's results and prompt."""
+        found = list(self.changed_settings(record))
         if record.rules < 3:
-            return self.changed_settings(record) + list(map(Difference.plain, self._unseen(record, earlier)))
-        texts = (text for t in earlier for text in (t.prompt, "" if t.stale else t.text, *(c.result for c in t.calls)))
-        sources = [*turn, *(Source("", text) for text in texts)] if earlier and record.depends.numbers else None
-        lost = [number for number in record.depends.numbers or () if sources and not has_source(number, sources)]
-        said = (f"{number} came from an earlier answer, which no longer gives it" for number in lost)
-        return self.changed_settings(record) + list(map(Difference.plain, said))
+            return [*found, *self._unseen_turns(record, earlier)]
+        if earlier and (numbers := record.depends_on("number in turn")):
+            sources = [*own, *(Source("", text) for turn in earlier for text in texts_of(turn))]
+            lost = (item for item in numbers if not has_source(item.name, sources, item.sign))
+            found += [lost_number(item, "an earlier answer") for item in lost]
+        return found
 
-    def quiet_changes(self, record: Record, earlier: Sequence[Turn]) -> list[str]:
-        """Return the other changes in what the model was shown, which make nothing stale."""
-        return self._unseen(record, earlier) if record.rules >= 3 else []
+    def _unseen_turns(self, record: Record, earlier: Sequence[Turn]) -> Iterator[Difference]:
+        if unseen := [turn for turn in earlier if turn.id not in record.after]:
+            first = "…" if self.private else one_line(unseen[0].prompt, 40)
+            yield Difference("turns", "", f'it follows {plural(len(unseen), "turn")} that it never saw ("{first}")')
 
-    def _unseen(self, record: Record, earlier: Sequence[Turn]) -> list[str]:
-        if not (unseen := [turn for turn in earlier if turn.id not in record.after]):
-            return []
-        first = one_line(unseen[0].prompt, 40) if not self.private else "…"
-        return [f'it follows {plural(len(unseen), "turn")} that it never saw ("{first}")']
+
+def texts_of(turn: Turn) -> list[str]:
+    """Return what a later answer may have taken its numbers from. A stale answer vouches for none."""
+    return [turn.prompt, *(call.result for call in turn.calls), *([] if turn.stale else [turn.text])]
+
+
+def lost_number(number: Dependency, source: str) -> Difference:
+    return Difference(number.kind, number.name, f"{number.name} came from {source}, which no longer gives it")
 
 
 def note_for_model(changes: Sequence[str]) -> str:

@@ -8,14 +8,15 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
 from .. import _system
 from ..types.errors import UsageError
-from .record import MARKER, VERSION, Home, encoded, privacy_of, storable_cell_id
+from .effect import FileChange
+from .record import MARKER, TURNS_NAMED, VERSION, Home, encoded, privacy_of, storable_cell_id
 
 MAX_NOTEBOOK = 300_000_000  # bytes; a larger one is not searched
 _LONGEST_IN_NOTEBOOK = 64_000_000  # bytes; a record grows when it is indented and escaped
@@ -35,7 +36,7 @@ class Entry:
     model: str
     cell: str | None
     time: int
-    after: frozenset[str]
+    after: tuple[str, ...]
     newer: bool
     retired: bool
     writes: list[tuple[str, str | None, str]]  # a file's name, and its hashes before and after
@@ -43,6 +44,7 @@ class Entry:
     privacy: str
     home: Home | None
     mark: Any  # the JSON of a TurnMark, in a line that holds only that
+    changes: list[FileChange]  # the files that its calls were seen to change
     in_named_journal: bool = False
     notebook: Path | None = None
     position: int = 0
@@ -50,7 +52,7 @@ class Entry:
     @classmethod
     def of(cls, data: bytes, parsed: Any) -> "Entry":
         newer = parsed[MARKER] > VERSION
-        calls, home = ((), None) if newer else (_calls_in(parsed), parsed.get("home"))
+        calls, home = ([], None) if newer else (list(_calls_in(parsed)), parsed.get("home"))
         return cls(
             data,
             str(parsed.get("id") if newer else parsed["id"]),
@@ -58,7 +60,7 @@ class Entry:
             str(parsed.get("model")),
             storable_cell_id(cell) if isinstance(cell := parsed.get("cell"), str) else None,
             0 if newer else int(parsed.get("time", 0)),
-            frozenset(() if newer else parsed.get("after", ())),
+            tuple(map(str, () if newer else parsed.get("after", ()))),
             newer,
             not newer and parsed.get("retired") is True,
             [(str(c["file"]), c.get("before") and str(c["before"]), str(c["after"])) for c in calls if c.get("after")],
@@ -66,7 +68,13 @@ class Entry:
             "samples" if newer else privacy_of(parsed),
             Home(str(home["name"]), tuple(map(str, home["cells"]))) if home else None,
             None if newer else parsed.get("mark"),
+            [FileChange(**change) for call in calls for change in call.get("effect", {}).get("files", ())],
         )
+
+    def follows(self, seen: Sequence[str], unplaced: Set[str]) -> bool:
+        """Whether it came after these turns. It may or may not have seen the `unplaced` ones, which `seen` lacks."""
+        own = [id for id in self.after if id not in unplaced]
+        return set(own) == set(seen[-len(own) :] if own and len(self.after) == TURNS_NAMED else seen)
 
 
 def _calls_in(parsed: Any) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import Any, NoReturn, final
 
 from ..engine.turn_messages import TurnMessages
@@ -67,7 +67,10 @@ class TurnJournal:
         strict: bool,
         fresh: bool,
         in_background: bool = False,
+        skipped: Set[str] = frozenset(),
+        excused: Set[str] = frozenset(),
     ) -> None:
+        """In a replay, the `skipped` calls don't run, and the `excused` ones may give another result."""
         self._store, self._question, self._inputs, self._strict = store, question, inputs, strict
         earlier = conversation.turns
         self._must_have_seen = [] if in_background else [t for t in earlier if t.id not in conversation.joined]
@@ -82,8 +85,8 @@ class TurnJournal:
         self.refusing_model: Model | None = None  # replaces the model when it may not be asked
         if self.record:
             store.used.add(self.record.id)
-            self.replay.skipped = inputs.calls_to_skip(self.record)
-            self.replay.excused = inputs.calls_to_excuse(self.record)
+            self.replay.skipped = skipped
+            self.replay.excused = excused
             model.pass_over(len(_script_of(self.record)))
             self.observer = Replayer(self.record, self.replay, model.window)
         elif why := refusal(inputs, newer=bool(found), strict=strict, fresh=fresh):
@@ -132,12 +135,11 @@ class TurnJournal:
         assert record is not None
         earlier, scope = self._must_have_seen, turn.context.scope
         replay.differences += await off_loop(lambda: inputs.differences(record, earlier, numbers.own, scope), scope)
-        replay.quiet_changes += inputs.quiet_changes(record, earlier)
         self.stale = replay.changes
         if self.stale and self._strict:
             raise staleness.stale_error(self.stale, inputs)
         if self.stale:
-            turn.say(staleness.note_for_model(list(dict.fromkeys(item.for_model for item in replay.differences))))
+            turn.say(staleness.note_for_model(list(dict.fromkeys(item.words for item in replay.differences))))
         if not self._strict:
             await off_loop(lambda: self._adopt(record), Scope())
 

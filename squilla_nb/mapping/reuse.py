@@ -17,12 +17,12 @@ def is_spent(budget: float | None, spent: float) -> bool:
     return budget is not None and spent >= budget - _ROUNDING
 
 
-def keys_of(messages: Sequence[Message], mask: Mask, wide_mask: Mask, plan: Plan, journal: MapJournal) -> list[str]:
+def keys_of(messages: Sequence[Message], mask: Mask, digest_mask: Mask, plan: Plan, journal: MapJournal) -> list[str]:
     """Return each message's key. One that an earlier release masked more widely keeps the key that it had then."""
     keys, known = _keys(messages, mask, plan, journal), journal.known
     if plan.fresh or not known or known.keys() >= set(keys):
         return keys
-    pairs, taken = zip(keys, _keys(messages, wide_mask, plan, journal), strict=True), set(keys)
+    pairs, taken = zip(keys, _keys(messages, digest_mask, plan, journal), strict=True), set(keys)
     return [former if key not in known and former in known and former not in taken else key for key, former in pairs]
 
 

@@ -47,7 +47,7 @@ class MapRun(Run):
         model: Model,
         preamble: str,
         new_item: Callable[["MapRun", Message, Origin, Recorder | Replayer, Connection | None], Run],
-        wide_mask: Callable[[str], str],
+        digest_mask: Callable[[str], str],
     ) -> None:
         super().__init__(context, context.mask(prompt))
         self._plan, self._journal, self._model = plan, journal, model
@@ -59,7 +59,7 @@ class MapRun(Run):
         self._template = context.mask(template_of(rendered) or prompt)
         self.limiter = RateLimiter(plan.concurrency, self._pauses)
         self.shared_start = SharedStart(preamble, messages, context.mask)
-        row_keys = reuse.keys_of(messages, context.mask, wide_mask, plan, journal)
+        row_keys = reuse.keys_of(messages, context.mask, digest_mask, plan, journal)
         self.requests = requests = Requests(messages, row_keys, plan, preamble)
         journal.choose_version(requests.keys, fresh=plan.fresh)
 

@@ -29,6 +29,7 @@ DEADLINE = Flag("--deadline", None, "SECONDS")
 OUT = Flag("--out", "-o", "NAME")
 TYPE = Flag("--type", None, "EXPR")
 FRESH = Flag("--fresh", None, None)
+RERUN = Flag("--rerun", None, None)
 PLAN = Flag("--plan", None, None)
 BACKGROUND = Flag("--bg", None, None)
 EACH = Flag("--each", None, "EXPR")
@@ -51,6 +52,7 @@ AGENT_FLAGS = (
     OUT,
     TYPE,
     FRESH,
+    RERUN,
     PLAN,
     BACKGROUND,
     EACH,

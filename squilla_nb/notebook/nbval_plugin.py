@@ -21,6 +21,7 @@ COMMANDS = (
     r"(?s)%squilla wait \[NAME\]\n    .*?\n%squilla reset\n    [^\n]*"  # the list of commands, whose words change
 )
 JOURNAL_CLEARED = r"(?m)^(?:The journal is deleted|This notebook's records are deleted from the journal)\. .*"
+OLD_UNDO_LINE = r"\n?What code or commands did outside these variables, such as writing files, stays\."
 
 
 def pytest_collectstart(collector: Any) -> None:
@@ -33,6 +34,7 @@ def pytest_collectstart(collector: Any) -> None:
         patterns[DEFAULT_NAME] = r"\1"
         patterns[COMMANDS] = "(commands)"
         patterns[JOURNAL_CLEARED] = "(journal cleared)"
+        patterns[OLD_UNDO_LINE] = ""
         patterns[TOOL_LIST] = "(tools)"
         patterns[CONTEXT] = "(request) "
 

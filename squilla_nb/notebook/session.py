@@ -1,7 +1,7 @@
 """Wires together what one kernel's magics share."""
 
 import functools
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,8 @@ from .values.labels import Labels
 from .values.summaries import Summariser
 
 if TYPE_CHECKING:
+    from .effects.changes import TurnChanges
+    from .effects.write_log import Author, WriteLog
     from .history.runs import PastRuns
     from .setup.approval_prompts import ApprovalPrompter
     from .view.background import BackgroundTurns
@@ -41,11 +43,11 @@ class Session:
         self.settings = kernel.settings
         self.masker = kernel.masker
         self.mask = kernel.mask
-        self.wide_mask = kernel.wide_mask
+        self.digest_mask = kernel.digest_mask
         self.cell_log = kernel.cell_log
         self.store = kernel.store
         self.documents = DocumentReader(self.shell, self.cell_log, kernel.notebook_folders)
-        self.book = TurnBook(self.mask, self.wide_mask)
+        self.book = TurnBook(self.mask, self.digest_mask)
         summaries = SummaryBook(self.store, self.mask, lambda: self.settings.replay == "auto")
         self.dialogue = Dialogue(self.book, summaries, self.mask)
         self.models = ModelChoice(self.settings, lambda: self.folder)
@@ -57,6 +59,21 @@ class Session:
         from .history.runs import PastRuns
 
         return PastRuns()
+
+    @functools.cached_property
+    def write_log(self) -> "WriteLog":
+        from .effects.write_log import WriteLog
+
+        return WriteLog(self.folder)
+
+    def new_changes(self, author: "Author", on_change: Callable[[], object]) -> "TurnChanges":
+        from .effects.changes import TurnChanges
+        from .effects.copies import Copies
+        from .effects.files import TurnFiles
+        from .effects.variables import VariableChanges
+
+        files = TurnFiles(author, self.write_log, Copies(self.settings.undo_disk_mb), self.shell)
+        return TurnChanges(VariableChanges(self.shell, self.settings.undo_limit_mb), files, on_change)
 
     @functools.cached_property
     def prompter(self) -> "ApprovalPrompter":
@@ -82,8 +99,9 @@ class Session:
 
     def read_notebook(self) -> NotebookState:
         """Return the notebook as the running cell finds it."""
-        run, records = self.cell_log.running(), StoredRecords(self.store)
+        run = self.cell_log.running()
         document = self.documents.read(run)
+        records = StoredRecords(self.store, document.path)
         self.kernel.learn_from_document(document)
         level, note = level_in(document, records, self.settings.privacy, is_set=self.settings.privacy_is_set)
         return NotebookState(
@@ -108,7 +126,7 @@ class Session:
 
         return [
             python_tool(self.shell, lambda: self.settings.undo_limit_mb, self.kernel.code_log.note),
-            inspect_tool(self.shell, self._summariser, self.wide_mask),
+            inspect_tool(self.shell, self._summariser, self.digest_mask),
             *cell_tools(self.documents, self.mask),
         ]
 
@@ -123,7 +141,7 @@ class Session:
 
     def filled_in(self, text: str, namespace: Mapping[str, Any]) -> FilledPrompt:
         self.masker.refresh()
-        return filled_in(text, namespace, self.mask, self.wide_mask)
+        return filled_in(text, namespace, self.mask, self.digest_mask)
 
     def briefer(self, state: NotebookState, prompt: FilledPrompt, unlisted: Set[str] = frozenset()) -> Briefer:
         whole = functools.partial(self.documents.whole, state.document)

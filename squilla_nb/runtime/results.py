@@ -38,7 +38,7 @@ class RewordedText(str):
     former: str
 
 
-def to_result(value: object, is_legacy: bool) -> Result:
+def to_result(value: object, reads_objects: bool) -> Result:
     if isinstance(value, RewordedText):
         return Result(str(value), former=functools.partial(Result, value.former))
     if isinstance(value, Result):
@@ -46,7 +46,7 @@ def to_result(value: object, is_legacy: bool) -> Result:
     if value is None or isinstance(value, str):
         return Result(value or "")
     reader = ObjectReader()
-    as_data = functools.partial(plain, fallback=as_str if is_legacy else reader.text_of)
+    as_data = functools.partial(plain, fallback=reader.text_of if reads_objects else as_str)
     try:
         if isinstance(value, dict | list | tuple | int | float):
             try:
@@ -63,14 +63,14 @@ def to_result(value: object, is_legacy: bool) -> Result:
         ) from None
 
 
-def invoke(function: Callable[[], Any], is_legacy: bool) -> Result:
+def invoke(function: Callable[[], Any], reads_objects: bool) -> Result:
     """Call a function and convert its value to a Result. Both happen on the executor, as converting can be slow."""
     value = function()
-    return to_result(asyncio.run(_until_stopped(value)) if inspect.isawaitable(value) else value, is_legacy)
+    return to_result(asyncio.run(_until_stopped(value)) if inspect.isawaitable(value) else value, reads_objects)
 
 
-async def invoke_async(function: Callable[[], Awaitable[Any]], is_legacy: bool) -> Result:
-    return to_result(await function(), is_legacy)
+async def invoke_async(function: Callable[[], Awaitable[Any]], reads_objects: bool) -> Result:
+    return to_result(await function(), reads_objects)
 
 
 async def _until_stopped(awaitable: Awaitable[Any]) -> Any:

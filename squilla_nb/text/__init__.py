@@ -1,6 +1,7 @@
 """Small operations on text that several layers share."""
 
 import re
+from collections.abc import Iterable
 
 FROM_A_SAMPLE = " (in a sample)"  # follows a figure in a chart's description that does not cover all of its data
 _ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
@@ -40,6 +41,12 @@ def clip(text: str, limit: int, advice: str = "") -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def few(names: Iterable[str], most: int = 12) -> str:
+    """Join the first names with commas, and count the rest."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def paragraphs(*parts: str | None) -> str:

@@ -43,6 +43,7 @@ def shell_tool(workspace: Workspace) -> Tool:
         run_in="loop",
         needs_approval=always,
         preview=lambda arguments: Preview(arguments["command"], _system.SHELL_LANGUAGE),
+        command=lambda arguments: arguments["command"],
         prints_its_result=True,
     )
     return Tool(exec_command, "exec_command", policy)

@@ -105,12 +105,10 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class FileWrite:
-    """A file that one of our tools wrote. Each state is a fingerprint, and None means that there was no file."""
+    """A file that one of our tools wrote, and its fingerprint afterwards."""
 
     path: Path
-    before: object
     after: object
-    old_content: bytes | None = field(repr=False)  # None for a file too large to keep
 
 
 @dataclass(frozen=True, slots=True)

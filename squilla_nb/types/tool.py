@@ -47,6 +47,7 @@ class Policy:
     guidance: str = ""  # joins the system prompt of each request that offers the tool, once for all tools that share it
     only_reads: bool = False
     code: Callable[[Arguments], str] | None = None  # the Python that a call runs in the user's namespace
+    command: Callable[[Arguments], str] | None = None  # the line that a call gives to a shell
     prints_its_result: bool = False  # the model gets what it printed, as well as what it returned
     reveals_data: bool = True  # its result may hold the user's data
     secrets: tuple[str, ...] = field(default=(), repr=False)  # its own keys, to be masked

@@ -60,7 +60,7 @@ def test_generated_keys_are_told_from_words(name):
     + [f"sample_key = '{HEX}'", "key: TCGA-A1-A0SB-01A-11R", f"cache_key={MIXED}"],
 )
 def test_an_id_after_a_keys_name_arrives(text):
-    assert calls_of([call("give")], [tool(lambda: text, name="give")])[0].result == text != Masker().widely(text)
+    assert calls_of([call("give")], [tool(lambda: text, name="give")])[0].result == text != Masker().for_digest(text)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from ...types.errors import UsageError, suggest
 from ...types.window import smallest
 from .. import flags
 from ..context.instructions import Instructions
+from ..effects.copies import undo_folder
 from ..history.state import NotebookState, turns_of
 from ..session import Session
 from ..setup.settings import APPROVALS
@@ -169,6 +170,7 @@ def status(session: Session, rest: str) -> str:
     lines += [NOTE + state.privacy_note] if state.privacy_note else []
     lines += [NOTE + files] if state.privacy != "none" and (files := _instructions_line(session)) else []
     lines += [NOTE + refusal for refusal in Instructions(session.folder).refusals]
+    lines.append(f"{NOTE}Copies of files for undo: {undo_folder()}, up to {session.settings.undo_disk_mb:,} MB.")
     if abandoned := session.dialogue.conversation.still_running():
         lines.append(f"Abandoned and still running: {', '.join(abandoned)}")
     return "\n".join([*lines, *background])

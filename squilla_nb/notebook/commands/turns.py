@@ -87,7 +87,8 @@ def history(session: Session, _: str) -> str:
 @command()
 def refresh(session: Session, _: str) -> str:
     """Have every turn that is stale, or proves to be, ask the model when its cell next runs."""
-    state, records = session.catch_up(), StoredRecords(session.store)
+    state = session.catch_up()
+    records = StoredRecords(session.store, state.document.path)
     stale = [turn.id for turn in turns_of(state.conversation) if turn.stale]
     session.store.retire(stale)
     marks, cells = session.marks(state.document, saves=True), state.document.cells

@@ -1,12 +1,16 @@
 """%squilla undo: finds the turns that it means, and takes back their variables, files and cells."""
 
+import dataclasses
 from collections.abc import Sequence
 
-from ...text import one_line, plural
+from ...text import few, one_line, plural
 from ...types.errors import ToolError, UsageError
 from ..document.cells import CellChange
 from ..document.link import NoAnswer
-from ..effects.restoring import Report, restore_all, restore_file, restore_variables
+from ..effects.changes import net_writes
+from ..effects.restoring import UndoReport, restore_files, restore_variables
+from ..effects.write_log import Author
+from ..history.entries import TurnEntry
 from ..history.runs import PastRun
 from ..history.state import NotebookState
 from ..session import Session
@@ -14,14 +18,15 @@ from ..tools.cell_editor import CellEditor
 from ..view import NOTE
 
 _NOTHING = "Nothing to undo. Only the latest turn that changed something is kept."  # saved notebooks hold these words
-_OUTSIDE = "What code or commands did outside these variables, such as writing files, stays."
 
 
 def undo(session: Session, rest: str) -> str:
     """Undo the turns that this cell is bound to, or else the latest. Return what to print."""
     if rest and not (rest.isascii() and rest.isdigit() and len(rest) < 10 and int(rest)):
         raise UsageError('"%squilla undo" takes a number of turns, as in "%squilla undo 2", or nothing.')
-    count, state, stack = int(rest or 1), session.catch_up(), session.runs.undoable
+    count, state = int(rest or 1), session.catch_up()
+    _add_earlier_kernels_runs(session, state)
+    stack = session.runs.undoable
     marks = session.marks(state.document)
     bound = marks.bound("undo", count)
     meant = stack[-count:] if bound is None else [run for run in stack if run.key in bound]
@@ -37,6 +42,31 @@ def undo(session: Session, rest: str) -> str:
     return f"\n{NOTE}".join([said, *notes])
 
 
+def _add_earlier_kernels_runs(session: Session, state: NotebookState) -> None:
+    """Let undo reach the files that this notebook's turns wrote before a restart or a crash."""
+    runs, document = session.runs, state.document
+    if runs.knows_earlier_kernels or session.settings.replay == "strict":
+        return
+    runs.knows_earlier_kernels = True
+    name, known = document.path.name if document.path else "", {run.changes.files.author.turn for run in runs.undoable}
+    authors: dict[str, Author] = {}
+    for write in session.write_log.standing():
+        author = write.author
+        # Each new notebook is given the same name.
+        is_ours = author.notebook == name and (not name.startswith("Untitled") or document.get(author.place))
+        if is_ours and author.kernel != session.write_log.kernel and author.turn not in known and write.is_on_disk:
+            authors.pop(author.turn, None)
+            authors[author.turn] = author
+    entries = {item.entry.record.id: item.entry for item in state.placed if item.entry.record}
+    earlier = []
+    for author in authors.values():
+        run = PastRun(entries.get(author.turn) or TurnEntry("an earlier turn"), author.place, earlier_turn=author.turn)
+        run.changes = session.new_changes(dataclasses.replace(author, kernel=session.write_log.kernel), lambda: None)
+        run.changes.end(is_complete=False)
+        earlier.append(run)
+    runs.undoable[:0] = earlier
+
+
 def undo_for_good(session: Session, state: NotebookState, run: PastRun) -> str:
     """Undo one turn with no cell to do it again, so that from now on it runs nothing. Return what to show."""
     said, notes = _undo_runs(session, state, [run])
@@ -48,10 +78,12 @@ def undo_for_good(session: Session, state: NotebookState, run: PastRun) -> str:
 def _undo_runs(session: Session, state: NotebookState, runs: Sequence[PastRun]) -> tuple[str, list[str]]:
     """Take back these runs and tell the model. Return what was restored, and further notes."""
     editor = CellEditor(session.documents, state.run, session.mask, private=False)
-    report, notes = Report(), list[str]()
+    report, notes = UndoReport(), list[str]()
     for run in reversed(runs):
         notes += _undo_run(session, run, editor, report)
-    said = report.lines() + [_OUTSIDE] * any(run.changes.ran_code for run in runs)
+    said = report.lines()
+    if outside := dict.fromkeys(what for run in runs for what in run.changes.outside):
+        notes.append(f"Undo can't take back {few(outside)}.")
     if session.screens.pages:
         session.screens.pages.tell()
     session.dialogue.notes.append("\n".join(["The user undid a turn of yours, which is left out here.", *said, *notes]))
@@ -67,21 +99,24 @@ def _why_nothing(stack: Sequence[PastRun], *, is_bound: bool) -> list[str]:
     return []
 
 
-def _undo_run(session: Session, run: PastRun, editor: CellEditor, report: Report) -> list[str]:
+def _undo_run(session: Session, run: PastRun, editor: CellEditor, report: UndoReport) -> list[str]:
     """Take back one run, and return the notes on it."""
-    changes, of_code, of_cells = run.changes, Report(), Report()
+    changes, of_code, of_cells = run.changes, UndoReport(), UndoReport()
     later, report.can_retry = session.cell_log.since(changes.ended), False
-    restore_variables(changes, later, report)
-    for path, write in changes.files.writes.items():
-        restore_file(write, changes, of_code if path in changes.files.by_code else report)
+    restore_variables(changes.variables, later, report)
+    writes = changes.writes_to_undo()
+    if run.entry.record and run.entry.record.rules < 4:  # its notebook's later cells and outputs count on the old rule
+        made = {key for key, write in net_writes(writes).items() if write.before is None}
+        restore_files(changes.files, [item for item in writes if item.by_code and item.key not in made], of_code)
+        writes = [write for write in writes if not write.by_code]
+    restore_files(changes.files, writes, report)
     for change in reversed(changes.cells):
-        if change not in changes.restored and _undo_cell(change, editor, of_cells):
-            changes.restored.add(change)
-    notes = [f"But of the files that the code named: {' '.join(of_code.lines())}"] if of_code.lines() else []
-    notes += of_cells.lines()
+        if change not in changes.restored_cells and _undo_cell(change, editor, of_cells):
+            changes.restored_cells.add(change)
+    notes = [*of_code.lines(), *of_cells.lines()]
     run.entry.undone, run.is_undone = True, not (report.can_retry or of_code.can_retry or of_cells.can_retry)
     if run.held and run.is_undone:
-        restore_all(run.held, later, returned := Report())
+        run.held.bring_back(later, returned := UndoReport())
         run.held = None
         returned.restored = [name for name in returned.restored if name not in report.restored]
         is_back = "What this turn started over from is back, but Run All won't rebuild it."
@@ -89,7 +124,7 @@ def _undo_run(session: Session, run: PastRun, editor: CellEditor, report: Report
     return notes
 
 
-def _undo_cell(change: CellChange, editor: CellEditor, report: Report) -> bool:
+def _undo_cell(change: CellChange, editor: CellEditor, report: UndoReport) -> bool:
     """Take back one change to a cell. Return false if it is worth trying again."""
     try:
         document = editor.on_screen()
@@ -102,9 +137,9 @@ def _undo_cell(change: CellChange, editor: CellEditor, report: Report) -> bool:
             report.changed_since.append(name)
         elif cell is not None:
             editor.delete(cell) if change.before is None else editor.revert(cell, change.before)
-            report.restored.append(f"{name} (removed)" if change.before is None else name)
+            report.add(name, is_removed=change.before is None)
     except (NoAnswer, ToolError) as error:
-        report.lost.append(f"a cell ({str(error).rstrip('.') or 'the page did not answer'})")
+        report.lost["a cell"] = str(error).rstrip(".") or "the page did not answer"
         report.can_retry = True
         return False
     return True

@@ -8,11 +8,12 @@ import contextlib
 import dataclasses
 import inspect
 import itertools
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 from ...features.masking import Mask, Masker
 from ...features.secrets import looks_secret
+from ...journal.record import Record
 from ...runtime.results import summary
 from ...text import clip, one_line, plural
 from ...types.errors import ToolError, suggest
@@ -98,6 +99,18 @@ class FormerSummariser(Summariser):
     def _polars_series(self, series: Any) -> str:
         sample = self.sample(series.head(self.items).to_list(), len(series))
         return f" {self.brief(series.name)}, {len(series):,} × {self.dtype(series.dtype)}{sample}"
+
+
+def summaries_as_in(
+    record: Record | None, shell: Any, masker: Masker | None, summariser: Callable[[], Summariser]
+) -> dict[str, str]:
+    """Return the summaries of the variables that gave a record's numbers, as its release would word them."""
+    names = {item.place or "" for item in record.depends_on("number in variable")} if record else set()
+    if record is None or record.rendering >= 3 or not names:
+        return {}
+    if record.rendering == 1:
+        return former_summaries(shell, names, masker.for_digest if masker else str, summariser().values)
+    return summaries_of_0_2(shell, names, masker, summariser())
 
 
 def former_summaries(shell: Any, names: Set[str], mask: Mask, values: bool) -> dict[str, str]:

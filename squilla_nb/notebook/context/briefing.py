@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from pathlib import Path
 from typing import Any
 
+from ...journal.record import TURNS_NAMED
 from ...text import clip, one_line, plural
 from ...tools.files.workspace import shown
 from ...types.images import pictures_in
@@ -47,7 +48,7 @@ def _remarks_on(earlier: Sequence[TurnEntry]) -> list[str]:
         start = f'Your answer to "{one_line(entry.turn.prompt, 60)}"'
         if entry.is_restored and entry.turn.stale:
             remarks.append(f"{start} is stale: what it rests on has changed. Don't rely on it.")
-        elif not seen.issuperset(entry.turn.after):
+        elif not seen.issuperset(entry.turn.after[-TURNS_NAMED:]):
             remarks.append(f"{start} may be stale: it followed a turn that has since been changed or removed.")
         seen.add(entry.turn.id)
     return remarks
@@ -101,9 +102,13 @@ class Briefer:
         return {part.cell.id: part.cell.source for part in parts if part.cell and part.has_whole_source}
 
     @property
-    def told_keys(self) -> list[str]:
-        """The cells and variables that this message tells of."""
-        return [source.key for source in self._told.sources()]
+    def told_outputs(self) -> list[Cell]:
+        """The cells whose outputs this message gives."""
+        return [part.cell for part in self._told.parts if part.cell and self._writer.output(part.cell).strip()]
+
+    @property
+    def told_variables(self) -> list[str]:
+        return [name for name, line in self._told.variables.items() if line]
 
     def summary_of(self, name: str) -> str | None:
         """Return what the model is told of a variable, or None if it is gone. "" stands for one that had no room."""

@@ -59,7 +59,7 @@ class Instructions:
         """
         files = [file for file in self._project if file.text]
         beside = "".join(_worded(file, MAX_INSTRUCTIONS) for file in files if file.path == self._beside)
-        if record and record.depends.instructions == digest(beside):
+        if record and record.digests("setting").get("instructions") == digest(beside):
             return beside
         return "\0".join(["From the root down", *((file.text or "").strip() for file in files)])
 

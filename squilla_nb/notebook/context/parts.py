@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...features.number_sources import Source
+from ...features.number_sources import Source, SourceKey
 from ...text import encodable
 from ...types.messages import Message, Turn
 from ..document.cells import Cell, Document, Outputs
@@ -58,10 +58,12 @@ class Briefing:
         for part in reversed(self.parts):
             if cell := part.cell:
                 label = "a Markdown cell" if cell.kind != "code" else f"the cell In [{cell.count or ' '}]"
-                yield Source(label, part.text.partition("\n")[2], f"cell {cell.id}", "\n→ Output:" in part.text)
+                yield Source(
+                    label, part.text.partition("\n")[2], SourceKey("cell", cell.id), "\n→ Output:" in part.text
+                )
         for name, line in self.variables.items():
             if line and not line.startswith(("module", "imported", "function", "class")):
-                yield Source(f"the variable {name}", line, f"variable {name}")
+                yield Source(f"the variable {name}", line, SourceKey("variable", name))
 
     @property
     def cells(self) -> dict[str, ContextPart]:

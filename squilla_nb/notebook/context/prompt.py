@@ -40,7 +40,7 @@ class FilledPrompt(NamedTuple):
     former_wholes: list[str]  # as earlier releases, which masked more, made them
 
 
-def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Mask) -> FilledPrompt:
+def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, digest_mask: Mask) -> FilledPrompt:
     others: dict[str, Any] = {}
     images: list[Image] = []
     wholes: list[str] = []
@@ -48,7 +48,7 @@ def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Ma
 
     def note_whole(digest: Callable[[Mask], str]) -> None:
         wholes.append(digest(mask))
-        former_wholes.append(digest(wide_mask))
+        former_wholes.append(digest(digest_mask))
 
     def replace(found: re.Match[str]) -> str:
         if found[1] is None:
@@ -84,7 +84,7 @@ def filled_in(text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Ma
 
 
 def item_renderer(
-    text: str, namespace: Mapping[str, Any], mask: Mask, wide_mask: Mask
+    text: str, namespace: Mapping[str, Any], mask: Mask, digest_mask: Mask
 ) -> tuple[Callable[[Any], Message], list[str], list[str]]:
     """Return a function that makes an item's message, and both digests of the other values, each evaluated once."""
     text, scope = with_item(text), dict(namespace)
@@ -96,7 +96,7 @@ def item_renderer(
         if found[1] and mentions_item(found[1]):
             varying[found[0]] = _evaluated("compile(code, '<prompt>', 'eval')", {"code": found[1].strip()}, found[0])
         elif found[0] not in fixed:
-            fixed[found[0]], digests, _, former_digests = filled_in(found[0], namespace, mask, wide_mask)
+            fixed[found[0]], digests, _, former_digests = filled_in(found[0], namespace, mask, digest_mask)
             wholes += digests
             former_wholes += former_digests
 

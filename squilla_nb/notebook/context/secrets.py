@@ -8,7 +8,7 @@ from typing import Any
 
 from ...features.masking import Suspect, spelt_out
 from ...features.secrets import is_secret, is_secret_entry, is_user_and_password, role_of_name
-from ..compat import secrets as secrets_legacy
+from ..compat import secrets as older
 from ..compat.secrets import ASSIGNED, ENTRIES, ENV_MAGIC, entries
 from ..values import kind_of, variables
 
@@ -23,7 +23,7 @@ def _secret(name: str, value: str) -> Suspect:
 
 def literal_secrets(code: str) -> Iterator[Suspect]:
     """Yield the secrets that a cell spells out. Those with a name come first, so that their masks give it."""
-    yield from secrets_legacy.literal_secrets(code)
+    yield from older.literal_secrets(code)
     spelt = list(spelt_out(code))
     values = {suspect.value for suspect in spelt}
     for found in itertools.chain(ASSIGNED.finditer(code), ENV_MAGIC.finditer(code)):
@@ -35,7 +35,7 @@ def literal_secrets(code: str) -> Iterator[Suspect]:
 
 def secrets_in(shell: Any) -> Iterator[Suspect]:
     """Yield the secrets in the variables, and in the dicts and objects that may hold settings."""
-    yield from secrets_legacy.secrets_in(shell)
+    yield from older.secrets_in(shell)
     for name, value in variables(shell):
         with contextlib.suppress(RuntimeError):  # another thread is changing it
             for holder, key, path, item in itertools.islice(_walk(name, value), _MOST_VISITED):

@@ -9,7 +9,7 @@ from typing import Any
 from ...runtime.context import current_call
 from ...runtime.interception import intercepted
 from ...runtime.output import Output
-from ..tools.capture import as_display, note_formatted
+from .capture import as_display, note_formatted
 
 _GATHERED = 128  # writes that are passed on together
 

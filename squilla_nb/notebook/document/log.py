@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ... import _private
-from ...journal import compare
-from ...journal import plain_digests as legacy
+from ...journal import compare, plain_digests
 from ...journal.record import CellMark, digest
 from ...runtime.context import current_call
 from ...runtime.output import Output
@@ -162,9 +161,9 @@ class CellLog:
         kept = clip(outputs.text, KEPT_TEXT)
         plain = "" if compared is None or compared in kept else clip(compared, KEPT_TEXT)
         run.outputs = dataclasses.replace(outputs, text=kept, error=described, error_type=error_type, plain=plain)
-        failure = legacy.result_digest("error", self._mask(described)) if error else None
+        failure = plain_digests.result_digest("error", self._mask(described)) if error else None
         text = self._mask(clip(compared or "", _COMPARED))
-        shown = "" if compared is None else digest(legacy.steady(text), failure)
+        shown = "" if compared is None else digest(plain_digests.steady(text), failure)
         run.output_digest = "" if compared is None else digest(compare.steady(text), failure)
         if self._in_nbval:  # records of versions 1 and 2 are not checked against cells there
             shown, failure = "", None

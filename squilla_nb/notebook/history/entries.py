@@ -6,8 +6,11 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ...engine.history import with_other_ids
+from ...journal.belonging import is_distinctive
+from ...journal.compat import read_record
 from ...journal.matching import RecordStore, with_later_additions
 from ...journal.record import Record
 from ...journal.restoring import restored
@@ -32,6 +35,7 @@ class TurnEntry:
     said: str = ""  # what an export says of a map
     map: MapEntry | None = None
     undone: bool = False
+    variables: Set[str] = frozenset()  # those that it made or changed in this kernel
     left_to_cells: Set[str] = frozenset()  # the ids of the calls that its cells took over
 
     @property
@@ -56,12 +60,15 @@ class PlacedTurn:
 class StoredRecords:
     """The stored records of turns, by their ids and by their cells."""
 
-    def __init__(self, store: RecordStore) -> None:
+    def __init__(self, store: RecordStore, notebook: Path | None) -> None:
         self.by_id: dict[str, list[Entry]] = {}
         newest: dict[str, Entry] = {}
         for entry in store.entries():
             if not (entry.newer or entry.retired):
                 self.by_id.setdefault(entry.id, []).append(entry)
+                is_anothers = notebook and entry.home and entry.home.name != notebook.name
+                if entry.cell and is_anothers and not is_distinctive(entry.cell):
+                    continue
                 if entry.cell and entry.time >= newest.get(entry.cell, entry).time:
                     newest[entry.cell] = entry
         self._by_cell: dict[str, list[Entry]] = {}
@@ -76,15 +83,15 @@ class StoredRecords:
         copies = [entry for entry in self.by_id.get(id, ()) if not entry.is_map]
         for entry in copies:
             with contextlib.suppress(ValueError):
-                return with_later_additions(Record.from_json(entry.data), copies)
+                return with_later_additions(read_record(entry.data), copies)
         return None
 
 
 class TurnBook:
     """The turns and resets of each cell's latest run, and the recorded turns of cells that have not run."""
 
-    def __init__(self, mask: Callable[[str], str], wide_mask: Callable[[str], str]) -> None:
-        self._mask, self._wide_mask = mask, wide_mask
+    def __init__(self, mask: Callable[[str], str], digest_mask: Callable[[str], str]) -> None:
+        self._mask, self._digest_mask = mask, digest_mask
         self._of_run: weakref.WeakKeyDictionary[CellRun, list[TurnEntry | Reset]] = weakref.WeakKeyDictionary()
         self._resets: dict[str, Reset] = {}  # by cell; a reset lasts when its cell is deleted or typed over
         self._restored: dict[tuple[str, bool], TurnEntry] = {}
@@ -167,6 +174,6 @@ class TurnBook:
                 self._restored[id, private] = entry
             elif entry is None and (found := recorded_map(records.by_id.get(id, ()))):
                 entry = self._restored[id, private] = TurnEntry(found.prompt, time=0, is_restored=True, map=found)
-            sources = (mask(cell.source) for mask in (self._mask, self._wide_mask))
+            sources = (mask(cell.source) for mask in (self._mask, self._digest_mask))
             if entry and (cell.records or any(normalised(entry.prompt) in source for source in sources)):
                 yield entry

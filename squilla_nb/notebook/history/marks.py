@@ -7,6 +7,7 @@ import contextlib
 import time
 from collections.abc import Iterable, Sequence
 
+from ...journal.belonging import is_distinctive
 from ...journal.matching import RecordStore
 from ...journal.record import TurnMark
 from ...types.errors import ToolError
@@ -30,7 +31,7 @@ class Marks:
     def _is_ours(self, mark: TurnMark) -> bool:
         """Whether a mark in the journal is about this notebook, and not about a copy that has the same records."""
         path, cell = self._document.path, (mark.by or "").partition(" ")[0]
-        if path is None or mark.notebook in (None, path.name) or self._document.get(cell):
+        if path is None or mark.notebook in (None, path.name) or (is_distinctive(cell) and self._document.get(cell)):
             return True
         return not (path.parent / str(mark.notebook)).exists()  # it has been renamed
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ...journal.dependencies import Difference
 from ...journal.record import digest
-from ...journal.staleness import Difference
 from ...types.messages import Display
 from ..document.cells import Document
-from ..effects.changes import Changes
+from ..effects.changes import TurnChanges
+from ..effects.restoring import HeldChanges
 from .entries import TurnEntry
 
 _MOST_UNDOABLE = 100  # turns
@@ -19,28 +20,29 @@ class PastRun:
 
     entry: TurnEntry
     place: str | None
-    changes: Changes = field(init=False)
+    changes: TurnChanges = field(init=False)
     typed: str = ""  # a digest of the question as it was typed
     wholes: Sequence[str] = ()  # digests of the values that went into it
-    is_complete: bool = False
     can_start_over: bool = False  # a map or a background turn is never taken back that way
     is_undone: bool = False
     displays: Sequence[Display] = ()
     differences: Sequence[Difference] = ()  # what only running its code could show to be stale
     replaced: "PastRun | None" = None  # the run that it started over from
-    held: Changes | None = None  # the taking back of that run
+    held: HeldChanges | None = None  # what was taken back of that run
+    out: str | None = None  # the variable that it binds
+    earlier_turn: str = ""  # its id, if it ran in an earlier kernel and is known only by the files that it wrote
     items: set[tuple[str, int]] = field(default_factory=set)  # of a map, the key and time of those whose calls ran
 
     @property
     def key(self) -> str:
-        return key_of(self.entry, self.place)
+        return self.earlier_turn or key_of(self.entry, self.place)
 
     @property
     def weight(self) -> float:
-        return self.changes.weight + (self.held.weight if self.held else 0)
+        return self.changes.variables.weight + (self.held.variables.weight if self.held else 0)
 
     def release(self) -> None:
-        self.changes.release()
+        self.changes.variables.release()
         self.replaced = self.held = None
 
 
@@ -54,12 +56,14 @@ class PastRuns:
         self.undoable: list[PastRun] = []  # oldest first
         self.by_place: dict[str, PastRun] = {}
         self.of_maps: dict[str, list[PastRun]] = {}  # by question
+        self.aborted_at: dict[str, set[str]] = {}  # by record, the files at which its replay was aborted
+        self.knows_earlier_kernels = False
 
     def push(self, run: PastRun) -> None:
         """Make this the latest run that changed something. The earlier ones share one limit."""
         if self.undoable[-1:] == [run]:
             return
-        room = run.changes.limit_mb * 10**6
+        room = run.changes.variables.limit_mb * 10**6
         kept: list[PastRun] = []
         for earlier in reversed([item for item in self.undoable if item is not run]):
             is_replaced = run.place is not None and earlier.place == run.place and earlier.can_start_over

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import os
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from ...engine.run import Run
 from ...engine.waiting import Waiter, refuse_nested_turn
 from ...features.approvers import deny_all
 from ...journal.belonging import Notebook
+from ...journal.record import digest
 from ...text import one_line
 from ...types import events
 from ...types.config import checked_effort
@@ -24,14 +26,15 @@ from .. import flags
 from ..commands.buttons import TurnButtons
 from ..commands.export.literals import as_code, handle_as_code
 from ..context.privacy import outputs_approved_by
-from ..effects.changes import Changes
+from ..document.capture import displays_captured, with_figures
+from ..effects.observer import Observer
+from ..effects.write_log import Author
 from ..history.entries import TurnEntry
 from ..history.runs import PastRun
 from ..session import Session
 from ..setup.foreign_records import approve_if_shown
 from ..setup.models import read_spec
 from ..setup.saved_model import saved_model
-from ..tools.capture import displays_captured, with_figures
 from ..view.background import Background
 from ..view.state import Ending
 from .arguments import MagicArguments
@@ -47,18 +50,11 @@ def _place(cell_id: str | None, earlier_turns: int) -> str | None:
 
 
 class AgentCell(abc.ABC):
-    """Runs one agent magic. The constructor checks all input, so that it fails before anything is shown or sent."""
+    """Runs one agent magic. The constructor only checks its input, so that it fails before anything is shown."""
 
     is_map = False
 
-    def __init__(
-        self,
-        session: Session,
-        arguments: MagicArguments,
-        local_ns: Mapping[str, Any] | None = None,
-        *,
-        awaits: bool = False,
-    ) -> None:
+    def __init__(self, session: Session, arguments: MagicArguments, local_ns: Mapping[str, Any] | None = None) -> None:
         refuse_nested_turn()
         self._session, self._arguments, self._local_ns = session, arguments, local_ns or {}
         settings, given, namespace = session.settings, arguments.given, self._namespace()
@@ -67,28 +63,45 @@ class AgentCell(abc.ABC):
         self._effort = checked_effort(given.get(flags.EFFORT, settings.effort))
         self._answer = arguments.answer(namespace)
         self._attended = _private.someone_can_type()
+        self._hooks = checked_hooks(settings.hooks)
+        self._trial: ModelTrial | None = None
+        self.is_superseded = False  # it proved stale after "%squilla refresh", and is to be asked again at once
 
+    def prepare(self, *, awaits: bool) -> None:
+        """Read the notebook, and make the run that this magic stands for. The user may be asked a question."""
+        session, arguments = self._session, self._arguments
         self._state = state = session.catch_up()
         self._place = _place(state.document.running.place, session.book.count(state.run))
-        self._name = (arguments.out or session.background_turns.free_name()) if flags.BACKGROUND in given else None
-        self._entry, self._main = TurnEntry(arguments.text, bool(self._name)), session.dialogue.conversation
-        self._past = past = PastRun(self._entry, self._place)
-        self._changes = past.changes = Changes(session.shell, settings.undo_limit_mb, lambda _: session.runs.push(past))
-        self.is_superseded = False  # it proved stale after "%squilla refresh", and is to be asked again at once
+        is_background = flags.BACKGROUND in arguments.given
+        self._name = (arguments.out or session.background_turns.free_name()) if is_background else None
+        self._entry = TurnEntry(arguments.text, is_background)
+        self._past = past = PastRun(self._entry, self._place, out=arguments.out)
+        self._changes = past.changes = session.new_changes(self._author(), lambda: session.runs.push(past))
+        self._observer = Observer(self._changes, goes_without_copies=session.settings.approve == "all")
+        self._main = session.dialogue.conversation
         self._conversation = self._main.fork(self._name) if self._name else self._main
-        hooks, deadline = checked_hooks(settings.hooks), arguments.deadline
         self._notes = [state.privacy_note] if state.privacy_note else []
-        self._trial: ModelTrial | None = None
         self._view = session.screens.new_view(state, TurnButtons(session, past, self.is_map), awaits=awaits)
         try:
             self._run = self._prepare()
         except BaseException:
             self._view.discard()
             raise
-        self._run.context.tree.hooks += hooks
-        if self._trial:
-            self._run.context.tree.hooks.append(self._trial.on_event)
-        self._run.deadline = deadline
+        self._run.context.tree.hooks += [*self._hooks, *([self._trial.on_event] if self._trial else [])]
+        self._run.context.attached[Observer] = self._observer
+        self._run.deadline = arguments.deadline
+        if self._asks_the_model:
+            self._name_the_turn(self._run.context.id)
+
+    def _author(self) -> Author:
+        run, path = os.urandom(6).hex(), self._state.document.path
+        question = digest(self._session.mask(self._arguments.text))
+        return Author(run, run, path.name if path else "", self._place, question, self._session.write_log.kernel)
+
+    def _name_the_turn(self, id: str) -> None:
+        """Have this run's writes noted under its record's id."""
+        files = self._changes.files
+        files.author = dataclasses.replace(files.author, turn=id)
 
     def _settle_on_a_model(self) -> bool:
         """Before a question goes to the model, let the user pick one if there is none. Return whether they did."""
@@ -130,8 +143,8 @@ class AgentCell(abc.ABC):
         """Bind and save the turn's result, and return `ending` with what the output should also show."""
 
     def _settle(self, turn: Turn) -> None:
-        """Close the books on what the turn changed."""
-        self._changes.settle()
+        """Note that the run has ended, and free the copies of values that did not change."""
+        self._changes.end(is_complete=turn.status in ("ok", "cut_short"))
         self._changes.report_any()
 
     def _spec(self, system: str, tools: Sequence[Tool], light_request: RequestWrapper | None = None) -> Spec:
@@ -150,8 +163,8 @@ class AgentCell(abc.ABC):
             light_request=light_request,
             replay_approver=self._replay_approver(),
             output_approval=outputs_approved_by(self._output_approver()) if self._is_private else None,
-            undo=self._changes.around,
-            on_kernel=lambda call, work: self._changes.on_kernel(call, with_figures(work)),
+            observe=self._observer.around,
+            on_kernel=lambda call, work: self._observer.on_kernel(call, with_figures(work)),
             shows_output=True,
         )
         spec.learn_secrets()
@@ -176,8 +189,15 @@ class AgentCell(abc.ABC):
             await handle
 
     def _bind(self, value: object) -> None:
-        if self._arguments.out and self._name is None:
-            self._session.shell.user_ns[self._arguments.out] = value
+        """Bind --out. Where that replaces a variable of the user's, undo can bring it back."""
+        name, namespace = self._arguments.out, self._session.shell.user_ns
+        if not name:
+            return
+        if name in namespace and type(namespace[name]) is not type(value):
+            self._changes.variables.bind(name, value, None)
+            self._changes.report_any()
+        else:
+            namespace[name] = value
 
     def _as_bound(self, turn: Turn) -> str:
         """What --out did, as a line of code."""
@@ -268,8 +288,7 @@ class AgentCell(abc.ABC):
             captured.enter_context(displays_captured(session.shell))
             handle = Background(name, run, self._view, self._place)
             run.context.tree.hooks.append(join)
-            if self._arguments.out:
-                session.shell.user_ns[self._arguments.out] = handle
+            self._bind(handle)
             session.background_turns.start(handle)
         waiter.raise_if_interrupted()
         return None if self._asks_the_model else handle
@@ -277,7 +296,9 @@ class AgentCell(abc.ABC):
     def _finish(self, turn: Turn) -> None:
         self._session.models.has_hinted |= _HINT in self._notes
         self._settle(turn)
-        ending = self._conclude(Ending(turn, self._closing_notes(turn), self._changes.summary()))
+        ending = self._conclude(Ending(turn, self._closing_notes(turn)))
+        ending = dataclasses.replace(ending, changes=self._changes.summary())
+        self._entry.variables = {*self._changes.variables.names(), self._arguments.out or ""}
         if self.is_superseded:
             self._session.book.forget(self._state.run, self._entry)
             self._view.discard()

@@ -16,9 +16,9 @@ from ...runtime.executors.kernel import on_kernel_thread
 from ...text import visible
 from ...types.errors import SquillaError, UsageError
 from .. import flags
+from ..document.capture import without_traceback
 from ..document.request import ExecuteRequest
 from ..setup.kernel_state import KernelState
-from ..tools.capture import without_traceback
 from ..view import NOTE
 
 if TYPE_CHECKING:
@@ -101,6 +101,7 @@ class AgentMagics(Magics):
         -o, --out NAME        bind the answer to a variable
         --type EXPR           have the answer validated as this type, such as list[Paper]
         --fresh               ask the model even if the turn is recorded
+        --rerun               this turn's writes outside, such as a POST, are safe to repeat
         --plan                only look: no code runs, and no tool that changes anything
         --bg                  return at once; --out then binds a handle to the turn
         --each EXPR           a turn of its own for each item or row, which the text sees as $`item`
@@ -147,7 +148,9 @@ class AgentMagics(Magics):
             if isinstance(link, dict) and link.get("fresh"):  # the user has clicked "Ask again"
                 arguments = dataclasses.replace(arguments, given={**arguments.given, flags.FRESH: ""})
             kind = MapCell if flags.EACH in arguments.given else TurnCell
-            return kind(self.session, arguments, local_ns, awaits=awaits)
+            cell = kind(self.session, arguments, local_ns)
+            cell.prepare(awaits=awaits)
+            return cell
 
     def press(self, view: str, button: str) -> None:
         """What the page runs for a button under a finished turn."""

@@ -21,8 +21,8 @@ from .. import flags
 from ..context.prompt import evaluate, item_renderer
 from ..history.map_entries import MapEntry
 from ..history.runs import PastRun
+from ..replay.last_run import RunStanding
 from ..replay.notes import with_replay
-from ..replay.rerun import ChangesNow
 from ..values.summaries import Summariser
 from ..view.state import Ending
 from . import map_answers, map_listing
@@ -41,11 +41,11 @@ class MapCell(AgentCell):
         written = arguments.given[flags.EACH]
         items = Items.of(evaluate(written, namespace, f"--each {written}"))
         self._items = items
-        render, wholes, former_wholes = item_renderer(arguments.text, namespace, session.mask, session.wide_mask)
+        render, wholes, former_wholes = item_renderer(arguments.text, namespace, session.mask, session.digest_mask)
         typed = session.mask(arguments.text)
         effort = [spec.effort] if spec.effort else []  # without one, a question keeps the digest that it had
         rest = answer and answer.schema, sorted(arguments.tools), "each", *effort
-        asked, former = digest(typed, wholes, *rest), digest(session.wide_mask(arguments.text), former_wholes, *rest)
+        asked, former = digest(typed, wholes, *rest), digest(session.digest_mask(arguments.text), former_wholes, *rest)
         self._earlier = session.runs.of_maps[asked] = self._runs_that_stand(asked, spec.tools)
         self._done_before = set[tuple[str, int]]().union(*(run.items for run in self._earlier))
         self._items_run = set(self._done_before)
@@ -83,10 +83,11 @@ class MapCell(AgentCell):
         """Return this map's earlier runs whose calls must not run again, as their effects are still there."""
 
         def stands(run: PastRun) -> bool:
-            now = ChangesNow(self._session, self._state, run.changes)
-            names = [*run.changes.read, *self._arguments.tools]
+            now = RunStanding(run.changes, self._state.document, self._session.cell_log, self._session.runs)
+            names = [*run.changes.variables.read, *self._arguments.tools]
             may_write = any(item.concurrency == "mutex" for item in tools)
-            return bool(now.at_risk()) or (may_write and not now.is_afresh(names) and now.is_as_left())
+            at_risk = now.variables_at_risk() or now.files_at_risk()
+            return bool(at_risk) or (may_write and not now.is_afresh(names) and now.is_as_left({run.out or ""}))
 
         return [run for run in self._session.runs.of_maps.get(question, ()) if not run.is_undone and stands(run)]
 
@@ -115,7 +116,8 @@ class MapCell(AgentCell):
         notes = list(ending.notes)
         if answers or results.errors or ending.turn.status != "failed":  # one that could not begin replaces nothing
             notes += self._set_hand_edits_aside()
-            self._bind(results)
+            if not self._name:
+                self._bind(results)
             self._entry.bound, self._entry.said = self._as_bound(ending.turn), self._for_export(ending.turn, answers)
             self._entry.map = self._map_entry(ending.turn, answers)
         elif self._name:

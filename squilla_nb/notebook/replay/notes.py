@@ -19,8 +19,6 @@ def with_replay(ending: Ending, replay: Replay, stored: dict[str, Any] | None, *
         notes.append("Replayed, with no model call." + (f" Not re-run: {', '.join(skipped)}." if skipped else ""))
         if replay.left_alone:
             notes.append(f"Not written, as changed since: {', '.join(dict.fromkeys(replay.left_alone))}.")
-        if replay.quiet_changes and not ending.turn.stale:
-            notes.append(f"Since this answer, which doesn't seem to rest on it: {'; '.join(replay.quiet_changes)}.")
     metadata: dict[str, Any] = {MARKER: stored} if stored else {}
     if stored and len(encoded(stored)) > MAX_IN_OUTPUT:
         where = "so it is only in the journal, and won't travel with the notebook" if in_journal else "and was not kept"

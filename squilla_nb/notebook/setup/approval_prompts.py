@@ -7,6 +7,7 @@ from ...runtime.scopes import Scope
 from ...text import paragraphs
 from ...types.question import Choice, Question
 from ...types.tool import Preview
+from ..effects.observer import Observer
 
 _TYPED = {"y": "once", "yes": "once", "a": "always", "always": "always"}
 
@@ -27,6 +28,8 @@ class ApprovalPrompter:
         if name in self.always:
             return None
         title, preview = f"Approve {name}{_for_whom(call)}?", await approval.preview()
+        if (observer := call.turn.root.attached.get(Observer)) and (warning := observer.warning(call)):
+            title = f"{title} {warning}"
         reason = await self._ask(call, call.scope, name, title, "Run", preview)
         return None if reason is None else denied_by_user(reason)
 

@@ -33,7 +33,7 @@ class KernelState:
         self._at_load = {name: copy.deepcopy(getattr(self.settings, name)) for name in ("effort", "extra_body")}
         self.masker = Masker(functools.partial(secrets_in, shell))
         self.code_log = CodeLog()
-        self.cell_log = CellLog(shell, self._learn_from, self.wide_mask)
+        self.cell_log = CellLog(shell, self._learn_from, self.digest_mask)
         self._first_folder = Path.cwd()
         self.default_journal = Journal(self.folder / ".squilla" / "journal.jsonl", own_folder=True)
         self.store = RecordStore([self.default_journal], self.notebook_folders)
@@ -87,6 +87,6 @@ class KernelState:
         """Mask what the model wrote. It never saw a secret, so the passwords in its code are examples."""
         return self.masker.in_view(text) if self.settings.mask_secrets else text
 
-    def wide_mask(self, text: str) -> str:
+    def digest_mask(self, text: str) -> str:
         """Mask all that may be a secret. This is for digests, with which earlier records must agree."""
-        return self.masker.widely(text) if self.settings.mask_secrets else text
+        return self.masker.for_digest(text) if self.settings.mask_secrets else text

@@ -41,6 +41,7 @@ class Squilla(Configurable):
     undo_limit_mb = traitlets.Int(256, min=0, help="The size of the copies that one turn keeps for undo.").tag(
         config=True
     )
+    undo_disk_mb = traitlets.Int(5_000, min=0, help="The size of all the saved copies of files.").tag(config=True)
     budget = traitlets.Float(5.0, min=0, allow_none=True, help="Dollars that a turn may spend unasked.").tag(
         config=True
     )

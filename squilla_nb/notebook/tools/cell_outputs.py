@@ -15,7 +15,7 @@ from ...runtime.results import describe
 from ...text import as_on_screen, encodable
 from ...types.images import MEDIA_TYPES
 from ...types.messages import Display
-from .capture import as_display
+from ..document.capture import as_display
 
 _collecting: ContextVar["CellOutputs | None"] = ContextVar("squilla_cell_outputs", default=None)
 

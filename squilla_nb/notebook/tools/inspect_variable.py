@@ -8,14 +8,14 @@ from ...engine.interfaces import active_call
 from ...features.masking import Mask, Masker
 from ...runtime.results import RewordedText
 from ...types.tool import Policy, Tool
-from ..compat import summaries as legacy
+from ..compat import summaries as older
 from ..values import variables
 from ..values.details import inspected
 from ..values.paths import names_an_output
 from ..values.summaries import Summariser
 
 
-def inspect_tool(shell: Any, summariser: Callable[[], Summariser], wide_mask: Mask) -> Tool:
+def inspect_tool(shell: Any, summariser: Callable[[], Summariser], digest_mask: Mask) -> Tool:
     def inspect_variable(name: str) -> str:
         """Describe a value at length, or whole if it is small. It runs no code.
 
@@ -26,9 +26,9 @@ def inspect_tool(shell: Any, summariser: Callable[[], Summariser], wide_mask: Ma
         if names_an_output(name):
             namespace |= {key: value for key, value in shell.user_ns.copy().items() if names_an_output(str(key))}
         call, current = active_call(), summariser()
-        if call and call.is_legacy:
-            former = legacy.inspected(name, namespace, legacy.FormerSummariser(wide_mask, current.values))
-        elif call and call.recorded_rendering == 2:
+        if call and call.rendering.version == 1:
+            former = older.inspected(name, namespace, older.FormerSummariser(digest_mask, current.values))
+        elif call and call.rendering.version == 2:
             mask = call.turn.mask.formerly if isinstance(call.turn.mask, Masker) else current.mask
             former = inspected(name, namespace, dataclasses.replace(current, mask=mask, is_former=True))
         else:

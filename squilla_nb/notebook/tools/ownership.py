@@ -4,18 +4,21 @@ import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..effects.changes import Effect
-from ..flow import code
+from ...journal.effect import Effect
+from ..flow.facts import CodeFacts, facts_of
+from ..flow.graph import Step
+from ..flow.likeness import dumps, has_effect, stands_in
+from ..flow.syntax import as_source, is_import, statements
 from .cell_outputs import CellOutputs
 
 
 @dataclass(eq=False)
 class TurnCall:
-    """A call that a replay would run again. One that runs no code of the model's has only the names that it `needs`."""
+    """A call that a replay would run again. One that runs no code of the model's has no `source`."""
 
     call_id: str
     source: str = ""
-    needs: frozenset[str] = frozenset()
+    facts: CodeFacts = field(default_factory=CodeFacts)
     effect: Effect = field(default_factory=Effect)
     worked: bool = True
     draws: bool = False
@@ -23,29 +26,29 @@ class TurnCall:
 
     @property
     def statements(self) -> Sequence[ast.stmt]:
-        return code.statements(self.source)
+        return statements(self.source)
 
     @property
-    def reads(self) -> set[str]:
-        return code.reads(self.statements) | self.needs
-
-    @property
-    def makes(self) -> set[str]:
-        return code.binds(self.statements) | self.effect.changed
+    def step(self) -> Step:
+        return Step(self.call_id, self.facts.reads, self.facts.binds, self.effect.variables)
 
     @property
     def looks(self) -> bool:
-        return not self.effect.changed and not any(map(code.changes, self.statements))
+        return not (self.effect.variables or self.effect.files or facts_of(self.source).may_change)
+
+    @property
+    def built_on(self) -> set[str]:
+        """The variables that were there before it, and that it changed or may have changed."""
+        return {*self.effect.changed, *self.effect.deleted, *self.effect.unseen}
 
     def is_unsafe_to_repeat(self, statement: ast.stmt) -> bool:
-        if code.binds([statement]) & self.effect.touched & code.reads([statement]):
+        facts = facts_of([statement])
+        if facts.binds & facts.reads & self.built_on:
             return True
         is_definition = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
         # Changing what the call has just made is safe, as that is made again too.
-        changes_its_own = (
-            changed := code.makes_or_changes([statement])
-        ) and changed <= self.makes - self.effect.touched
-        return code.changes(statement) and not is_definition and not changes_its_own
+        changes_its_own = facts.makes and facts.makes <= self.step.makes - self.built_on
+        return facts.may_change and not is_definition and not changes_its_own
 
 
 @dataclass(eq=False)
@@ -58,8 +61,9 @@ class TurnsCell:
     is_above: bool = False  # so Run All reaches it before the turn
 
     @property
-    def makes(self) -> set[str]:
-        return code.makes_or_changes(code.statements(self.source)).union(*(run.effect.changed for run in self.runs))
+    def step(self) -> Step:
+        facts = self.runs[-1].facts if self.runs and self.runs[-1].source == self.source else facts_of(self.source)
+        return Step.of(self.id or "", facts, (name for run in self.runs for name in run.effect.variables))
 
 
 @dataclass(eq=False)
@@ -79,19 +83,8 @@ class Owners:
     placements: list[Placement] = field(default_factory=list)
 
 
-def _dumps(statements: Iterable[ast.stmt]) -> list[str]:
-    return [ast.dump(statement) for statement in statements]
-
-
-def stands_in(source: str, cell_source: str) -> bool:
-    """Whether the cell has all that this code does. If the code only looks, the cell must have all of it."""
-    statements = code.statements(source)
-    wanted = [statement for statement in statements if code.has_effect(statement)] or statements
-    return bool(wanted) and set(_dumps(wanted)) <= set(_dumps(code.statements(cell_source)))
-
-
 def _shares_unsafe_statement(call: TurnCall, cell: TurnsCell) -> bool:
-    held = set(_dumps(code.statements(cell.source)))
+    held = set(dumps(statements(cell.source)))
     return any(ast.dump(statement) in held and call.is_unsafe_to_repeat(statement) for statement in call.statements)
 
 
@@ -109,9 +102,9 @@ def done_already(earlier: Iterable[TurnCall]) -> Callable[[ast.stmt], bool]:
     afresh: set[str] = set()
 
     def is_done(statement: ast.stmt) -> bool:
-        if ast.dump(statement) in unsafe and afresh.isdisjoint(code.makes_or_changes([statement])):
+        if ast.dump(statement) in unsafe and afresh.isdisjoint(facts_of([statement]).makes):
             return True
-        afresh.update(code.binds([statement]) if not code.is_import(statement) else ())
+        afresh.update(facts_of([statement]).binds if not is_import(statement) else ())
         return False
 
     return is_done
@@ -123,39 +116,39 @@ def owners_of(steps: Sequence[TurnCall | TurnsCell], modules: set[str]) -> Owner
     made_by_cells: set[str] = set()  # these exist, as the turn saw them, only once its cells have run
     read_by_cells: set[str] = set()
     cells: list[TurnsCell | Placement] = []
-    for step in steps:
-        if isinstance(step, TurnsCell):
-            if step.runs:
-                made_by_cells |= step.makes - modules
-                read_by_cells |= code.reads(code.statements(step.source))
-                cells.append(step)
+    for work in steps:
+        if isinstance(work, TurnsCell):
+            if work.runs:
+                made_by_cells |= work.step.makes - modules
+                read_by_cells |= work.step.reads
+                cells.append(work)
             continue
-        follows_cells = bool(step.reads & made_by_cells or step.effect.changed & (made_by_cells | read_by_cells))
-        if follows_cells or _is_overwritten(step, steps):
-            owners.never.add(step.call_id)
-        home = homes.get(step)
-        if home and (follows_cells or _can_leave_the_turn(step, home, steps, homes)):
-            owners.standing[step.call_id] = home
-            before, after = _leftovers(step, home)
+        follows_cells = bool(work.step.reads & made_by_cells or work.effect.variables & (made_by_cells | read_by_cells))
+        if follows_cells or _is_overwritten(work, steps):
+            owners.never.add(work.call_id)
+        home = homes.get(work)
+        if home and (follows_cells or _can_leave_the_turn(work, home, steps, homes)):
+            owners.standing[work.call_id] = home
+            before, after = _leftovers(work, home)
             owners.placements += [Placement(before, precedes=home)] if before else []
             cells.append(home)
             if after:
                 owners.placements.append(placement := Placement(after, follows=list(cells)))
                 cells.append(placement)
-        elif follows_cells and step.source and step.worked and (step.draws or not step.looks):
-            owners.placements.append(placement := Placement(step.source, step.outputs, list(cells)))
+        elif follows_cells and work.source and work.worked and (work.draws or not work.looks):
+            owners.placements.append(placement := Placement(work.source, work.outputs, list(cells)))
             cells.append(placement)
         else:
             continue
-        made_by_cells |= step.makes - modules
+        made_by_cells |= work.step.makes - modules
     return owners
 
 
 def _is_overwritten(call: TurnCall, steps: Sequence[TurnCall | TurnsCell]) -> bool:
     """Whether a cell above the turn has since made afresh what the call changed. A replay would change it again."""
     later = (cell for cell in steps[steps.index(call) :] if isinstance(cell, TurnsCell) and cell.is_above and cell.runs)
-    changed = call.effect.changed & call.effect.touched
-    return any(changed & code.binds(code.statements(cell.source)) for cell in later)
+    changed = {*call.effect.changed, *call.effect.deleted}
+    return any(changed & cell.step.binds for cell in later)
 
 
 def _homes(steps: Sequence[TurnCall | TurnsCell]) -> dict[TurnCall, TurnsCell]:
@@ -178,8 +171,8 @@ def _can_leave_the_turn(
 ) -> bool:
     """Whether the call can be left to its cell. One that is safe to repeat stays if the turn's other calls need it."""
     end = steps.index(home) if home.id and home.runs else len(steps)
-    others = (step for step in steps[steps.index(call) + 1 : end] if isinstance(step, TurnCall) and step not in homes)
-    is_needed = any(not other.looks and other.reads & call.makes for other in others)
+    others = (work for work in steps[steps.index(call) + 1 : end] if isinstance(work, TurnCall) and work not in homes)
+    is_needed = any(not other.looks and other.step.reads & call.step.makes for other in others)
     return not is_needed or (home.id is not None and any(map(call.is_unsafe_to_repeat, call.statements)))
 
 
@@ -187,11 +180,11 @@ def _leftovers(call: TurnCall, home: TurnsCell) -> tuple[str, str]:
     """Return what the call did before and after the statements that its cell has, as code."""
     if stands_in(call.source, home.source):
         return "", ""
-    held = set(_dumps(code.statements(home.source)))
+    held = set(dumps(statements(home.source)))
     is_held = [ast.dump(statement) in held for statement in call.statements]
-    first = next(n for n, statement in enumerate(call.statements) if is_held[n] and code.has_effect(statement))
-    needed = [(n, item) for n, item in enumerate(call.statements) if code.has_effect(item) or code.is_import(item)]
-    before = [item for n, item in needed if n < first and (not is_held[n] or code.is_import(item))]
+    first = next(n for n, statement in enumerate(call.statements) if is_held[n] and has_effect(statement))
+    needed = [(n, item) for n, item in enumerate(call.statements) if has_effect(item) or is_import(item)]
+    before = [item for n, item in needed if n < first and (not is_held[n] or is_import(item))]
     after = [item for n, item in needed if n > first and not is_held[n]]
     before = before if any(not is_held[call.statements.index(item)] for item in before) else []
-    return code.as_source(before), code.as_source(after)
+    return as_source(before), as_source(after)

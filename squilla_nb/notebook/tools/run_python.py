@@ -17,9 +17,9 @@ from ...engine.interfaces import active_call
 from ...runtime.context import own_call
 from ...text.screen import as_seen
 from ...types.tool import Policy, Preview, Tool, always
+from ..document.capture import as_display
 from ..effects.restoring import taken_back
-from ..flow.code import mentions
-from .capture import as_display
+from ..flow.names import mentioned
 from .cell_outputs import note_result
 from .like_a_cell import exit_status_told, like_a_cell, shell_lines_heard
 
@@ -49,10 +49,10 @@ def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[
 
 def run_as_cell(shell: Any, code: str, is_done: Callable[[ast.stmt], bool] = lambda _: False) -> str:
     """Run code, but for the statements that are done already, and return the text of its last value."""
-    if (call := active_call()) and call.is_legacy:
-        return _shown(shell, _run(shell, code, is_done, contextlib.nullcontext), is_legacy=True)
+    if (call := active_call()) and call.rendering.version == 1:
+        return _shown(shell, _run(shell, code, is_done, contextlib.nullcontext), as_plain_text=True)
     with like_a_cell(shell, code):
-        return _shown(shell, _run(shell, code, is_done, lambda: exit_status_told(shell)), is_legacy=False)
+        return _shown(shell, _run(shell, code, is_done, lambda: exit_status_told(shell)), as_plain_text=False)
 
 
 def _run(
@@ -83,7 +83,7 @@ def _up_to_each_magic(statements: list[ast.stmt]) -> list[list[ast.stmt]]:
     groups: list[list[ast.stmt]] = [[]]
     for statement in statements:
         groups[-1].append(statement)
-        if "get_ipython" in mentions(statement):
+        if "get_ipython" in mentioned(statement):
             groups.append([])
     return groups
 
@@ -103,7 +103,7 @@ def _evaluate(shell: Any, code: CodeType) -> Any:
             task.exception()  # else asyncio logs it
 
 
-def _shown(shell: Any, value: Any, *, is_legacy: bool) -> str:
+def _shown(shell: Any, value: Any, *, as_plain_text: bool) -> str:
     """Return a plain value's text. A table or picture becomes a display, which the user sees too."""
     if value is None:
         return ""
@@ -116,4 +116,4 @@ def _shown(shell: Any, value: Any, *, is_legacy: bool) -> str:
     if is_rich := bool(data.keys() - {"text/plain"}):
         own_call().output.display(as_display(data, metadata))
     text = str(data.get("text/plain", ""))
-    return text if is_legacy else "" if is_rich else as_seen(text)
+    return text if as_plain_text else "" if is_rich else as_seen(text)

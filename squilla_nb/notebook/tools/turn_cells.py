@@ -9,20 +9,21 @@ from typing import Any
 
 from ...engine.interfaces import ActiveCall, Proceed, active_call
 from ...engine.turn_messages import TurnMessages
+from ...journal.effect import Effect
 from ...journal.record import InNotebook, NewCell, Record, RecordedCall
 from ...runtime.context import own_call
 from ...runtime.executors.thread import off_loop
 from ...types.errors import ToolError
 from ...types.messages import Result
+from ..document.capture import with_figures
 from ..document.cells import Cell
 from ..document.link import NoAnswer
 from ..document.log import CellLog
-from ..effects.changes import Changes, Effect
-from ..effects.named import is_users_function, names_in
-from ..flow import code
+from ..effects.changes import TurnChanges
+from ..flow.facts import CodeFacts, facts_of
+from ..flow.graph import Flow
 from ..history.state import NotebookState
 from ..values import kind_of, variables
-from .capture import with_figures
 from .cell_editor import CellEditor
 from .cell_outputs import CellOutputs
 from .ownership import Owners, Placement, TurnCall, TurnsCell, done_already, owners_of
@@ -33,7 +34,7 @@ _ALIKE = 0.6  # a proposal that is this much like the cell above replaces it
 
 class TurnCells:
     def __init__(
-        self, shell: Any, log: CellLog, state: NotebookState, editor: CellEditor, changes: Changes, *, offers: bool
+        self, shell: Any, log: CellLog, state: NotebookState, editor: CellEditor, changes: TurnChanges, *, offers: bool
     ) -> None:
         """`offers` says whether a front end without the link will insert the turn's proposals."""
         self.state, self.editor = state, editor
@@ -143,19 +144,17 @@ class TurnCells:
         """Run a call, and note what it did if a replay would run it again."""
         assert call.tool is not None
         result, id, policy = await run(), call.request.id, call.tool.policy
-        effect = self._changes.effects.get(id, Effect())
+        effect, facts = self._changes.effects.get(id, Effect()), self._changes.facts.get(id, CodeFacts())
         if id in self._cell_runs:
-            self._cell_runs[id].effect = effect
+            self._cell_runs[id].effect, self._cell_runs[id].facts = effect, facts
             self.not_shown.add(id)
         elif policy.scratch(call.values):
             self.not_shown.add(id)
         elif policy.replay == "run" and policy.code:
-            worked, draws = result.status == "ok", bool(result.images)
-            self._steps.append(
-                TurnCall(id, policy.code(call.values), frozenset(), effect, worked, draws, self._outputs.get(id))
-            )
-        elif policy.replay == "run" and (needs := _needed_by(call, self._shell)):
-            self._steps.append(TurnCall(id, needs=frozenset(needs), effect=effect))
+            worked, draws, outputs = result.status == "ok", bool(result.images), self._outputs.get(id)
+            self._steps.append(TurnCall(id, policy.code(call.values), facts, effect, worked, draws, outputs))
+        elif policy.replay == "run" and (needs := facts.reads | _named_in_arguments(call)):
+            self._steps.append(TurnCall(id, facts=CodeFacts(reads=needs), effect=effect))
         return result
 
     async def settle(self, turn: TurnMessages) -> None:
@@ -189,9 +188,10 @@ class TurnCells:
         owned = self._owned()
 
         def with_owner(call: RecordedCall) -> RecordedCall:
+            call = dataclasses.replace(call, effect=self._changes.effects.get(call.id))
             if (step := ran.get(call.id)) is None:
                 return call
-            call = dataclasses.replace(call, reads=tuple(sorted(step.reads & self._names)), looks=step.looks)
+            call = dataclasses.replace(call, reads=tuple(sorted(step.facts.reads & self._names)), looks=step.looks)
             if call.id in self._owners.never:
                 return dataclasses.replace(call, replay="never")
             if home := self._owners.standing.get(call.id):
@@ -205,15 +205,17 @@ class TurnCells:
 
     @property
     def _names(self) -> set[str]:
-        return {name for name, value in variables(self._shell) if kind_of(value) != "module"} | self._changes.names()
+        return {
+            name for name, value in variables(self._shell) if kind_of(value) != "module"
+        } | self._changes.variables.names()
 
     def _owned(self) -> set[str]:
         """Return the variables that the turn's cells make or change, and those of the cells that they replace."""
         sources = [cell.source for cell in self._replaced if cell.kind == "code"]
         sources += self.proposals
         sources += [placement.source for placement in self._owners.placements]
-        names = set[str]().union(*(code.makes_or_changes(code.statements(source)) for source in sources))
-        return names.union(*(step.makes for step in self._steps if isinstance(step, TurnsCell))) - self._modules
+        names = {name for source in sources for name in facts_of(source).makes}
+        return (names | Flow(cell.step for cell in self._steps if isinstance(cell, TurnsCell)).made()) - self._modules
 
     def _is_above(self, cell: Cell) -> bool:
         return any(cell.id == other.id for other in self.state.document.above)
@@ -226,10 +228,8 @@ def _likeness(one: str, other: str) -> float:
     return difflib.SequenceMatcher(None, one.split()[:2_000], other.split()[:2_000]).ratio()
 
 
-def _needed_by(call: ActiveCall, shell: Any) -> set[str]:
-    """Return the variables that a call of a function may need: those that it uses, or that its arguments name."""
+def _named_in_arguments(call: ActiveCall) -> set[str]:
+    """Return the variables that a tool on the kernel's thread is told to look at."""
     assert call.tool is not None
     first_words = (re.match(r"\w+", value) for value in call.values.values() if isinstance(value, str))
-    named = {found[0] for found in first_words if found} if call.tool.policy.run_in == "kernel" else set()
-    function = call.tool.function
-    return named | (names_in(function.__code__) if is_users_function(function, shell.user_global_ns) else set())
+    return {found[0] for found in first_words if found} if call.tool.policy.run_in == "kernel" else set()

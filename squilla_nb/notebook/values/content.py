@@ -1,4 +1,4 @@
-"""How records of versions 1 and 2 hash values and find them changed. Questions are still hashed this way.
+"""Hashes a value exactly. A question is known by this for the values in its prompt.
 
 It must never change, or stored digests would not match.
 """
@@ -8,14 +8,11 @@ import hashlib
 import inspect
 import marshal
 import pickle
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from typing import Any
 
 from ... import _private
-from ...features.secrets import looks_secret
-from ...journal.record import CellMark, Record
-from ..document.cells import Cell, Document
-from . import attributes_of, kind_of, variables
+from . import attributes_of, kind_of
 
 _NUMBERS = {int, float, bool, type(None)}
 _DEEPEST = 20
@@ -93,35 +90,3 @@ def content_digest(value: Any, mask: Callable[[str], str] = str) -> str:
         with contextlib.suppress(Exception):
             add(pickle.dumps(value))
     return total.hexdigest()[:32]
-
-
-def differences(
-    record: Record, shell: Any, document: Document, mask: Callable[[str], str], excused: Set[str]
-) -> list[str]:
-    """Return the variables that differ after the turn, and whether the output of the cell before it does."""
-    then = record.depends
-    now = {
-        name: content_digest(value, mask)
-        for name, value in variables(shell)
-        if name in then.variables and kind_of(value) != "module" and not looks_secret(name, value)
-    }
-    changes = [
-        f"the variable {name} {'has changed' if name in now else 'is gone'}"
-        for name, content in then.variables.items()
-        if now.get(name) != content and name not in excused
-    ]
-    mark = _mark_of(_same_cell(then.cell, document)) if then.cell and then.cell.output else None
-    if then.cell and mark and mark.output not in ("", then.cell.output):
-        changes.append("the output of the cell before has changed")
-    return changes
-
-
-def _same_cell(then: CellMark, document: Document) -> Cell | None:
-    same_code = (cell for cell in reversed(document.cells) if (mark := _mark_of(cell)) and mark.code == then.code)
-    if found := document.get(then.id) or next(same_code, None):
-        return found
-    return None if then.id and document.has_ids else document.code_above
-
-
-def _mark_of(cell: Cell | None) -> CellMark | None:
-    return cell.run.mark if cell and cell.run else None

@@ -6,54 +6,63 @@ Floats count to about ten digits, line ends don't count, and a library's own obj
 import contextlib
 import inspect
 import itertools
+import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ... import _private, _system
 from ...journal.record import digest
 from ...text import one_line
-from ..flow import code
+from ..flow.syntax import structure_digest
 from . import kind_of, library_of, pieces
 from .figures import drawn_in
+from .fitted import parameters_of
 from .natures import is_cache, is_users_type, nature_of, slots_of, state_of
 from .pieces import Check
 from .survey import MAPPINGS, SEQUENCES
 
-MAX_FILE = 200_000_000  # bytes; of a larger file, only the size counts
+MAX_FILE = 2_000_000_000  # bytes; of a larger file, its size and an even sample of as many count
+UNREADABLE = "unreadable"
+_BLOCK = 1 << 20
 _MOST_COLUMNS = 200  # of a wider frame, a record doesn't tell the columns apart
 _DEEPEST = 20
 _MISSING = ("NoneType", "NAType", "NaTType")
 _Mask = Callable[[str], str]
 
 
-def fingerprint(value: Any, mask: _Mask = str, check: Check = pieces.never_stop) -> str:
-    """Return a value's fingerprint, or "" if it can't be read.
+def fingerprint(value: Any, mask: _Mask = str, check: Check = pieces.never_stop, *, sees_models: bool = True) -> str:
+    """Return a value's fingerprint, or UNREADABLE. Before format 4, a fitted model counted by its type alone.
 
     That of a frame is "DIGEST:ROWS:COLUMNS", with six digits for each column's name and eight for its content.
     """
     try:
-        hasher = _Hasher(mask, check)
+        hasher = _Hasher(mask, check, sees_models)
         if kind_of(value) in ("pandas frame", "polars frame"):
             rows, columns, labels = hasher.table(value)
             told = "".join(f"{digest(name)[:6]}{total:08x}" for name, total in columns)
             return f"{digest(labels, told)[:16]}:{rows}:{told if len(columns) <= _MOST_COLUMNS else ''}"
         return digest(hasher.token(value, 0))[:16]
-    except Exception:  # it is partly on disk, or has an odd column type
-        return ""
+    except Exception:  # such as an odd column type
+        return UNREADABLE
 
 
 def file_fingerprint(path: Path, check: Check = pieces.never_stop) -> str:
     """Return a file's fingerprint, or "" if there is none to read."""
     with contextlib.suppress(OSError, ValueError):
-        if path.is_file() and (size := path.stat().st_size) > MAX_FILE:
-            return f"{size} bytes"
         if path.is_file():
+            size = path.stat().st_size
             with path.open("rb") as file:
-                blocks = iter(lambda: file.read(1 << 20), b"")
-                return f"{_total((block.replace(bytes([13]), b'') for block in blocks), check):08x}"
+                total = _total(_blocks_of(file, size), check)
+            return f"{total:08x}" if size <= MAX_FILE else f"{size}:{total:08x}"
     return ""
+
+
+def _blocks_of(file: IO[bytes], size: int) -> Iterator[bytes]:
+    for start in range(0, size, _BLOCK * math.ceil(size / MAX_FILE or 1)):
+        file.seek(start)
+        yield file.read(_BLOCK).replace(b"\r", b"")
 
 
 def difference(then: str, now: str, value: Any) -> str:
@@ -105,8 +114,8 @@ def _rounded(floats: Any) -> Any:
 
 
 class _Hasher:
-    def __init__(self, mask: _Mask, check: Check) -> None:
-        self._mask, self._check = mask, check
+    def __init__(self, mask: _Mask, check: Check, sees_models: bool) -> None:
+        self._mask, self._check, self._sees_models = mask, check, sees_models
         self._natures: dict[int, str] = {}
         self._seen: dict[int, tuple[Any, str]] = {}  # the value is held, so that no other takes its id
 
@@ -166,13 +175,15 @@ class _Hasher:
             yield from self._of_array(value.detach().cpu().float().numpy(), depth)
         elif kind == "xarray":
             yield from self._items(_arrays_of(value), depth)
+        elif self._sees_models and (fitted := parameters_of(value)) is not None:
+            yield self.token(fitted, depth).encode()
         elif nature == "figure":
             yield from self._items(drawn_in(value), depth)
         elif library_of(type(value)) == "PIL" and hasattr(value, "tobytes"):
             yield value.tobytes()
         elif kind == "function" and value.__module__ == "__main__":
             with contextlib.suppress(OSError):
-                yield code.structure_digest(self._mask(inspect.getsource(value))).encode()
+                yield structure_digest(self._mask(inspect.getsource(value))).encode()
         elif nature == "object" and is_users_type(type(value)):
             state = state_of(value, slots_of(type(value)))
             own = {name: item for name, item in state.items() if not is_cache(type(value), name, item)}
@@ -251,10 +262,10 @@ class _Hasher:
 
 
 def _arrays_of(value: Any) -> Iterator[Any]:
-    """Yield the names and arrays of a Dataset or DataArray. Raises LookupError if one has not been loaded."""
+    """Yield the names and arrays of a Dataset or DataArray. One that has not been loaded gives only its name."""
     is_dataset = hasattr(type(value), "data_vars")
     variables = value.variables if is_dataset else {"": value.variable, **value.coords.variables}
     for name in sorted(variables, key=str):
-        if not _private.xarray_is_loaded(variables[name]):
-            raise LookupError(name)
-        yield from (str(name), variables[name].values)
+        yield str(name)
+        if _private.xarray_is_loaded(variables[name]):
+            yield variables[name].values

@@ -1,13 +1,14 @@
 """Tells the labels that come from data, such as a pivot's columns, from those that only describe it."""
 
-import ast
 import contextlib
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
 
-from ..flow import code
+from ..flow.facts import CodeFacts, facts_of
+from ..flow.graph import Flow, Step
+from ..flow.syntax import statements, with_magics_opened
 from . import kind_of
 from .personal import Identities
 
@@ -22,39 +23,27 @@ _MOST_CELLS = 2_000_000  # that labels are looked for among
 _FRAMES = ("pandas frame", "polars frame")
 
 
-class _Step(NamedTuple):
-    """One statement: the names that it uses and those that it makes or changes."""
-
-    uses: set[str]
-    makes: set[str]
-    reshapes: bool
-    melts: bool
-
-
 class CodeLog:
-    """The code that has run in a kernel. It is parsed only once a privacy level needs it."""
+    """The code that has run in a kernel. It is analysed only once a privacy level needs it."""
 
     def __init__(self) -> None:
-        self._steps: dict[str, list[_Step] | None] = {}
+        self._facts: dict[str, list[CodeFacts] | None] = {}
 
     def note(self, source: str) -> None:
-        self._steps.setdefault(source, None)
+        self._facts.setdefault(source, None)
 
-    def steps(self) -> list[_Step]:
-        for source in [source for source, steps in list(self._steps.items()) if steps is None]:
-            self._steps[source] = list(_steps_of(source))
-        return [step for steps in list(self._steps.values()) for step in steps or ()]
+    def statements(self) -> list[CodeFacts]:
+        for source in [source for source, facts in list(self._facts.items()) if facts is None]:
+            self._facts[source] = [facts_of([statement]) for statement in with_magics_opened(statements(source))]
+        return [item for facts in list(self._facts.values()) for item in facts or ()]
 
 
-def _steps_of(source: str) -> Iterator[_Step]:
-    for statement in code.statements(source):
-        nodes = list(ast.walk(statement))
-        words = {getattr(node, "attr", None) or getattr(node, "id", None) for node in nodes}
-        texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-        reshapes = not RESHAPING.isdisjoint(words) or any(_SQL_PIVOT.search(text[:5_000]) for text in texts)
-        yield _Step(code.mentions(statement), code.makes_or_changes([statement]), reshapes, bool(_UNDOING & words))
-        if words & {"run_line_magic", "run_cell_magic"}:  # such as %%time
-            yield from (step for text in texts if len(text) < len(source) for step in _steps_of(text))
+def _uses_any(facts: CodeFacts, words: Set[str]) -> bool:
+    return not words.isdisjoint(facts.mentions | facts.attributes)
+
+
+def _reshapes(facts: CodeFacts) -> bool:
+    return _uses_any(facts, RESHAPING) or any(_SQL_PIVOT.search(text[:5_000]) for text in facts.texts)
 
 
 class Labels:
@@ -67,10 +56,9 @@ class Labels:
     def reshaped(self) -> set[str]:
         """The variables that code has reshaped, and those that were made from them."""
         plain = {name for name, value in self._namespace.items() if kind_of(value) in ("module", "scalar", "str")}
-        steps, found = self._code_log.steps(), set[str]()
-        while more := {name for s in steps if s.reshapes or s.uses & found for name in s.makes} - plain - found:
-            found |= more
-        return found
+        numbered = {str(number): facts for number, facts in enumerate(self._code_log.statements())}
+        flow = Flow(Step(key, facts.mentions, facts.makes) for key, facts in numbered.items())
+        return flow.derived_from({key for key, facts in numbered.items() if _reshapes(facts)}, but=plain)
 
     @functools.cached_property
     def identities(self) -> Identities:
@@ -107,7 +95,7 @@ class Labels:
     @functools.cached_property
     def _values(self) -> dict[object, set[object]]:
         """The texts in the frames and series, by their column's name. Of a long column, only the first count."""
-        melted = {name for step in self._code_log.steps() if step.melts for name in step.makes}
+        melted = {name for facts in self._code_log.statements() if _uses_any(facts, _UNDOING) for name in facts.makes}
         columns: list[Any] = []
         for name, value in self._namespace.items():
             with contextlib.suppress(Exception):

@@ -14,7 +14,7 @@ from .figures import drawn_in
 from .natures import is_cache, is_users_type, nature_of, slots_of, state_of
 from .pieces import Check
 
-MAX_PARTS = 250_000  # lists, dicts, arrays and other objects in one value
+MAX_PARTS = 1_000_000  # lists, dicts, arrays and other objects in one value
 _NUMBERS, _TEXTS = {int, float, bool, complex, type(None)}, {str, bytes}
 _BYTES_PER_PART = 200
 SEQUENCES: dict[str, Any] = {"list": list, "set": set, "deque": collections.deque}

@@ -16,7 +16,7 @@ from ...runtime.executors.kernel import kernel_thread, on_kernel_thread
 from ...runtime.scopes import call_in
 from ...types.errors import SquillaError, UsageError, suggest
 from ...types.messages import Turn
-from ..tools.capture import without_traceback
+from ..document.capture import without_traceback
 from . import views
 from .views import View
 

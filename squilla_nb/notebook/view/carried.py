@@ -63,7 +63,12 @@ def _texts(record: Record) -> Iterator[tuple[str, str]]:
 
 def _names(record: Record) -> list[str]:
     """Return the names of the variables, files and expressions of which the record has a digest."""
-    depends = record.depends
-    told = (key.removeprefix("variable ") for key in depends.shown or () if key.startswith("variable "))
-    groups = depends.used, depends.variables, depends.files, depends.values, told
-    return sorted({name for group in groups for name in group or ()})
+    names = set(
+        record.digests("variable", "variable above", "named variable", "old variable", "value", "file", "named file")
+    )
+    names.update(item.place or "" for item in record.depends_on("number in variable"))
+    for effect in (call.effect for call in record.calls if call.effect):
+        names.update(
+            effect.read, effect.variables, effect.files_read, effect.outside, (item.path for item in effect.files)
+        )
+    return sorted(names)

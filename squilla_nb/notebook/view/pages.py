@@ -14,8 +14,8 @@ from ... import _private
 from ...journal.record import MARKER
 from ...runtime.context import current_call
 from ...text import encodable
+from ..document.capture import short_message
 from ..document.cells import CellRun, Document
-from ..tools.capture import short_message
 from .inbox import Inbox
 
 TARGET = "squilla_nb.views"

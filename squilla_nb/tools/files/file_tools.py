@@ -90,13 +90,11 @@ def file_tools(workspace: Workspace) -> list[Tool]:
     def apply(change: writing.Change, done: str, *, model_knows_it: bool) -> Result:
         path = change.path
         with workspace.plain_errors(path):
-            before = fingerprint(path)
-            kept = path.read_bytes() if before and path.stat().st_size <= writing.MAX_EDITED else None
             writing.write_atomically(path, change.data)
         if model_knows_it:
             workspace.note_seen(path)
         said = f"{done} {workspace.name(path)} ({plural(len(change.data), 'byte')}).{change.note}"
-        return Result(said, writes=(FileWrite(path, before, fingerprint(path), kept),))
+        return Result(said, writes=(FileWrite(path, fingerprint(path)),))
 
     def write_file(path: str, content: str) -> Result:
         """Create a text file, or replace all of one."""

@@ -185,4 +185,4 @@ def _answer(workspace: Workspace, folder: Path, got: "Download", body: IO[bytes]
         folder.mkdir(exist_ok=True)
         write_atomically(path, body)
     saved = f"Saved to {workspace.name(path)} ({got.size:,} bytes)." + (f" It starts:\n{text[:1_000]}" if text else "")
-    return Result("\n".join([*head, "", saved]), status, writes=(FileWrite(path, None, fingerprint(path), None),))
+    return Result("\n".join([*head, "", saved]), status, writes=(FileWrite(path, fingerprint(path)),))

@@ -1,9 +1,11 @@
 """What makes an answer stale and what doesn't, whose records are whose, and refresh."""
 
+import contextlib
 import shutil
+import sqlite3
 
 import pytest
-from support.page import markdown
+from support.page import code, markdown
 
 LOAD = "import dataclasses, pandas as pd, matplotlib.pyplot as plt\ndf = pd.read_csv('data.csv')"
 PLOT = "df.plot();"
@@ -209,3 +211,110 @@ def test_a_number_with_no_source_is_marked_and_the_others_say_where_they_are_fro
         assert "  » Not found in any output: 4,050\n" in turn.text
         assert '<span title="From the result of run_python">4,202</span>' in turn.html
         assert 'title="From the cell In [' in turn.html and turn.html.count("squilla-unsourced") == 1
+
+
+SQL = "import sqlite3, pandas as pd\ndb = sqlite3.connect('d.db')"
+FIT = "from sklearn import linear_model as lm, model_selection as ms\nx = [[n] for n in range(9)]\n"
+FIT += "fit = ms.GridSearchCV(lm.Ridge(), {'alpha': [1]}, cv=3).fit(x, [n * slope for n in range(9)])"
+SLOPE = "slope = float(open('slope').read())"
+
+
+def write(name, text):
+    return lambda folder: (folder / name).write_text(text)
+
+
+def change_rows(folder):
+    with contextlib.closing(sqlite3.connect(folder / "d.db")) as db, db:
+        db.execute("update t set w = 2")
+
+
+SEEN = {
+    "a command's file": (["%agent -y go"], [[("exec_command", {"command": "cat slope"})]], write("slope", "2")),
+    "globbed files": (
+        ["%agent -y go"],
+        [python("rows = [path.read_text() for path in pathlib.Path().glob('*.txt')]")],
+        write("a.txt", "other"),
+    ),
+    "a new file of their kind": (
+        ["%agent -y go"],
+        [python("rows = [path.read_text() for path in pathlib.Path().glob('*.txt')]")],
+        write("b.txt", "b"),
+    ),
+    "a query": ([SQL, "%agent -y go"], [python("pd.read_sql('select * from t', db).plot();")], change_rows),
+    "a sign": (
+        [SLOPE, "print('r =', 0.83 * slope)", "pass", "%agent -y go"],
+        [python("1"), "It is 0.83."],
+        write("slope", "-1"),
+    ),
+    "a fitted model": ([SLOPE, FIT, "pass", "%agent -y `fit`?"], [python("1")], write("slope", "-1")),
+    "an output further up": (["print(open('slope').read())", "pass", "%agent well?"], [], write("slope", "-1")),
+    "a variable that came with it": ([SLOPE, "pass", "%agent well?"], [], write("slope", "-1")),
+}
+
+
+@pytest.mark.parametrize(("cells", "replies", "change"), SEEN.values(), ids=SEEN)
+def test_what_an_answer_rests_on_makes_it_stale_only_when_it_changes(page, server, folder, cells, replies, change):
+    (folder / "slope").write_text("1"), (folder / "a.txt").write_text("a")
+    with contextlib.closing(sqlite3.connect("d.db")) as db:
+        db.executescript("create table t (w); insert into t values (1)")
+    server.script(*replies)
+    nb = page(*cells)
+    nb.run_all(), nb.restart()
+    assert not stale(nb.run_all()[-1])
+    change(folder), nb.restart()
+    assert stale(nb.run_all()[-1])
+
+
+def test_the_note_above_counts_for_a_turn_that_made_no_call(page, server):
+    server.script("Heavy.", python("1"))
+    nb = page("pass", markdown("In grams."), "%agent heavy?", markdown("In grams."), "%agent -y compute")
+    nb.run_all()
+    nb.cells[1]["source"] = nb.cells[3]["source"] = "In ounces."
+    assert ["the note above has changed" in stale(cell) for cell in nb.run_all()[1:]] == [True, False]
+
+
+def test_a_file_of_over_200_mb_is_stale_only_when_it_is_edited(page, server, folder):
+    with (folder / "big.bin").open("wb") as file:
+        file.truncate(201_000_000)
+    server.script(python("start = open('big.bin', 'rb').read(1)"))
+    nb = page("%agent -y go")
+    assert not stale(nb.run(0)) and not stale(nb.run(0))
+    with (folder / "big.bin").open("r+b") as file:
+        file.seek(150_000_000), file.write(b"x")
+    assert "the file big.bin has changed" in stale(nb.run(0))
+
+
+def test_a_method_of_the_same_name_and_a_timed_cell_raise_no_false_alarm(page, server):
+    server.script(python("n = letters('banana'); rows.append(n)"))
+    nb = page("def letters(s): return s.count('a')", "count = 1", "%%time\nrows = [count > 0]", "pass", "%agent -y go")
+    nb.run_all(), nb.run(1, "count = 2")
+    again = nb.run_all()[-1]
+    assert not stale(again) and "second time" not in again.text and "not run again" not in again.text
+
+
+@pytest.mark.parametrize("uses_it", ["y = double()", "%time y = x * 2"])
+def test_code_that_needs_a_written_cell_through_a_function_or_a_magic_becomes_a_cell(page, server, kernel, uses_it):
+    server.script([("add_cell", {"source": "x = 21", "run": True})], python(uses_it))
+    nb = page("def double(): return x * 2", "%agent -y go")
+    nb.run_all(), nb.restart(), nb.run_all()
+    assert kernel.value("y") == 42
+
+
+def test_numbered_ids_share_no_answer_between_notebooks_and_lose_none_when_they_shift(page, server):
+    def numbered(*sources, name):
+        return page(*(code(source, id=str(number)) for number, source in enumerate(sources)), name=name)
+
+    server.script("Of a.", "Of b.")
+    for name in ("a.ipynb", "b.ipynb"):
+        nb = numbered("x = 1", "%agent hello", name=name)
+        nb.save()
+        assert nb.run_all()[1].text.endswith(f"Of {name[0]}.")
+    nb = numbered("y = 2", "x = 1", "%agent hello", name="b.ipynb")
+    again = nb.run_all()[2]
+    assert "Replayed" in again.text and again.text.endswith("Of b.") and not stale(again)
+
+
+def test_a_record_does_not_grow_with_the_turns_before_it(page, server):
+    nb = page(*["%agent next"] * 24)
+    sizes = [len(str(cell.outputs[0]["metadata"])) for cell in nb.run_all()]
+    assert sizes[-1] <= sizes[10] + 10

@@ -15,7 +15,9 @@ from ....types.messages import Call, Turn
 from ....types.tool import tool
 from ...context.cell_results import without_old_cells
 from ...document.cells import Document
-from ...flow import code
+from ...flow.facts import facts_of
+from ...flow.graph import Flow, Step
+from ...flow.syntax import as_source, statements
 from ...history.entries import TurnEntry
 from ...history.state import NotebookState, turns_of
 from ...links import refuse_link
@@ -127,19 +129,17 @@ def _notebook(session: Session, state: NotebookState) -> str:
 def _before_failure(source: str, error: str) -> str:
     """Return the statements that had run when the code raised this error."""
     line = failed_line(error) or 0
-    return code.as_source(item for item in code.statements(source) if (item.end_lineno or line) < line)
+    return as_source(item for item in statements(source) if (item.end_lineno or line) < line)
 
 
 def _without_unneeded_failures(cells: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """Drop each part of failed code, unless it makes or changes something that later code reads."""
-    needed: set[str] = set()
-    kept = []
-    for kind, source in reversed(cells):
-        statements = code.statements(source) if kind in ("code", "failed") else ()
-        if kind != "failed" or needed & code.makes_or_changes(statements):
-            needed = (needed - code.binds(statements)) | code.reads(statements)
-            kept.append((kind, source))
-    return kept[::-1]
+    numbered = {str(number): cell for number, cell in enumerate(cells)}
+    flow = Flow(
+        Step.of(key, facts_of(source)) for key, (kind, source) in numbered.items() if kind in ("code", "failed")
+    )
+    needed = flow.needed({key for key, (kind, _) in numbered.items() if kind == "failed"})
+    return [cell for key, cell in numbered.items() if cell[0] != "failed" or key in needed]
 
 
 def _cells_of(session: Session, entry: TurnEntry, document: Document) -> Iterator[tuple[str, str]]:
