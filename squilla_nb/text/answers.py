@@ -1,0 +1,32 @@
+"""An answer as Markdown for a document, with its unsourced numbers marked."""
+
+import contextlib
+import json
+import re
+from collections.abc import Collection
+
+from . import visible
+from .inert import fenced, inert, literal
+
+MARK = "†"
+
+
+def answer_as_markdown(answer: str, unsourced: Collection[str] = (), top_heading: int = 1) -> str:
+    """Return the answer as Markdown that stays text. A line below it explains any marks."""
+    if _is_typed(answer):
+        body = fenced(visible(answer.strip()), "json")
+    elif unsourced:
+        written = "|".join(map(re.escape, sorted(unsourced, key=len, reverse=True)))
+        number = re.compile(rf"(?<![\w.,#])(?:{written})(?![.,]?\d|\w)")
+        body = inert(answer, lambda words: number.sub(rf"\g<0>{MARK}", words), top_heading)
+    else:
+        body = inert(answer, top_heading=top_heading)
+    if not unsourced:
+        return body
+    return f"{body}\n\n*{MARK} Not found in any output: {literal(', '.join(unsourced))}*"
+
+
+def _is_typed(answer: str) -> bool:
+    with contextlib.suppress(ValueError, RecursionError):
+        return isinstance(json.loads(answer), list | dict)
+    return False
