@@ -12,11 +12,11 @@ from ...providers import keys
 from ...text import textfile
 from ...types.window import scaled
 from ..links import leads_out_of
+from ..project import up_to_the_root
 
 MAX_INSTRUCTIONS = 20_000  # characters, of all the files together
 _SHARE = 0.12  # of a small window
 _NAME = "AGENTS.md"
-_ROOT_MARKS = (".git", ".hg", ".jj")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Instructions:
     def __init__(self, folder: Path) -> None:
         own = keys.saved_file().with_name(_NAME)
         self._beside = folder / _NAME
-        named = {above / _NAME: "../" * up + _NAME for up, above in enumerate(_up_to_the_root(folder))}
+        named = {above / _NAME: "../" * up + _NAME for up, above in enumerate(up_to_the_root(folder))}
         root = next(reversed(named)).parent
         self._refused = [path for path in named if path != own and _is_diverted(path, root)]
         wanted = [(path, title) for path, title in reversed(named.items()) if path not in (own, *self._refused)]
@@ -74,15 +74,6 @@ class Instructions:
             return f"{file.path}{cut}"
 
         return f"Instructions: {', '.join(map(name, self._files))}" if self._files else ""
-
-
-def _up_to_the_root(folder: Path) -> list[Path]:
-    """Return the folder and those above it, up to its repository's root. Outside a repository, only the folder."""
-    folders = [folder, *folder.parents]
-    for count, above in enumerate(folders, 1):
-        if any(os.path.exists(above / mark) for mark in _ROOT_MARKS):
-            return folders[:count]
-    return [folder]
 
 
 def _is_diverted(path: Path, root: Path) -> bool:
