@@ -21,7 +21,7 @@ from .batch_jobs import BatchJobs
 from .direct import DirectAsker
 from .projection import reworded
 from .spending import agrees
-from .state import MapState, is_final
+from .state import BATCH_DISCOUNT, MapState, is_final
 
 _MOST_TRIALS = 3  # items that may fail the ordinary way before a batch is given up
 
@@ -122,7 +122,7 @@ class BatchAsker:
             item = state.item_of(number, run.result, error, job.spent_before, self._setup)
             full_price = state.price(delivery.usage, delivery.model) if delivery.usage else None
             if full_price:
-                discount = Usage(cost=-batches.DISCOUNT * full_price)
+                discount = Usage(cost=-BATCH_DISCOUNT * full_price)
                 state.context.usage += discount
                 item = dataclasses.replace(item, usage=item.usage + discount)
             if error is not None and state.context.scope.is_set:  # it will be collected again
@@ -167,7 +167,7 @@ class BatchAsker:
             return None
         mean_size = sum(map(self._map.requests.size, paid)) / len(paid)
         full = (mean_in * self._map.requests.size(number) / mean_size + mean_out for number in numbers)
-        return [(1 - batches.DISCOUNT) * cost for cost in full]
+        return [(1 - BATCH_DISCOUNT) * cost for cost in full]
 
     def _affordable(self, numbers: list[int]) -> list[int]:
         """Return the first requests, up to the one that is likely to spend the budget."""

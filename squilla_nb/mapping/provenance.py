@@ -1,5 +1,6 @@
 """How a map's answers were made, as its records tell it."""
 
+import functools
 import importlib.metadata
 import json
 from collections import Counter
@@ -31,7 +32,7 @@ class Provenance:
 def setup_of(model: Model, mask: Callable[[str], str], *, masks_secrets: bool) -> Setup:
     """Return the circumstances in which this model is asked now."""
     fields = json.dumps(dict(model.request_fields), ensure_ascii=False, sort_keys=True) if model.request_fields else ""
-    return Setup(importlib.metadata.version("squilla-nb"), model.access, mask(fields), masks_secrets)
+    return Setup(_version(), model.access, mask(fields), masks_secrets)
 
 
 def facts_of(items: Iterable[Item], setups: Mapping[str, Setup]) -> dict[str, Any]:
@@ -44,3 +45,9 @@ def facts_of(items: Iterable[Item], setups: Mapping[str, Setup]) -> dict[str, An
         "setups": dict(Counter(setups.get(item.setup) for item in answered)),
         "times": (min(times), max(times)) if times else None,
     }
+
+
+@functools.cache
+def _version() -> str:
+    """Return our version, or "" when we run from a folder and were never installed."""
+    return next((found.version for found in importlib.metadata.distributions(name="squilla-nb")), "")

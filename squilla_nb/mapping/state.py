@@ -25,6 +25,8 @@ from .requests import Requests
 from .shared_start import SharedStart
 from .tally import Tally
 
+BATCH_DISCOUNT = 0.5  # at every provider that has batches
+
 
 @dataclass
 class MapState:
@@ -64,7 +66,12 @@ class MapState:
         ended = self.tally.items
         sample = [(self.requests.size(number), ended[number]) for number in numbers if number in ended]
         rest = [self.requests.size(number) for number in numbers if number not in ended]
-        return projected_usage(sample, rest, self.price, is_cached=self.shared_start.is_cached)
+        price = self._batch_price if self.plan.batch else self.price
+        return projected_usage(sample, rest, price, is_cached=self.shared_start.is_cached)
+
+    def _batch_price(self, usage: Usage) -> float | None:
+        full = self.price(usage)
+        return full and (1 - BATCH_DISCOUNT) * full
 
     def item_run(self, number: int, observer: Recorder | Replayer, connection: Connection | None) -> Run:
         origin = Origin(self.context, f"item {number}", self.context.scope, f"item {self.requests.name(number)}")

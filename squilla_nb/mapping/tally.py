@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..journal.map_record import Item
-from .labels.classes import label_fields
+from .labels.classes import folded, label_fields
 from .result_list import ResultList, as_plain, fields_of
 
 
@@ -74,5 +74,5 @@ class Tally:
         if self._voting_fields:
             return repr([fields_of(plain).get(name) for name in self._voting_fields])
         if isinstance(plain, str):
-            return plain.strip().rstrip(".").casefold()
+            return folded(plain)
         return repr(sorted(plain.items(), key=repr) if isinstance(plain, dict) else plain)

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import json
+from pathlib import Path
 
 import pytest
 from support import until
@@ -113,8 +114,10 @@ def test_a_large_map_is_split_and_outlasts_a_lost_connection(service, monkeypatc
 
 
 @one_service
-def test_a_budget_counts_the_discount(service):
+def test_a_pilots_projection_and_a_budget_count_the_discount(service, caplog):
     rows = [f"r{number}" for number in range(10)]
+    assert run(service, rows, sample=1) and "all would cost about $5.50" in caplog.text
+    Path("j.jsonl").unlink()
     assert sum(map(bool, run(service, rows, budget=3))) == 5 and len(service.submitted) == 4
     assert sum(map(bool, run(service, rows, budget=3))) == 5 and len(service.jobs) == 1
 
@@ -233,7 +236,7 @@ def test_a_cell_asks_about_the_cost_says_how_to_cancel_and_resumes_from_its_outp
         service.is_over = False
         source = f"%%agent -m anthropic:m --base-url {service.url} --each range(100, 120) -o labels --batch\n$`item`"
         setup = "%config Squilla.prices = {'m': (1e5, 0, 1e5)}\n%env ANTHROPIC_API_KEY=kkkkkkkkkkkk"
-        notebook = page(setup, source.replace("--batch", "--batch --deadline 3"))
+        notebook = page(setup, source.replace("--batch", "--batch --deadline 1.5"))
         notebook.run(0)
         stopped = notebook.run(1, check=False, answers=["y"])
         assert "about $9.50" in stopped.prompts[0] and "--cancel-batch" in stopped.text and "job0" in stopped.text

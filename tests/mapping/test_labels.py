@@ -153,6 +153,11 @@ def test_answers_that_are_no_classes_are_refused(answers, kind, says):
         labelled(answers, kind).agreement({0: 1})
 
 
+def test_free_text_answers_that_differ_only_in_case_are_one_class():
+    shares = labelled(["Card.", "card", "card", "Cash"]).shares({0: "CARD", 3: "loan"})
+    assert shares.model.to_dict() == {"Cash": 0.25, "card": 0.75, "loan": 0}
+
+
 def test_a_review_draws_a_seeded_sample_without_the_answers_and_resumes(folder):
     results = labelled(MOODS, Mood, table())
     review = results.review("a.csv", 10, seed=3)

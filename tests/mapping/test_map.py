@@ -222,6 +222,7 @@ def test_a_killed_process_has_kept_its_finished_items(server, folder):
         wait_until(
             lambda: (folder / "j.jsonl").exists() and (folder / "j.jsonl").read_text("utf-8").count('"key"') == 30
         )
+        wait_until(lambda: len(server.requests) == 34)  # or the kill might cut one in two
         process.kill()
     with (folder / "j.jsonl").open("a") as journal:
         journal.write('{"squilla_record":2,"id":"cut off')

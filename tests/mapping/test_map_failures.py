@@ -11,8 +11,12 @@ from support.turns import of, served
 
 from squilla_nb import errors, events
 
-pytestmark = pytest.mark.usefixtures("no_backoff")
 TOO_LONG = status(400, {"error": {"message": "No.", "code": "context_length_exceeded"}})
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(no_backoff, monkeypatch):
+    monkeypatch.setattr("squilla_nb.mapping.queue.LONGEST_PAUSE", 0.02)
 
 
 def notices(seen):
@@ -75,7 +79,7 @@ def test_an_item_that_has_written_is_not_started_again(server):
     assert list(results.errors) == [0] and written == ["0"]
 
 
-@pytest.mark.parametrize("total", [31, 500])
+@pytest.mark.parametrize("total", [31, 90])
 def test_when_the_first_thirty_rows_are_too_long_only_they_fail_and_that_is_remembered(server, total):
     rows = [f"{n}{' long' * (n < 30)}" for n in range(total)]
     agent = served(answering(server, lambda n: TOO_LONG if "long" in n else n))

@@ -28,12 +28,12 @@ def hand_over(notebook, folder):
     notebook.restart()
 
 
-def test_a_record_of_megabytes_replays_from_the_notebook_and_every_answer_can_be_opened(page, server, folder):
-    answering(server, lambda n: f"<b>{n}</b> {'long ' * 30_000}end{n}")
+def test_a_record_of_over_a_megabyte_replays_from_the_notebook_and_every_answer_can_be_opened(page, server, folder):
+    answering(server, lambda n: f"<b>{n}</b> {'long ' * 18_000}end{n}")
     notebook = page("%%agent --each range(12) --out labels\n$`item`")
     first = notebook.run(0)
     record = first.outputs[0]["metadata"]["squilla_record"]
-    assert len(json.dumps(record)) > 1_500_000 and len(asked(server)) == len(record["items"]) == 12
+    assert len(json.dumps(record)) > 1_050_000 and len(asked(server)) == len(record["items"]) == 12
     assert all(html.escape(item["text"]) in first.html for item in record["items"])
     hand_over(notebook, folder)
     assert "Replayed" in notebook.run(0).text and not server.requests

@@ -57,8 +57,9 @@ def name_of(label: Any) -> str:
     return "none" if label is None else str(label)
 
 
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+def folded(text: str) -> str:
+    """Return a label without what people and models vary: its case, its spaces and a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 class Classes:
@@ -70,7 +71,7 @@ class Classes:
         self._by_name = {name_of(value): value for value in reversed(self.values)}
         self._by_folded_name: dict[str, list[Any]] = {}
         for value in self.values:
-            self._by_folded_name.setdefault(_folded(name_of(value)), []).append(value)
+            self._by_folded_name.setdefault(folded(name_of(value)), []).append(value)
 
     def read(self, given: Any) -> Any:
         """Return the class that a person means. Raises ValueError if the type has no such class."""
@@ -79,17 +80,17 @@ class Classes:
         text = str(given).strip()
         if text in self._by_name:
             return self._by_name[text]
-        folded = _folded(text)
-        alike = self._by_folded_name.get(folded, [])
+        loose = folded(text)
+        alike = self._by_folded_name.get(loose, [])
         if len(alike) == 1 or (alike and self.open_type):
             return alike[0]
-        number = _number_in(folded)
-        spelling = folded if number is None else f"{number:g}"
+        number = _number_in(loose)
+        spelling = loose if number is None else f"{number:g}"
         for value in self.values:
             if _means(value, spelling, number, is_bool=isinstance(given, bool)):
                 return value
         if self.open_type == "string":
-            self._by_folded_name[folded] = [text]  # later spellings of it are the same class
+            self._by_folded_name[loose] = [text]  # later spellings of it are the same class
             return text
         if number is not None and (self.open_type == "number" or (self.open_type and number.is_integer())):
             return int(number) if self.open_type == "integer" else number
@@ -102,7 +103,7 @@ def _means(value: Any, spelling: str, number: float | None, *, is_bool: bool) ->
         return spelling in (_YES if value else _NO)
     if value is None:
         return spelling == "null"
-    name = _folded(str(value))
+    name = folded(str(value))
     if name in ("true", "false") or (is_bool and name in ("yes", "no")):
         return spelling in (_YES if name in _YES else _NO)
     return number is not None and _number_in(name) == number

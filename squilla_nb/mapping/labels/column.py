@@ -10,7 +10,7 @@ from ...text import one_line
 from ...types.errors import UsageError, suggest
 from ..result_list import ResultList, as_plain, fields_of
 from ..rows import Rows
-from .classes import Classes, label_fields, listed_in, parts_of
+from .classes import Classes, folded, label_fields, listed_in, parts_of
 
 MAX_CLASSES = 200
 
@@ -46,7 +46,10 @@ class Column:
             answers = {at: (originals[at] or {}).get(chosen) for at in answered}
         else:
             answers = {at: originals[at] for at in answered}
-        classes = _classes_of(answers, parts.get(chosen) if schema else None)
+        part = parts.get(chosen) if schema else None
+        if part is None or listed_in(part) is None:
+            answers = _in_one_spelling(answers)
+        classes = _classes_of(answers, part)
         return cls(chosen if is_structured else None, classes, answers, run, len(results), results._index, rows)
 
     @functools.cached_property
@@ -72,6 +75,16 @@ def _chosen_field(field: str | None, names: list[str], with_classes: list[str]) 
             f"The answers have no field {field!r}.{suggest(str(field), map(str, names))} They have {listed}."
         )
     return field
+
+
+def _in_one_spelling(answers: dict[int, Any]) -> dict[int, Any]:
+    """Return free-text answers with "Card." and "card" as one class, in its commonest spelling."""
+    counts = Counter(answer for answer in answers.values() if isinstance(answer, str))
+    commonest: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        commonest.setdefault(folded(text), text.strip())
+    spelt = {text: commonest[folded(text)] for text in counts}
+    return {at: spelt[answer] if isinstance(answer, str) else answer for at, answer in answers.items()}
 
 
 def _classes_of(answers: Mapping[int, Any], part: Mapping[str, Any] | None) -> Classes:

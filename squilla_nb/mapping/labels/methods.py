@@ -7,6 +7,7 @@ from typing import Any
 
 from ...journal.map_record import Setup
 from ...text import plural
+from ...types.cost import dollars
 from ..provenance import Provenance
 from ..result_list import ResultList
 from . import display
@@ -71,18 +72,19 @@ def _models(results: ResultList, made: Provenance) -> Iterator[str]:
 def _setups(made: Provenance) -> Iterator[str]:
     described = {_setup_in_words(setup): count for setup, count in made.setups.items()}
     for words, count in sorted(described.items()):
-        yield f"{'The answers' if len(described) == 1 else f'Of the answers, {count:,}'} {words}."
+        subject = f"Of the answers, {count:,} {'was' if count == 1 else 'were'}"
+        yield f"{'The answers were' if len(described) == 1 else subject} {words}."
     if made.effort:
         yield f'We asked for the reasoning effort "{made.effort}".'
 
 
 def _setup_in_words(setup: Setup | None) -> str:
     if setup is None:
-        return "were recorded without their settings or means of access"
-    access = " ".join(filter(None, [setup.access, "as a batch job" if setup.is_batch else ""]))
+        return "recorded without their settings or means of access"
+    access = [setup.access, "as a batch job" if setup.is_batch else "", "by squilla_nb", setup.version]
     settings = f"the settings {setup.fields} and otherwise the defaults" if setup.fields else "the default settings"
     masks = ", and with any detected keys and passwords masked" if setup.masks_secrets else ""
-    return f"were obtained {access} by squilla_nb {setup.version}, with {settings}{masks}".replace("  by", " by")
+    return f"obtained {' '.join(filter(None, access))}, with {settings}{masks}"
 
 
 def _question(made: Provenance) -> Iterator[str]:
@@ -116,7 +118,7 @@ def _outcomes(results: ResultList, made: Provenance) -> Iterator[str]:
     yield f"The model gave no usable answer for {plural(failed, 'item')}." if failed else "No item failed."
     costs = [cost for error, cost, model in results._outcomes if model and (cost is not None or not error)]
     if costs and None not in costs:
-        yield f"These answers cost about ${sum(filter(None, costs)):,.2f}."
+        yield f"These answers cost {dollars(sum(filter(None, costs)))}, by their tokens and prices."
 
 
 def _edits(results: ResultList) -> Iterator[str]:

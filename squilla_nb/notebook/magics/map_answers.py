@@ -34,7 +34,9 @@ def fold(record: MapRecord, names: Mapping[str, str]) -> str:
     lines += [
         f"Batch {job.id or job.token} at {job.service} has {plural(len(job.keys), 'request')}." for job in record.jobs
     ]
-    lines += sorted({f"Settings: {setup.fields}" for setup in record.setups.values() if setup.fields})
+    lines += sorted(
+        {f"Asked with squilla_nb {s.version} {s.access} {s.fields}".strip() for s in record.setups.values()}
+    )
     title = f'<summary style="cursor:pointer;font-size:12px">All {plural(len(items), "saved result")}</summary>'
     body = markup.scrolling(markup.code("\n".join(lines)) + "".join(pictures), 320)
     return f'<details class="squilla-all-answers" style="margin-top:4px">{title}{body}</details>'

@@ -6,7 +6,6 @@ from .gemini import GeminiBatches
 from .openai import OpenAIBatches
 from .service import BatchService
 
-DISCOUNT = 0.5
 _SERVICES: dict[str, type[BatchService]] = {
     "anthropic": AnthropicBatches,
     "openai": OpenAIBatches,

@@ -1,8 +1,10 @@
 """A map's live view and its saved answers, in real JupyterLab, on a scripted model."""
 
+import csv
 import threading
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from support.kernel import needs_clicks
 from support.maps import answering
@@ -53,3 +55,48 @@ def test_a_user_agrees_to_the_cost_watches_a_pause_and_opens_every_answer(lab, s
     lab.run(1)
     output.get_by_text("All 20 saved results").click()
     expect(output.get_by_text("row29: label 29")).to_be_visible()
+
+
+LABELS = """\
+%load_ext squilla_nb
+from typing import Literal
+from squilla_nb import Agent
+from squilla_nb.testing import ScriptedModel
+rows = [f"Note {n} <img src=x onerror='window.ran = 1'>" for n in range(40)]
+model = ScriptedModel(lambda _: "sea")
+labels = Agent(model).map_sync("Where? $`item`", rows, output_type=Literal["land", "sea", "sky"])
+free = Agent(model).map_sync("Where? $`item`", rows)"""
+
+
+def test_a_user_labels_a_sample_from_the_keyboard_resumes_and_sees_the_disagreements(lab):
+    lab.create("a.ipynb", LABELS, "labels.review('checked.csv', n=4)", "after = 1")
+    lab.run_all()
+    keys, view, sheet = lab.page.keyboard, lab.output(1).locator(".squilla-review"), lab.folder / "checked.csv"
+    expect(view).to_contain_text("1 of 4")
+    expect(view.locator("[aria-pressed=true]")).to_have_count(0)
+    view.locator(".text").click()
+    for key in ("3", "ArrowLeft", "1", "2", "d", "d"):
+        keys.press(key)
+    expect(view).to_contain_text("2 labelled · saved in checked.csv")
+    assert [line["label"] for line in csv.DictReader(sheet.read_text("utf-8").splitlines())] == ["land", "sea", "", ""]
+    assert len(lab.sources()) == 3 and lab.page.evaluate("window.ran") is None
+    found = Axe().run(lab.page, context=".squilla-review").response["violations"]
+    assert not [fault for fault in found if fault["impact"] in ("serious", "critical")]
+
+    lab.run(1)
+    expect(view).to_contain_text("3 of 4")
+    view.locator(".text").click()
+    sheet.rename(moved := sheet.with_name("moved.csv"))
+    keys.press("3")
+    expect(view.get_by_role("alert")).to_contain_text("was not saved")
+    expect(view).to_contain_text("3 of 4")
+    moved.rename(sheet)
+    keys.type("22")
+    expect(view).to_contain_text("differs from you on 1 of 4")
+    expect(view.locator("td").nth(2)).to_have_text("land")
+    assert "Note " not in str(lab.save("a.ipynb").cells[1].outputs)
+
+    view = lab.run(2, "free.review('free.csv', n=1)").locator(".squilla-review")
+    view.locator(".text").click()
+    keys.type("Open sea\n")
+    expect(view.locator("td").nth(2)).to_have_text("Open sea")

@@ -102,7 +102,7 @@ class ReviewView {
       button("Skip", "→", () => this.move(1)),
       button("Clear", "Del", () => this.label("")),
       button("Finish", undefined, () => this.goTo(this.sample.cards.length)),
-      element("span", { className: "hint" }, "Click here to use the keys. Esc leaves."),
+      element("span", { className: "hint" }, "Click the text to use the keys. Esc leaves."),
     );
   }
 
@@ -122,7 +122,10 @@ class ReviewView {
   onKey(event) {
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
     const act = this.actionFor(event);
-    if (!act) return;
+    if (!act) {
+      if (event.key.length === 1 && event.key !== " " && !this.box.hidden) this.focus(); // so it is typed in the box
+      return;
+    }
     event.preventDefault();
     event.stopPropagation();
     if (!event.repeat || event.key.startsWith("Arrow")) act(); // a key that is held down labels one row
