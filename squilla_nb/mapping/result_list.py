@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import enum
 import importlib.util
+import types
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +21,7 @@ class ResultList(list[Any]):
     # Results that an earlier release pickled lack these.
     _originals: list[Any] | None = None  # the model's answers, as plain data
     _consistency: list[float | None] | None = None
-    _corrected: frozenset[int] = frozenset()
+    _corrected: Mapping[int, set[str]] = types.MappingProxyType({})  # the fields that took a person's label
     _is_reordered = False
 
     def __init__(self, count: int, fields: list[str], library: str, index: Any) -> None:
@@ -66,6 +67,18 @@ class ResultList(list[Any]):
         pairs = enumerate(zip(self, self._originals, strict=True))
         return [position for position, (now, then) in pairs if now is not then and _differ(as_plain(now), then)]
 
+    def _fields_by_people(self) -> dict[int, list[str]]:
+        """Return the fields that a person has labelled or edited, for each position that has any."""
+        found = {}
+        for position in {*self._edited(), *self._corrected}:
+            now = fields_of(as_plain(self[position]))
+            then = fields_of(self._originals[position]) if self._originals else now
+            labelled = self._corrected.get(position, ())
+            found[position] = [
+                name for name in now if name in labelled or name not in then or _differ(now[name], then[name])
+            ]
+        return found
+
     @property
     def errors(self) -> dict[int, str]:
         """Why each item failed, by its position. One that was not run, or was filled in since, is left out."""
@@ -91,11 +104,13 @@ class ResultList(list[Any]):
         """A column for each field of the answers, then error, cost and model. It is polars' if the items were.
 
         Repeated answers add `consistency`. If a person gave any label, `source` is "person" or "model".
+        Where a person gave only some fields of an answer, `by_person` names them, and the rest are the `model`'s.
         """
         self._check_order()
-        by_people = {*self._edited(), *self._corrected}
+        by_people = self._fields_by_people()
+        shared = {at for at, names in by_people.items() if len(names) < len(fields_of(as_plain(self[at])))}
         outcomes = [
-            (None, cost, None) if position in by_people else (error, cost, model)
+            (None, cost, model if position in shared else None) if position in by_people else (error, cost, model)
             for position, (error, cost, model) in enumerate(self._outcomes)
         ]
         rows = [
@@ -109,6 +124,8 @@ class ResultList(list[Any]):
         if by_people:
             sources = [None if error else "model" for error, _, _ in outcomes]
             ours["source"] = ["person" if at in by_people else source for at, source in enumerate(sources)]
+        if shared:
+            ours["by_person"] = [", ".join(map(str, by_people.get(at, ()))) or None for at in range(len(self))]
         for name, cells in ours.items():
             while name in columns:  # the answer's own field keeps its name
                 name += "_"

@@ -46,6 +46,10 @@ class Results(ResultList):
         setups = [(setup and vars(setup), count) for setup, count in self._provenance.setups.items()]
         return {"ids": self._rows.ids, "provenance": {**vars(self._provenance), "setups": setups}}
 
+    @property
+    def _is_structured(self) -> bool:
+        return self._fields != ["value"]
+
     def _column(self, field: str | None) -> Column:
         self._check_order()
         return Column.of(self, self._rows, self._provenance.schema if self._provenance else None, field)
@@ -82,7 +86,10 @@ class Results(ResultList):
 
         if not isinstance(other, Results):
             raise UsageError(f"Give another map's results to compare with, not a {type(other).__name__}.")
-        return compare(read_truth(self._column(field), truth), other._column(field))
+        fields = [field, field]
+        if self._is_structured != other._is_structured:  # as when the second prompt also asks for a reason
+            fields = [field if results._is_structured else None for results in (self, other)]
+        return compare(read_truth(self._column(fields[0]), truth), other._column(fields[1]))
 
     def correct(self, truth: Any, *, field: str | None = None) -> "Results":
         """Return new results with people's labels in place. Their frame says which is whose."""
@@ -95,7 +102,9 @@ class Results(ResultList):
         like = next((value for value in self if value is not None), None)
         for position, label in checked.labels.items():
             corrected[position] = with_label(corrected[position], checked.column.field, label, like)
-        corrected._corrected = self._corrected | checked.labels.keys()
+        name = checked.column.field or "value"
+        given = {position: {*self._corrected.get(position, ()), name} for position in checked.labels}
+        corrected._corrected = {**self._corrected, **given}
         return corrected
 
     def methods(self, truth: Any = None, *, field: str | None = None) -> str:

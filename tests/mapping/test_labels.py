@@ -10,6 +10,7 @@ import json
 import pickle
 from typing import Annotated, Literal
 
+import numpy
 import pandas as pd
 import polars as pl
 import pydantic
@@ -87,6 +88,11 @@ def test_one_field_of_a_structured_answer_is_checked_and_corrected(kind):
     assert corrected[1] == kind(size=Size.SMALL, why="b") and results[1].size is Size.BIG
     assert corrected.to_series("size").tolist() == ["big", "small", "small"]
     assert corrected.to_frame().source.tolist() == ["person"] * 3 and corrected.agreement(truth).accuracy == 0.5
+    frame = corrected.to_frame()
+    assert frame.by_person.tolist() == ["size"] * 3 and frame.model.notna().tolist() == [True, True, False]
+    bare = labelled(["big", "small", "small"], Size)
+    assert results.compare(bare, truth, field="size").other_accuracy == 1
+    assert bare.compare(results, truth, field="size").other_accuracy == 0.5
     with pytest.raises(errors.UsageError, match='Did you mean "size"'):
         results.shares(truth, field="siz")
 
@@ -132,7 +138,7 @@ def test_a_repeated_index_needs_a_truth_that_cannot_be_mistaken():
         (bool, True, ["yes", "TRUE", "WAHR", " y ", 1, 1.0, "1,0", True], "maybe"),
         (Annotated[int, pydantic.Field(ge=-2, le=2)], -1, ["-1", -1.0, "-1,00"], "3"),
         (int, 12, ["12", 12.0], "1.5"),
-        (Literal["yes", "no", "N/A"], "yes", ["Yes", True], "y?"),
+        (Literal["yes", "no", "N/A"], "yes", ["Yes", True, "y", "TRUE", 1], "y?"),
         (Literal["01", "02"], "01", ["1", 1], "3"),
         (Literal["a"] | None, None, ["None", "null"], "b"),
     ],
@@ -156,6 +162,33 @@ def test_answers_that_are_no_classes_are_refused(answers, kind, says):
 def test_free_text_answers_that_differ_only_in_case_are_one_class():
     shares = labelled(["Card.", "card", "card", "Cash"]).shares({0: "CARD", 3: "loan"})
     assert shares.model.to_dict() == {"Cash": 0.25, "card": 0.75, "loan": 0}
+
+
+def test_free_text_takes_any_spelling_of_yes_and_names_a_label_that_the_model_never_gave():
+    results = labelled(["Yes.", "no"] * 3)
+    assert results.agreement({0: "y", 1: 0, 2: "TRUE", 3: False, 4: numpy.float32("nan")}).accuracy == 1
+    assert "never answered yse" in repr(results.shares({0: "yse"}))
+
+
+def test_rows_that_a_pilot_has_not_run_are_no_failures(folder):
+    review = filled(labelled(MOODS, Mood))
+    pilot = labelled(MOODS, Mood, sample=20)
+    found = pilot.agreement(review)
+    assert found.failed == 0 and f"has not run {len(review.cards()) - found.n} checked rows" in found.notes[-1]
+    assert f"labels for {found.n} items" in pilot.methods(review) and "not answered" not in pilot.methods(review)
+
+
+def test_a_pilots_review_is_no_random_sample_of_the_whole_table(folder):
+    review = filled(labelled(MOODS, Mood, sample=10))
+    whole = labelled(MOODS, Mood)
+    assert "Draw a new one" in whole.shares(review).notes[-1] and "not a random sample" in whole.methods(review)
+
+
+@pytest.mark.parametrize("text", [",label\n0,good\n", "id,label\n0,good\n"])
+def test_a_csv_that_is_not_from_a_review_is_told_to_become_a_series(folder, text):
+    (folder / "own.csv").write_text(text)
+    with pytest.raises(errors.UsageError, match="as a Series"):
+        labelled(["good"], Mood).agreement("own.csv")
 
 
 def test_a_review_draws_a_seeded_sample_without_the_answers_and_resumes(folder):

@@ -217,13 +217,14 @@ async def test_a_stop_keeps_what_had_finished_and_the_next_run_pays_for_the_rest
 
 def test_a_killed_process_has_kept_its_finished_items(server, folder):
     answering(server, lambda n: n if int(n) < 30 else hang())
+    (folder / "j.jsonl").touch()
     code = f"import squilla_nb; squilla_nb.Agent('openai-chat:m', base_url='{server.url}', journal='j.jsonl')"
     with subprocess.Popen([sys.executable, "-c", f"{code}.map_sync('$`item`', range(50), concurrency=4)"]) as process:
-        wait_until(
-            lambda: (folder / "j.jsonl").exists() and (folder / "j.jsonl").read_text("utf-8").count('"key"') == 30
-        )
-        wait_until(lambda: len(server.requests) == 34)  # or the kill might cut one in two
-        process.kill()
+        try:
+            wait_until(lambda: len(server.requests) == 34, 60)  # all that it can send, so none arrives after the kill
+            wait_until(lambda: (folder / "j.jsonl").read_text("utf-8").count('"key"') == 30)
+        finally:
+            process.kill()
     with (folder / "j.jsonl").open("a") as journal:
         journal.write('{"squilla_record":2,"id":"cut off')
     answering(server).requests.clear()

@@ -18,7 +18,7 @@ _MOST_DRAWN = 20  # classes in a confusion matrix that is shown
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Agreement:
-    """The agreement on the `n` checked rows that the model answered. `failed` counts those that it didn't.
+    """The agreement on the `n` checked rows that the model answered. `failed` counts those on which it failed.
 
     `confusion` has a line for each of people's labels, and a column for each of the model's.
     """
@@ -93,7 +93,7 @@ def agreement(checked: Checked) -> Agreement:
         recall = pandas.Series(right / table.sum(axis=1), index, name="recall")
     return Agreement(
         n=len(pairs),
-        failed=len(checked.labels) - len(pairs),
+        failed=len(checked.labels_of_run) - len(pairs),
         accuracy=hits / len(pairs),
         accuracy_interval=statistics.wilson(hits, len(pairs)),
         kappa=float(statistics.kappa(table)),
@@ -111,11 +111,11 @@ def _notes(checked: Checked, hits: int, count: int) -> list[str]:
     notes = []
     if failed := len(column.run) - len(column.answers):
         notes.append(f"The model failed on {failed:,} of {plural(len(column.run), 'row')}.")
-    if left_out := len(checked.labels) - count:
+    if left_out := len(checked.labels_of_run) - count:
         notes.append(
             f"These figures leave out {plural(left_out, 'checked row')} with no answer. "
-            f"With those counted as wrong, the accuracy is {display.percent(hits / len(checked.labels))}."
+            f"With those counted as wrong, the accuracy is {display.percent(hits / (count + left_out))}."
         )
     if count < FEW:
         notes.append("So few checked rows say little. Check about 100.")
-    return notes + checked.sampling_notes()
+    return notes + checked.notes()

@@ -87,7 +87,7 @@ class Classes:
         number = _number_in(loose)
         spelling = loose if number is None else f"{number:g}"
         for value in self.values:
-            if _means(value, spelling, number, is_bool=isinstance(given, bool)):
+            if _means(value, spelling, number):
                 return value
         if self.open_type == "string":
             self._by_folded_name[loose] = [text]  # later spellings of it are the same class
@@ -97,14 +97,14 @@ class Classes:
         raise ValueError(text)
 
 
-def _means(value: Any, spelling: str, number: float | None, *, is_bool: bool) -> bool:
+def _means(value: Any, spelling: str, number: float | None) -> bool:
     """Return whether a label is another way to write this class."""
     if isinstance(value, bool):
         return spelling in (_YES if value else _NO)
     if value is None:
         return spelling == "null"
     name = folded(str(value))
-    if name in ("true", "false") or (is_bool and name in ("yes", "no")):
+    if name in ("true", "false", "yes", "no"):
         return spelling in (_YES if name in _YES else _NO)
     return number is not None and _number_in(name) == number
 

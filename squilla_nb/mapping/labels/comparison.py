@@ -73,7 +73,7 @@ def compare(checked: Checked, other: Column) -> Comparison:
     checked.require_labels()
     column = checked.column
     theirs = _answers_by_row(other, column, checked)
-    labels = checked.labels
+    labels = checked.labels_of_run
     both = [at for at in labels if at in column.answers and at in theirs]
     if not both:
         raise UsageError("No checked row has an answer from both maps. Run both on the same rows.")
@@ -83,7 +83,7 @@ def compare(checked: Checked, other: Column) -> Comparison:
     only_other = len(other_right - this_right)
     differing = [at for at, answer in column.answers.items() if at in theirs and theirs[at] != answer]
     differences = pandas.DataFrame(
-        [(column.answers[at], theirs[at], labels.get(at)) for at in differing],
+        [(column.answers[at], theirs[at], checked.labels.get(at)) for at in differing],
         index=differing if column.index is None else column.index[differing],
         columns=["this", "other", "truth"],
         dtype=object,
@@ -105,7 +105,7 @@ def compare(checked: Checked, other: Column) -> Comparison:
         only_other_right=only_other,
         p_value=statistics.mcnemar(only_this, only_other),
         differences=differences,
-        notes=(*notes, *checked.sampling_notes()),
+        notes=(*notes, *checked.notes()),
     )
 
 

@@ -124,9 +124,9 @@ def _outcomes(results: ResultList, made: Provenance) -> Iterator[str]:
 def _edits(results: ResultList) -> Iterator[str]:
     edited = set(results._edited())
     if corrected := results._corrected:
-        changed = len(edited & corrected)
+        changed = len(edited & corrected.keys())
         yield f"In the final data, {plural(len(corrected), 'item')} took the reference label, changing {changed:,}."
-    if by_hand := len(edited - corrected):
+    if by_hand := len(edited - corrected.keys()):
         yield f"We changed {plural(by_hand, 'answer')} afterwards."
 
 
@@ -147,7 +147,7 @@ def checks(checked: Checked) -> str:
         for label, raw, estimate, low, high in shares(checked).itertuples(name=None)
     ]
     run = checked.column.run
-    count = len(checked.labels.keys() & run)
+    count = len(checked.labels_of_run)
     if count >= len(run):
         method = "the reference labels alone, which cover every item"
     elif count < FEWEST_TO_CORRECT:
@@ -168,14 +168,14 @@ def checks(checked: Checked) -> str:
 
 
 def _sample(checked: Checked) -> str:
-    items = plural(len(checked.labels), "item")
+    items = plural(len(checked.labels_of_run), "item")
     draw = checked.draw
     if checked.labels.keys() >= set(checked.column.run):
         return f"all {items}"
     if draw is None:
         return f"{items}, which are not known to be a random sample, though the intervals assume one"
     flaws = [f"{draw.passed_over:,} more were drawn and left unlabelled"] if draw.passed_over else []
-    flaws += ["the table changed after the draw"] if draw.missing else []
+    flaws += ["drawn before some of the items were added, so not a random sample of them all"] if draw.missing else []
     return (
         f"{items} drawn at random ({'; '.join([f'seed {draw.seed}', *flaws])}) into a sheet without the model's answers"
     )

@@ -14,10 +14,9 @@ from . import sheet as sheets
 from .classes import name_of
 from .column import Column
 from .finding import RowFinder
-from .sample import drawing_order, seed_in
+from .sample import MAX_SAMPLE, drawing_order, seed_in
 from .sheet import ID, ROW, SEED, TEXT, Sheet
 
-MAX_SAMPLE = 5_000
 _LONGEST_TEXT = 30_000  # characters; a spreadsheet's cell holds 32,767
 _NO_TEXT = "These results don't hold their items' text. Run the map again, which is free."
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from .column import Column
 
+MAX_SAMPLE = 5_000  # rows
+
 
 def drawing_order(column: Column, seed: int) -> list[int]:
     """Return the positions of the rows that were run, in the order that they are drawn."""

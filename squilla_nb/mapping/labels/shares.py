@@ -27,7 +27,7 @@ class Shares(pandas.DataFrame):  # type: ignore[misc]
         return "\n".join([self.to_string(float_format="{:.3f}".format), *self.notes])
 
     def _repr_html_(self) -> Any:
-        if list(self.columns) != COLUMNS:
+        if list(self.columns) != COLUMNS or not self["high"].between(0, 1).all():  # it was changed in place
             return super()._repr_html_()
         scale = min(1, numpy.ceil(10 * max(self["high"].max(), self["model"].max())) / 10)
         lines = [
@@ -48,8 +48,8 @@ def shares(checked: Checked) -> Shares:
     """Return the shares among the rows that were run. A row that failed counts as one that the model gave no class."""
     checked.require_labels()
     column = checked.column
-    run = set(column.run)
-    pairs = [(label, column.answers.get(at, _NO_ANSWER)) for at, label in checked.labels.items() if at in run]
+    run = column.run
+    pairs = [(label, column.answers.get(at, _NO_ANSWER)) for at, label in checked.labels_of_run.items()]
     by_people = Counter(label for label, _ in pairs)
     by_model = Counter(answer for _, answer in pairs)
     by_both = Counter(label for label, answer in pairs if label == answer)
@@ -79,4 +79,4 @@ def _notes(checked: Checked, count: int, total: float) -> list[str]:
         notes.append("That is too few to measure the model's errors, so the estimates rest on the checked rows alone.")
     if abs(total - 1) >= 0.005:
         notes.append(f"Each class is corrected on its own, so the estimates add up to {display.percent(total)}.")
-    return notes + checked.sampling_notes()
+    return notes + checked.notes()

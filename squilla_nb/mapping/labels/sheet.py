@@ -14,6 +14,7 @@ from ...types.errors import UsageError
 
 MAX_SIZE = 50_000_000  # bytes
 ROW, TEXT, LABEL, ID, SEED = "row", "text", "label", "id", "seed"
+OWN_LABELS = "Name another file, or give labels of your own as a Series on the items' index."
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 10
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r]")
@@ -55,9 +56,7 @@ class Sheet:
             if len(headings) > 1 and {ROW, ID} & {heading.strip().casefold() for heading in headings}:
                 break
         else:
-            raise UsageError(
-                f'{path.name} has no column "{ID}" or "{ROW}", so it is not from review(). Name another file.'
-            )
+            raise UsageError(f'{path.name} has no column "{ID}" or "{ROW}", so it is not from review(). {OWN_LABELS}')
         try:
             lines = [list(map(_unguarded, line)) for line in reader if any(cell.strip() for cell in line)]
         except csv.Error as error:

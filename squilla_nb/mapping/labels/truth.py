@@ -1,5 +1,7 @@
 """Reads what people decided for some rows, and matches it to a map's rows and classes."""
 
+import functools
+import numbers
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,8 +15,10 @@ from . import sheet as sheets
 from .classes import name_of
 from .column import MAX_CLASSES, Column
 from .finding import RowFinder, listed
-from .sample import Draw
+from .sample import MAX_SAMPLE, Draw
 from .sheet import Sheet
+
+_MOST_TO_ADD = 3  # times a sample's size; past that, a new sample is the better advice
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,24 @@ class Checked:
                 "No row has both the model's answer and a person's label yet. Label some, as with review()."
             )
 
-    def sampling_notes(self) -> list[str]:
+    @functools.cached_property
+    def labels_of_run(self) -> dict[int, Any]:
+        """People's labels of the rows that the map has asked. A pilot or a budget leaves others out."""
+        run = set(self.column.run)
+        return {position: label for position, label in self.labels.items() if position in run}
+
+    def notes(self) -> list[str]:
+        """Return what a reader must know about the checked rows and their labels."""
+        notes = []
+        if not_run := len(self.labels) - len(self.labels_of_run):
+            notes.append(f"The map has not run {plural(not_run, 'checked row')}, which these figures leave out.")
+        if unseen := self.classes[len(self.column.classes.values) :]:
+            notes.append(
+                f"The model never answered {listed(map(name_of, unseen))}. If that is a typo, mend it in truth."
+            )
+        return notes + self._sampling_notes()
+
+    def _sampling_notes(self) -> list[str]:
         """Return what a reader must know about how the checked rows were chosen."""
         draw = self.draw
         if self.labels.keys() >= set(self.column.run):
@@ -48,7 +69,12 @@ class Checked:
                 f"The sample has {plural(draw.passed_over, 'row')} that got no label while later ones did. "
                 "If those were the hard ones, the figures are biased."
             )
-        if draw.missing:
+        if draw.missing > _MOST_TO_ADD * len(self.labels) or (draw.missing and draw.needed > MAX_SAMPLE):
+            notes.append(
+                "The sample was drawn from only a part of these rows, such as a pilot's, so the figures may be biased "
+                "and the intervals don't hold. Draw a new one, with review() and another file."
+            )
+        elif draw.missing:
             notes.append(
                 f"The table has changed since the sample was drawn, so it lacks {plural(draw.missing, 'row')} "
                 f"of a random one. To add them, call review() with n={draw.needed}."
@@ -66,7 +92,12 @@ def read_truth(column: Column, truth: Any) -> Checked:
         cells = cells_of(truth)
         if keys == column.keys:  # which settles repeated labels too
             return Checked(column, _labels(column, enumerate(cells)))
-    elif library == "polars" and len(truth) == column.size:
+    elif library == "polars":
+        if len(truth) != column.size:
+            raise UsageError(
+                f"truth has {plural(len(truth), 'row')} and the map {column.size:,}. A polars Series has no index, "
+                "so give one for every row, with null where it is not checked, or a dict by position."
+            )
         return Checked(column, _labels(column, enumerate(truth.to_list())))
     elif isinstance(truth, Mapping):
         keys = list(truth)
@@ -74,7 +105,7 @@ def read_truth(column: Column, truth: Any) -> Checked:
     else:
         raise UsageError(
             "truth must be a Series or a dict on the items' index, or the path of a CSV from review(), "
-            f"not a {type(truth).__name__}."
+            f"not a {type(truth).__name__}.{' Give its column of labels.' if hasattr(truth, 'columns') else ''}"
         )
     given = [(key, cell) for key, cell in zip(keys, cells, strict=True) if not _is_empty(cell)]
     positions = _positions_of(column, [key for key, _ in given])
@@ -84,11 +115,18 @@ def read_truth(column: Column, truth: Any) -> Checked:
 def from_sheet(column: Column, sheet: Sheet) -> Checked:
     heading = sheets.column_for(column.field)
     if sheet.place_of(heading) is None:
-        raise UsageError(f'{sheet.path.name} has no column "{heading}". It has {listed(sheet.headings)}.')
+        raise UsageError(
+            f'{sheet.path.name} has no column "{heading}". It has {listed(sheet.headings)}. '
+            "If one of those holds these labels, rename it."
+        )
     positions = RowFinder(column).positions_in(sheet)
     cells = sheet.cells(heading)
     names = [name or id for name, id in zip(sheet.cells(sheets.ROW), sheet.cells(sheets.ID), strict=True)]
     labelled = [number for number, cell in enumerate(cells) if cell]
+    if labelled and all(position is None for position in positions):
+        raise UsageError(
+            f"None of the rows in {sheet.path.name} is among the items: {listed(names)}. {sheets.OWN_LABELS}"
+        )
     if unknown := [names[number] for number in labelled if positions[number] is None]:
         raise UsageError(
             f"{sheet.path.name} has labels for rows that are not among the items, or whose text has changed: "
@@ -104,7 +142,10 @@ def from_sheet(column: Column, sheet: Sheet) -> Checked:
 def _positions_of(column: Column, keys: Sequence[Any]) -> list[int]:
     by_key = {key: position for position, key in enumerate(column.keys)}
     if unknown := [key for key in keys if key not in by_key]:
-        raise UsageError(f"truth has rows that are not among the items: {listed(map(repr, unknown))}. Take them out.")
+        raise UsageError(
+            f"truth has rows that are not among the items: {listed(map(repr, unknown))}. "
+            f"Take them out, or put truth on the items' index, which begins {', '.join(map(repr, column.keys[:3]))}."
+        )
     if len(by_key) < column.size:
         counts = Counter(column.keys)
         if shared := [key for key in keys if counts[key] > 1]:
@@ -149,4 +190,8 @@ def _labels(column: Column, cells: Iterable[tuple[int, Any]]) -> dict[int, Any]:
 def _is_empty(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell.strip()
-    return cell is None or type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and cell != cell)
+    return (
+        cell is None
+        or type(cell).__name__ in ("NAType", "NaTType")
+        or (isinstance(cell, numbers.Real) and cell != cell)
+    )
