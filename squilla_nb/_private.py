@@ -85,6 +85,18 @@ def pin_native_tasks(loop: asyncio.AbstractEventLoop) -> None:
         loop.set_task_factory(lambda loop, coroutine, **options: native(coroutine, loop=loop, **options))
 
 
+# importlib
+
+
+def forget_unfinished_imports() -> None:
+    """In a fork, drop the modules that other threads were loading. Importing one would wait for that thread."""
+    locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
+    for name in list(locks):
+        del locks[name]
+        if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+            del sys.modules[name]
+
+
 # IPython and ipykernel
 
 
