@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .engine.approval import Approver
-from .engine.interfaces import CallWrapper, KernelWrapper, RequestWrapper
+from .engine.interfaces import CallWrapper, KernelWrapper, RequestWrapper, Router
 from .engine.setup import Setup
 from .engine.tree import Hook
 from .engine.turn import TurnRun
@@ -62,6 +62,7 @@ class Spec:
     replay_approver: Approver | None = None  # in place of `approver`, for recorded calls that this user never approved
     unlisted: Sequence[Tool] = ()
     optional: Collection[Tool] = ()  # the tools that the user has not asked for by name
+    router: Router | None = None
     cell_work: CallWrapper | None = None
     place_cells: Callable[[TurnMessages], Awaitable[None]] | None = None
     observe: CallWrapper | None = None
@@ -166,6 +167,7 @@ def new_turn(
         openers=_given(fit_prompt, replayer and replayer.open),
         request_wrappers=[] if replayer else _given(*request_wrappers),
         call_checks=_given(replayer and replayer.check, refuse_masks if masks else None),
+        router=spec.router,
         call_gates=_given(replayer and replayer.gate),
         approver=(spec.replay_approver if replayer else None) or spec.approver,
         call_wrappers=_given(*call_wrappers),

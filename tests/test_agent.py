@@ -33,7 +33,8 @@ def test_the_exports_are_these_and_no_more():
     assert exports(events) == (
         "CallDelta Event MapProgress ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RetryScheduled "
         "Steered TextDelta TextWithdrawn "
-        "ToolFinished ToolHeartbeat ToolNotRun ToolPlaced ToolRequested ToolResult ToolStarted ToolWaiting "
+        "ToolFinished ToolHeartbeat ToolNotRun ToolPlaced ToolRequested ToolRerouted ToolResult ToolStarted "
+        "ToolWaiting "
         "TurnFinished TurnStarted"
     )
 

@@ -31,7 +31,7 @@ class Approval:
             context.run(enter_call, CallContext(call.request.id, call.scope, Output(), call=call))
             preview = await off_loop(lambda: context.run(make, call.values), call.scope)
         preview = preview or Preview(json.dumps(self.arguments, ensure_ascii=False, indent=2, default=repr), "json")
-        return Preview(call.turn.mask(preview.text), preview.language)
+        return Preview(call.turn.mask(preview.text), preview.language, reason=call.turn.mask(preview.reason))
 
 
 # Returns why the call may not run, or None.

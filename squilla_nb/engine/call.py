@@ -20,7 +20,7 @@ from ..types.errors import ToolError, suggest
 from ..types.messages import Call, CallRequest, Result
 from ..types.tool import Tool
 from .approval import CallApprovals
-from .interfaces import ActiveCall, Proceed, Refused
+from .interfaces import ActiveCall, Proceed, Refused, Rerouted
 from .setup import Setup
 from .turn_context import TurnContext
 
@@ -50,8 +50,15 @@ class CallRun(ActiveCall):
         if self.request.fault:
             raise ToolError(f"{self.request.fault} Call it again as {tool.signature.usage()}, with one JSON object.")
         self.values = tool.signature.validate(self.request.arguments)
-        self.tool, self.key = tool, tool.key_of(self.values)
-        return tool
+        self.tool = tool
+        if router := self._setup.router:
+            self.tool = router(self) or tool
+        self.key = self.tool.key_of(self.values)
+        return self.tool
+
+    def reroute(self, route: Rerouted) -> None:
+        self.tool = route.tool
+        self.emit(events.ToolRerouted(self.request.name, self.request.arguments, route.place))
 
     @property
     def approvals(self) -> CallApprovals:
@@ -62,8 +69,10 @@ class CallRun(ActiveCall):
         assert self.tool is not None
         if queue := self.turn.tree.executors.queue_for(self.tool):
             self.announce_wait(f"waits for {queue}")
-        else:
+        elif self.started is None:
             self._begin()
+        else:  # it was rerouted, and its wait is over
+            self.announce_wait("")
         step: Proceed = self._execute
         for wrapper in reversed(self._setup.call_wrappers):
             step = functools.partial(wrapper, self, step)
@@ -91,6 +100,7 @@ class CallRun(ActiveCall):
 
     def end(self, result: Result) -> None:
         request, now, text = self.request, time.monotonic(), encodable(result.text)
+        text = paragraphs(text, self.turn.mask(self.remark)) if self.remark else text
         ended = None if self.started is None else now
         text = self.turn.mask(text) if self.started is None else text  # a call that ran was masked by a wrapper
         self.scope.close()
@@ -143,6 +153,8 @@ class CallRun(ActiveCall):
             output.close()
         else:
             turn.history.abandoned[job] = f"{tool.name} (call {self.request.id})"
+        if ended and isinstance(job.error, Rerouted) and job.stop is None:
+            raise job.error
         return await self.rendering.finished(functools.partial(self._result, job, ended), output)
 
     def _result(self, job: Job, ended: bool, printed: str) -> Result:

@@ -1,6 +1,7 @@
 """The objects that wrappers, checks and steps are given, and the types of those functions."""
 
 import contextlib
+import dataclasses
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +48,14 @@ class ActiveCall:
         self.values: dict[str, Any] = {}
         self.approved = False  # a check may approve it beforehand
         self.rendering = _TODAYS_RENDERING
+        self.remark = ""  # for the model, after the result; no replay compares it
+        self.attached: dict[type, Any] = {}  # what one part has learnt of this call, for another
+
+    def set_arguments(self, arguments: dict[str, Any]) -> None:
+        """Have the call run, and be recorded, as if the model had given these arguments."""
+        assert self.tool is not None
+        self.request = dataclasses.replace(self.request, arguments=arguments)
+        self.values = self.tool.signature.validate(arguments)
 
     def emit(self, event: events.Event) -> None:
         self.turn.emit(event, self.request.id)
@@ -69,6 +78,14 @@ class Refused(Exception):
         self.result = Result(text, status, images)
 
 
+class Rerouted(Exception):
+    """Raised by a call that has changed nothing, to hand it to another tool. It is approved anew, and runs alone."""
+
+    def __init__(self, tool: Tool, place: str) -> None:
+        super().__init__(place)
+        self.tool, self.place = tool, place
+
+
 class EndOfTurn(Exception):
     """Raised by a request wrapper to end the turn with the rounds that it has. Its text says why."""
 
@@ -87,4 +104,5 @@ RequestWrapper = Callable[[ActiveRequest, Send, Request], Awaitable[Reply]]
 Proceed = Callable[[], Awaitable[Result]]
 CallWrapper = Callable[[ActiveCall, Proceed], Awaitable[Result]]
 KernelWrapper = Callable[[ActiveCall, Callable[[], Any]], Callable[[], Any]]
+Router = Callable[[ActiveCall], Tool | None]  # gives the tool that serves a valid call, in place of its own
 Step = Callable[[TurnMessages, Round], None]

@@ -13,9 +13,9 @@ from ..runtime.slots import Slots
 from ..text import one_line
 from ..types import events
 from ..types.messages import Call, CallRequest
-from ..types.tool import Tool
+from ..types.tool import Policy, Tool
 from .call import CallRun
-from .interfaces import Refused
+from .interfaces import Refused, Rerouted
 from .setup import Setup
 from .turn_context import TurnContext
 
@@ -28,12 +28,33 @@ class _Stage:
 
     alone: bool
     calls: list[CallRun] = field(default_factory=list)
+    may_write: bool = False
+    sees_everything: bool = False
+
+    def takes(self, policy: Policy) -> bool:
+        """Whether a call that need not run alone may join."""
+        conflicts = (self.may_write and policy.sees_everything) or (self.sees_everything and _may_write(policy))
+        return not (self.alone or conflicts)
+
+    def add(self, call: CallRun, policy: Policy) -> None:
+        self.calls.append(call)
+        self.may_write |= _may_write(policy)
+        self.sees_everything |= policy.sees_everything
 
     @property
     def name(self) -> str:
         """The stage in a few words, for a call that waits for it."""
         others = len(self.calls) - 1
         return one_line(self.calls[0].request.name, 64) + (f" and {others:,} more" if others else "")
+
+
+def _may_write(policy: Policy) -> bool:
+    return not (policy.only_reads or policy.delegates)
+
+
+def _release(held: list[Slots]) -> None:
+    while held:
+        held.pop().release()
 
 
 class Batch:
@@ -81,9 +102,10 @@ class Batch:
             except (Exception, Stopped) as error:
                 call.fail(error)
                 continue
-            if alone or not stages or stages[-1].alone:
+            assert call.tool is not None
+            if alone or not stages or not stages[-1].takes(call.tool.policy):
                 stages.append(_Stage(alone))
-            stages[-1].calls.append(call)
+            stages[-1].add(call, call.tool.policy)
             if len(stages) > 1:
                 call.announce_wait(f"waits for {stages[-2].name}")
         return stages
@@ -112,8 +134,17 @@ class Batch:
     async def _run_call(self, call: CallRun, alone: bool) -> None:
         held: list[Slots] = []
         try:
-            await self._admit(call, alone, held)
-            await call.run()
+            is_rerouted = False
+            while call.record is None:
+                try:
+                    await self._admit(call, alone or is_rerouted, held)
+                    for _ in range(self._global_slots.count - 1 if is_rerouted else 0):  # so it runs alone in its stage
+                        held.append(await self._take(call, self._global_slots, "waits for the calls beside it"))
+                    await call.run()
+                except Rerouted as route:
+                    _release(held)
+                    call.reroute(route)
+                    is_rerouted = True
         except asyncio.CancelledError:
             self._turn.scope.stop(interruption())
             call.fail(Stopped(interruption()))
@@ -122,8 +153,7 @@ class Batch:
         finally:
             if call.record and call.record.status == "abandoned":
                 self._abandoned.append(call)
-            for slots in reversed(held):
-                slots.release()
+            _release(held)
         self._report()
 
     async def _admit(self, call: CallRun, alone: bool, held: list[Slots]) -> None:
@@ -139,6 +169,8 @@ class Batch:
                 raise Refused("skipped", f"Not run: the earlier call of {name} was abandoned and may still be running.")
         for gate in self._gates:
             await gate(call)
+        if prepare := call.tool.policy.prepare:
+            await prepare()
         await call.approvals.ask_if_needed()
         if call.tool.policy.delegates:
             return

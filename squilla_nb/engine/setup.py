@@ -9,7 +9,7 @@ from ..types.messages import Turn
 from ..types.model import Connection, Model
 from ..types.tool import Tool
 from .approval import Approver
-from .interfaces import ActiveCall, CallWrapper, KernelWrapper, RequestWrapper, Step
+from .interfaces import ActiveCall, CallWrapper, KernelWrapper, RequestWrapper, Router, Step
 from .turn_messages import TurnMessages
 
 
@@ -29,6 +29,7 @@ class Setup:
     openers: Sequence[Callable[[TurnMessages], None]]  # once the model is connected
     request_wrappers: Sequence[RequestWrapper]
     call_checks: Sequence[Callable[[ActiveCall], None]]  # before validation; each may raise ToolError or Refused
+    router: Router | None
     call_gates: Sequence[Callable[[ActiveCall], Awaitable[None]]]  # like checks, once the call is next to run
     approver: Approver | None  # None approves everything
     call_wrappers: Sequence[CallWrapper]

@@ -12,11 +12,15 @@ from ..types.tool import is_async
 
 @dataclass(frozen=True)
 class PendingCall:
-    """What an `approve` function gets. `preview` is the whole command, code or diff."""
+    """What an `approve` function gets. `preview` is the whole command, code or diff.
+
+    `reason` says why the call needs approval, where others of its tool don't.
+    """
 
     name: str
     arguments: dict[str, Any]
     preview: str
+    reason: str = ""
 
 
 def denied_by_user(reason: str = "") -> str:
@@ -36,7 +40,8 @@ def ask_function(approve: Callable[[PendingCall], object]) -> Approver:
 
     async def ask(approval: Approval) -> str | None:
         call = approval.call
-        pending = PendingCall(call.request.name, approval.arguments, (await approval.preview()).text)
+        preview = await approval.preview()
+        pending = PendingCall(call.request.name, approval.arguments, preview.text, preview.reason)
         executors = call.turn.tree.executors
         job = Job(lambda: approve(pending), call.scope)
         await (executors.callers_loop if is_async(approve) else executors.kernel)(job)

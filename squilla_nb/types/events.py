@@ -173,6 +173,15 @@ class ToolPlaced(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class ToolRerouted(Event):
+    """A call can't run where it was meant to. If approved, it runs in `place` instead, with these arguments."""
+
+    name: str
+    arguments: dict[str, Any]
+    place: str
+
+
+@dataclass(frozen=True, slots=True)
 class ToolHeartbeat(Event):
     """A call is still running. `output` is the end of what it has printed, `quiet` seconds ago."""
 

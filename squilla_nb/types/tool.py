@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, Unpack, overload
 
@@ -28,6 +28,7 @@ class Preview:
     text: str
     language: str = "text"
     images: tuple[Image, ...] = ()
+    reason: str = ""  # why they are asked, where such a call may also need no approval
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Policy:
     preview: Callable[[Arguments], Preview] | None = None  # runs on a thread, and may raise ToolError
     guidance: str = ""  # joins the system prompt of each request that offers the tool, once for all tools that share it
     only_reads: bool = False
+    sees_everything: bool = False  # though safe, it overlaps with no call that may write
+    prepare: Callable[[], Awaitable[None]] | None = None  # just before approval; it may refuse or reroute the call
     code: Callable[[Arguments], str] | None = None  # the Python that a call runs in the user's namespace
     command: Callable[[Arguments], str] | None = None  # the line that a call gives to a shell
     prints_its_result: bool = False  # the model gets what it printed, as well as what it returned

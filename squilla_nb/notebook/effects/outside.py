@@ -27,8 +27,12 @@ def writes_to_server(facts: CodeFacts, namespace: Mapping[str, Any]) -> bool:
     if not facts.writes_sql:
         return False
     has_address = any(text.startswith(_ADDRESSES) and "://" in text for text in facts.texts)
-    values = (namespace[name] for name in facts.reads if name in namespace)
-    return has_address or not facts.mentions.isdisjoint(_SERVERS) or any(map(_is_server, values))
+    return has_address or not facts.mentions.isdisjoint(_SERVERS) or bool(servers_among(facts, namespace))
+
+
+def servers_among(facts: CodeFacts, namespace: Mapping[str, Any]) -> list[str]:
+    """Return the variables that the code reads and that lead to a database server."""
+    return sorted(name for name in facts.reads if name in namespace and _is_server(namespace[name]))
 
 
 def _is_server(value: Any) -> bool:

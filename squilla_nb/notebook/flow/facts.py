@@ -54,6 +54,9 @@ class CodeFacts:
     texts: tuple[str, ...] = field(default=(), repr=False)  # its strings, and those of the variables that it reads
     paths: frozenset[PathUse] = frozenset()
     unknown_programs: tuple[str, ...] = ()  # those that it starts, and that we can't tell only read
+    commands: tuple[str, ...] = ()  # all that it gives to a shell or starts
+    magics: frozenset[str] = frozenset()  # but for those, such as %time, whose own code is analysed
+    imports: frozenset[str] = frozenset()  # dotted; `from a import b` gives "a.b"
 
     @property
     def makes(self) -> frozenset[str]:
@@ -117,6 +120,7 @@ class _Analysis:
         self.changes: set[str] = set()
         self.attributes: set[str] = set()
         self.texts: list[str] = []
+        self.imports: set[str] = set()
 
     def _text_of(self, name: str) -> str | None:
         return self._namespace.text(name) if self._namespace else None
@@ -142,6 +146,7 @@ class _Analysis:
         own.read(body)
         self._finder.uses |= own.uses
         self._finder.commands += own.commands
+        self._finder.magics |= own.magics
         self._follow()
 
     def _add_words(self, parts: Sequence[ast.stmt], *, is_dynamic: bool) -> set[str]:
@@ -151,6 +156,7 @@ class _Analysis:
         formats = (node.values for node in nodes if isinstance(node, ast.JoinedStr))
         self.texts += [*texts, *("".join(str(getattr(part, "value", "")) for part in parts) for parts in formats)]
         self.attributes.update(node.attr for node in nodes if isinstance(node, ast.Attribute))
+        self.imports.update(name for node in nodes for name in names.imported_by(node))
         pattern = r"[^\W\d]\w*" if is_dynamic else r"(?<=@)\w+"
         return {name for text in texts for name in re.findall(pattern, text)}
 
@@ -172,4 +178,7 @@ class _Analysis:
             (*self.texts, *held),
             frozenset(self._finder.uses).union(*(command.paths for command in commands)),
             tuple(program for command in commands for program in command.unknown_programs),
+            commands=tuple(self._finder.commands),
+            magics=frozenset(self._finder.magics),
+            imports=frozenset(self.imports),
         )

@@ -43,6 +43,13 @@ def bound_by(parts: Iterable[ast.AST]) -> set[str]:
     return names
 
 
+def imported_by(node: ast.AST) -> list[str]:
+    """Return the dotted names that this node imports."""
+    if isinstance(node, ast.ImportFrom):
+        return [f"{node.module}.{alias.name}" for alias in node.names]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+
 def changed_by(parts: Iterable[ast.AST]) -> set[str]:
     """Return the names whose values the statements seem to change in place. "" stands for something unnamed."""
     return {root for node in _own_nodes(parts) if (root := _changed_by(node)) is not None}

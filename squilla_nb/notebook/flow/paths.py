@@ -42,6 +42,7 @@ class PathFinder:
         self._assigned: dict[str, str | None] = {}
         self.uses: set[PathUse] = set()
         self.commands: list[str] = []  # for a shell, with what can be told of their variables filled in
+        self.magics: set[str] = set()
 
     def read(self, nodes: Iterable[ast.AST]) -> None:
         with contextlib.suppress(RecursionError):
@@ -89,6 +90,7 @@ class PathFinder:
             has_path |= use in WRITING and _ANY not in self._text(part)
 
     def _visit_magic(self, name: str, line: str, body: str) -> None:
+        self.magics.add(name)
         for written, expression in expansions(line):
             line = line.replace(written, self._text(expression).replace(_ANY, "*"))
         if name in ("!", "sx", "system", "bash", "sh"):

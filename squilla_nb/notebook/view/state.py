@@ -204,6 +204,8 @@ class Timeline:
                 row.status, row.started, row.remark = "running", at, ""
             case events.ToolPlaced(_, worker):
                 row.worker, row.remark = worker, ""
+            case events.ToolRerouted(_, arguments, place):
+                row.arguments, row.worker, row.output = within(arguments, self.mask), place, ""
             case _ if row.child:
                 pass
             case events.ToolHeartbeat(_, _, quiet, output):

@@ -110,6 +110,6 @@ def _work(work: Work, channel: Channel) -> NoReturn:
         text = work(lambda note: channel.send("note", note))
     except BaseException as error:
         if refusal := refusal_in(error):
-            channel.end("refused", *refusal)
+            channel.end("refused", *refusal, "")
         channel.end("raised", describe(error))
     channel.end("returned", text)

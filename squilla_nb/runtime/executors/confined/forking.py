@@ -26,7 +26,7 @@ class Busy(Exception):
 
 
 def fork_if_quiet() -> int:
-    """Fork, and return as os.fork() does. In the child, SIGINT is blocked and the garbage collector sees nothing old."""
+    """Fork, and return as os.fork() does. In the child, SIGINT is blocked and no old garbage is collected."""
     collects = gc.isenabled()
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     gc.disable()  # a finaliser that ran in the child, before it is confined, could delete the user's files

@@ -59,11 +59,11 @@ class RefusalWatch:
         if flags & _WRITING:
             self._changes(file)
         elif (path := self._users_path(file)) and _is_denied(path):
-            self._refuse("read", f"reads {self._name_of(path)}")
+            self._refuse("read", f"reads {self._name_of(path)}", path)
 
     def _changes(self, file: Any) -> None:
         if path := self._users_path(file):
-            self._refuse("write", f"changes {self._name_of(path)}")
+            self._refuse("write", f"changes {self._name_of(path)}", path)
 
     def _users_path(self, file: Any) -> str | None:
         if not isinstance(file, str | bytes | os.PathLike) or _works_by_descriptor():
@@ -75,10 +75,10 @@ class RefusalWatch:
     def _name_of(self, path: str) -> str:
         return one_line(path.removeprefix(self._working_folder), 200)
 
-    def _refuse(self, kind: str, text: str) -> None:
+    def _refuse(self, kind: str, text: str, path: str = "") -> None:
         # A module may try anything as it loads, and a traceback looks for its lines everywhere.
         if not any(_module_of(frame).startswith(("importlib._", "linecache")) for frame in _callers()):
-            self._channel.end("refused", kind, text)
+            self._channel.end("refused", kind, text, path)
 
 
 def refusal_in(error: BaseException) -> tuple[str, str] | None:

@@ -127,8 +127,8 @@ class Supervisor:
                 self.text = text
             case ["raised", str(text)]:
                 raise ToolError(text)
-            case ["refused", str(kind), str(text)]:
-                raise Refusal(kind, text)
+            case ["refused", str(kind), str(text), str(path)]:
+                raise Refusal(kind, text, path)
             case ["unconfined", str(text)]:
                 raise Obstacle(f"could not be confined ({text})")
             case _:

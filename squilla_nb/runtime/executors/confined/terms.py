@@ -36,9 +36,10 @@ class Obstacle(Exception):
 class Refusal(Obstacle):
     """The work tried something that a copy may not do. `kind` is "read", "write", "program", "network" or "other"."""
 
-    def __init__(self, kind: str, text: str) -> None:
+    def __init__(self, kind: str, text: str, path: str = "") -> None:
         super().__init__(text)
         self.kind = kind
+        self.path = path  # of the file, where that is known
 
 
 class Deadlock(Obstacle):
