@@ -65,6 +65,12 @@ def test_when_every_row_is_checked_the_shares_are_exact():
     assert shares.loc[True].tolist() == [1, 0.25, 0.25, 0.25] and len(shares.notes) == 1
 
 
+@pytest.mark.parametrize("checked", [10, 40])
+def test_an_interval_leaves_out_what_the_checked_rows_rule_out(checked):
+    shares = labelled([True] * 2 + [False] * 48, bool).shares({n: n < 2 for n in range(checked)})
+    assert shares.low[True] == 2 / 50 and shares.high[False] == 48 / 50
+
+
 def test_a_shares_interval_holds_the_truth_93_times_in_100():
     settings = itertools.product([0.01, 0.05, 0.2, 0.5], [2, 10], [0.6, 0.99], [30, 100, 500])
     found = {setting: coverage(*setting, repeats=2_000) for setting in settings}

@@ -158,6 +158,7 @@ def checks(checked: Checked) -> str:
             "correction and one pseudo-observation added to each cell of the variance's table"
         )
         method += ", and Student's t" if count < FEWEST_FOR_NORMAL else ""
+    method += ", within the bounds that the checked items set" if count < len(run) else ""
     return (
         f"We checked {what} against reference labels for {_sample(checked)}.{unanswered} "
         f"On {plural(found.n, 'item')}, accuracy was {display.percent(found.accuracy)} (95% Wilson interval "

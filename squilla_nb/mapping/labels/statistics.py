@@ -82,19 +82,25 @@ def corrected_share(table: Sequence[Sequence[int]], model_share: float, populati
     true_share = (only_person + both) / count
     if count >= population:
         return true_share, Interval(true_share, true_share)
+
+    def possible(share: float) -> float:
+        """Return the nearest share that the checked rows allow, whatever the others are."""
+        known = only_person + both
+        return min(max(float(share), known / population), (known + population - count) / population)
+
     if count < FEWEST_TO_CORRECT:
-        return true_share, Interval(*map(float, stats.binomtest(only_person + both, count).proportion_ci()))
+        return true_share, Interval(*map(possible, stats.binomtest(only_person + both, count).proportion_ci()))
     checked_share = (only_model + both) / count
     spread = checked_share * (1 - checked_share)
     weight = min(max((both / count - true_share * checked_share) / spread, 0), 1) if spread else 0
-    estimate = min(max(true_share + weight * (model_share - checked_share), 0.0), 1.0)
+    estimate = possible(true_share + weight * (model_share - checked_share))
 
     # Each cell gains one imaginary row, so that a sample with no disagreement still has a variance.
     residuals = [(neither + 1, 0), (only_model + 1, -weight), (only_person + 1, 1), (both + 1, 1 - weight)]
     mean = sum(rows * residual for rows, residual in residuals) / (count + 4)
     variance = sum(rows * (residual - mean) ** 2 for rows, residual in residuals) / (count + 4)
     margin = _quantile(count) * math.sqrt(variance * count / (count - 1) * (1 / count - 1 / population))
-    return estimate, Interval(max(estimate - margin, 0.0), min(estimate + margin, 1.0))
+    return estimate, Interval(possible(estimate - margin), possible(estimate + margin))
 
 
 @functools.cache
