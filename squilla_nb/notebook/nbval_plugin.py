@@ -1,9 +1,10 @@
-"""A pytest plugin that has nbval ignore the HTML of a turn's output, whose bars and times differ on every run.
+"""A pytest plugin that has nbval ignore the HTML and Markdown of a turn's output, which differ by run or release.
 
 Its plain text, which has the answer, is still compared, but for notes such as "Replayed". So is every other output.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,24 @@ def pytest_collectstart(collector: Any) -> None:
         patterns[OLD_UNDO_LINE] = ""
         patterns[TOOL_LIST] = "(tools)"
         patterns[CONTEXT] = "(request) "
+
+
+def pytest_itemcollected(item: Any) -> None:
+    """Have nbval compare turns' outputs without their Markdown, which earlier releases did not save."""
+    if hasattr(item.parent, "sanitize_patterns") and (compare := getattr(item, "compare_outputs", None)):
+
+        def compare_outputs(test: list[Any], ref: list[Any], *rest: Any, **options: Any) -> Any:
+            return compare(list(map(_without_markdown, test)), list(map(_without_markdown, ref)), *rest, **options)
+
+        item.compare_outputs = compare_outputs
+
+
+def _without_markdown(output: Any) -> Any:
+    data = output.get("data", {})
+    if not re.match(TIMELINE, str(data.get("text/html"))):
+        return output
+    others = {kind: value for kind, value in data.items() if kind != "text/markdown"}
+    return type(output)({**output, "data": others})
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -4,6 +4,7 @@ Jupyter, Pandoc and Quarto each read more than CommonMark: raw TeX, attributes, 
 parsed, and written anew with only the markup that we know, and with all other punctuation escaped.
 """
 
+import contextlib
 import functools
 import re
 import urllib.parse
@@ -15,6 +16,7 @@ from . import visible
 from .markdown import new_parser
 from .tex import is_only_a_formula
 
+LONGEST = 200_000  # characters; a longer text, or one nested too deeply to parse, is shown as code
 _MARKUP = re.compile(r"[`*\[\]{}$|~^]|(?<![^\W_])[_@]|_(?![^\W_])|!$")
 _AS_ENTITY = re.compile(r"[<\\]|&(?=#?\w+;)")
 _ENTITIES = {"<": "&lt;", "\\": "&#92;", "&": "&amp;"}
@@ -33,8 +35,11 @@ def inert(markdown: str, words: Callable[[str], str] = str, top_heading: int = 1
     """
     from markdown_it.tree import SyntaxTreeNode
 
-    tree = SyntaxTreeNode(_parser().parse(markdown))
-    return _Writer(words, top_heading).blocks(tree.children)
+    if len(markdown) <= LONGEST:
+        with contextlib.suppress(RecursionError):
+            tree = SyntaxTreeNode(_parser().parse(markdown))
+            return _Writer(words, top_heading).blocks(tree.children)
+    return fenced(visible(markdown), "text")
 
 
 def literal(text: str) -> str:

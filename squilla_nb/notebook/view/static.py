@@ -1,6 +1,8 @@
-"""The output that a finished turn leaves in the notebook: HTML and plain text."""
+"""The output that a finished turn leaves in the notebook: HTML, Markdown and plain text."""
 
-from ...text import one_line, visible
+from ...text import encodable, one_line, visible
+from ...text.answers import answer_as_markdown
+from ...text.inert import fenced, literal
 from . import NOTE, drawing
 from .parts import joined
 from .rows import TimelineRow
@@ -10,11 +12,31 @@ from .story import PROPOSED, UNPLACED
 
 
 def bundle(timeline: Timeline, scene: Scene | None = None) -> dict[str, str]:
-    return {"text/html": as_html(timeline, scene), "text/plain": as_text(timeline)}
+    return {
+        "text/html": as_html(timeline, scene),
+        "text/markdown": as_markdown(timeline),
+        "text/plain": as_text(timeline),
+    }
 
 
 def as_html(timeline: Timeline, scene: Scene | None = None) -> str:
     return joined((scene or Scene(timeline)).parts())
+
+
+def as_markdown(timeline: Timeline) -> str:
+    """Return what Word and PDF show, as they take no HTML: the answer, and any reason not to rely on it."""
+    turn = timeline.turn
+    assert turn is not None
+    ending = closing_lines(timeline) if turn.status != "ok" or timeline.mapped else []
+    parts = [f"**{literal(line)}**" for line in [*ending, timeline.banner] if line]
+    if timeline.mapped:
+        parts += [fenced(visible(timeline.listing), "text")] if timeline.listing else []
+    else:
+        parts.append(answer_as_markdown(timeline.answer, turn.unsourced))
+    for source in timeline.proposals:
+        parts += [PROPOSED, fenced(visible(source), "python")]
+    parts += [f"*{literal(timeline.caveat)}*"] if timeline.caveat else []
+    return encodable("\n\n".join(filter(None, parts))) or literal(closing_lines(timeline)[0])
 
 
 def call_line(row: TimelineRow) -> str:

@@ -14,7 +14,7 @@ from ...features.masking import Masker
 from ...notebook import flags
 from ...notebook.project import up_to_the_root
 from ...text import one_line, visible
-from ...text.answers import answer_as_markdown
+from ...text.answers import TOP_HEADING, answer_as_markdown
 from ...text.inert import fenced, inert, literal, quoted
 from ...text.outputs import joined
 from ..check import unfit_turns
@@ -28,7 +28,6 @@ from .prose import authors_markdown
 
 Role = Literal["prose", "question", "answer", "code", "output", "account"]
 _FOLDED = "squilla_folded"  # in the metadata of an output that a later one has replaced
-_ANSWERS_HEADING = 3  # the level of an answer's largest heading
 _OPTION = re.compile(r"^#\| *(include|output|echo): *false *$", re.MULTILINE)
 _AS_TAG = {"include": "remove-cell", "output": "remove-output", "echo": "remove-input"}
 _VALUE = re.compile(r"\$`([^`\n]+)`")
@@ -176,7 +175,7 @@ class _Builder:
     def _turn(self, turn: SavedTurn, shows_code: bool) -> Iterator[Block]:
         assert turn.output
         prompt = _VALUE.sub(lambda found: self._parameters.get(found[1], f"`{found[1]}`"), turn.magic.prompt)
-        yield Block("question", quoted(inert(self._mask(prompt), top_heading=_ANSWERS_HEADING)))
+        yield Block("question", quoted(inert(self._mask(prompt), top_heading=TOP_HEADING)))
         if shows_code:
             code = "\n".join(code for code in turn.recorded_code() if code not in self._sources)
             yield Block("code", visible(self._mask(code)))
@@ -185,7 +184,7 @@ class _Builder:
             counts = literal(f"Asked of each item: {turn.output.map_counts}.")
             yield Block("answer", f"{counts}\n\n{fenced(visible(answer), 'text')}" if answer else counts)
         else:
-            yield Block("answer", answer_as_markdown(answer, turn.output.unsourced, _ANSWERS_HEADING))
+            yield Block("answer", answer_as_markdown(answer, turn.output.unsourced))
         if flags.BACKGROUND in turn.magic.flags:
             yield Block("output", bundle=html_bundle(_displays_within(turn.output.html), self._mask))
 
