@@ -31,12 +31,18 @@ _SENT_UNASKED = {
 @command("[ask|all|none]", APPROVALS)
 def approve(session: Session, rest: str) -> str:
     """Choose who approves calls. This forgets each "always"."""
+    session.kernel.read_project()
     if rest:
         if rest not in APPROVALS:
             raise UsageError(f'"%squilla approve" takes ask, all or none, not "{rest}".')
         session.settings.approve = rest
         session.prompter.always.clear()
-    return f"Approval: {_approval_line(session)}"
+    return "\n".join([f"Approval: {_approval_line(session)}", *_limit_note(session, "approve")])
+
+
+def _limit_note(session: Session, name: str) -> list[str]:
+    note = session.settings.why_not(name, session.settings.wanted(name))
+    return [NOTE + note] if note else []
 
 
 def _approval_line(session: Session) -> str:
@@ -109,10 +115,12 @@ def privacy(session: Session, rest: str) -> str:
     """Choose what is sent unasked."""
     if rest and rest not in PRIVACY_LEVELS:
         raise UsageError(f'"%squilla privacy" takes samples, schema or none, not "{rest}".')
-    before, level = session.settings.privacy, rest or session.settings.privacy
+    before = session.settings.privacy
+    session.kernel.read_project()
     if rest:
-        session.settings.privacy = level
-    lines = [f"Privacy: {level}. {_SENT_UNASKED[level]}"]
+        session.settings.privacy = rest
+    level = session.settings.privacy
+    lines = [f"Privacy: {level}. {_SENT_UNASKED[level]}", *_limit_note(session, "privacy")]
     if level != "samples":
         lines.append("You see each output of code, commands, reads and searches before it is sent, even with -y.")
     if PRIVACY_LEVELS.index(level) > PRIVACY_LEVELS.index(before):
@@ -167,6 +175,7 @@ def status(session: Session, rest: str) -> str:
         f"{NOTE}Used: {used.input_tokens:,} tokens in {cached}, {used.output_tokens:,} out{cost}",
         NOTE + _document_line(state),
     ]
+    lines += [NOTE + line for line in session.kernel.origins.lines()]
     lines += [NOTE + state.privacy_note] if state.privacy_note else []
     lines += [NOTE + files] if state.privacy != "none" and (files := _instructions_line(session)) else []
     lines += [NOTE + refusal for refusal in Instructions(session.folder).refusals]

@@ -19,6 +19,8 @@ from ..document.cells import Document
 from ..document.log import CellLog
 from ..document.saved import named_path
 from ..values.labels import CodeLog
+from .origins import Origins
+from .project_limits import limits_for
 from .settings import Squilla
 
 
@@ -26,6 +28,7 @@ class KernelState:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.settings = Squilla(parent=shell)
+        self.origins = Origins(self.settings)
         self.model_at_load = self.settings.model
         self.user_approves_all = False  # by their environment or profile, and not by a cell
         with contextlib.suppress(UsageError):  # the first turn reports a bad value
@@ -47,6 +50,10 @@ class KernelState:
 
     def notebook_folders(self) -> list[Path]:
         return list(dict.fromkeys([self.folder, Path.cwd()])) if getattr(self.shell, "kernel", None) else []
+
+    def read_project(self) -> None:
+        """Apply the project's [tool.squilla] as it now stands. Raises UsageError if that can't be understood."""
+        self.settings.limits = limits_for(self.folder)
 
     def set_here(self, name: str, document: Document) -> Any:
         """Return a setting if this notebook sets it, and None if it only comes from the user's own configuration."""

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import traitlets
@@ -11,6 +12,7 @@ from traitlets.config import Config, Configurable
 from ...journal.modes import MODES, PRIVACY_LEVELS, checked_mode
 from ...types.config import EFFORTS, AgentConfig
 from ...types.errors import UsageError
+from . import project_limits
 
 APPROVALS = ("ask", "all", "none")
 _DEFAULTS = AgentConfig()
@@ -69,6 +71,25 @@ class Squilla(Configurable):
     max_subagent_depth = traitlets.Int(_DEFAULTS.max_subagent_depth, help="How deep they may nest.").tag(config=True)
 
     privacy_is_set = False  # until then, the notebook's own level applies
+    limits: Sequence[project_limits.Limit] = ()  # the project's
+
+    def __getattribute__(self, name: str) -> Any:
+        """Return a setting as it applies: what the user wants, unless the project is stricter."""
+        wanted = super().__getattribute__(name)
+        return self.within_limits(name, wanted) if name in project_limits.NAMES else wanted
+
+    def wanted(self, name: str) -> Any:
+        """Return a setting as the user has set it."""
+        return super().__getattribute__(name)
+
+    def within_limits(self, name: str, value: Any) -> Any:
+        limit = project_limits.overriding(self.limits, name, value)
+        return limit.value if limit else value
+
+    def why_not(self, name: str, value: Any) -> str:
+        """Return a note if the project does not allow this value of a setting, and otherwise ""."""
+        limit = project_limits.overriding(self.limits, name, value)
+        return limit.note if limit else ""
 
     @traitlets.validate("privacy")
     def _note_privacy(self, proposal: Any) -> str:
