@@ -24,6 +24,7 @@ class TurnInputs:
     effort: str | None = None
     extra_body: object = None
     address: str | None = None  # of the server, if the model has no name
+    why_no_records: str = ""  # where the saved ones are known to be out of reach
 
     def settings(self) -> list[Dependency]:
         found = {

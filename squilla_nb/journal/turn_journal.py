@@ -155,7 +155,7 @@ def refusal(inputs: TurnInputs, *, newer: bool, strict: bool, fresh: bool) -> st
     if newer and not fresh:
         return f"This turn was recorded by a newer squilla_nb. Upgrade, or {inputs.how_to_ask}."
     cause = "This turn asks for a fresh answer" if fresh else "No record fits this turn"
-    advice = "Run it once with SQUILLA_REPLAY=auto, and save."
+    advice = inputs.why_no_records or "Run it once with SQUILLA_REPLAY=auto, and save."
     return f"{cause}, and strict replay makes no request. {advice}" if strict else None
 
 

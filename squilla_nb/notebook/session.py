@@ -1,7 +1,7 @@
 """Wires together what one kernel's magics share."""
 
 import functools
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +53,13 @@ class Session:
         self.models = ModelChoice(self.settings, lambda: self.folder)
         self.toolbox = Toolbox(self._kernel_tools)
         self.exported: dict[Path, object] = {}  # the fingerprints of the files that "export" has written
+        self._said: set[str] = set()
+
+    def unsaid(self, notes: Iterable[str]) -> list[str]:
+        """Return those of the notes that this kernel has not shown yet. The caller must show them."""
+        new = [note for note in dict.fromkeys(notes) if note not in self._said]
+        self._said.update(new)
+        return new
 
     @functools.cached_property
     def runs(self) -> "PastRuns":
@@ -99,6 +106,7 @@ class Session:
 
     def read_notebook(self) -> NotebookState:
         """Return the notebook as the running cell finds it."""
+        self.kernel.read_project()
         run = self.cell_log.running()
         document = self.documents.read(run)
         records = StoredRecords(self.store, document.path)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 from ...text.notebook_file import MAX_SIZE
 from .cells import DAMAGE, Cell, CellRun, Origin, normalised
 from .request import NBVAL_NOTEBOOK
+from .runner import INPUT_VARIABLE, located, runner
 
 _IDS_LOOKED_FOR = 5
 _SHARE_IF_NAMED, _SHARE_IF_FOUND = 0.5, 0.8  # of the cells that have run, which a file without their ids must hold
@@ -42,6 +44,11 @@ def cells_from(cells: Iterable[Any]) -> list[Cell]:
 
 def named_path(shell: Any) -> Path | None:
     """Return the notebook's path as the front end gave it, or None. It is out of date after a rename."""
+    if program := runner():  # its kernel inherits the hints of any notebook from which it was started
+        return program.notebook
+    injected = shell.user_ns.get(INPUT_VARIABLE)
+    if isinstance(injected, str) and (path := _injected_path(injected)):
+        return path
     hints = [
         os.environ.get(NBVAL_NOTEBOOK),
         shell.user_ns.get("__vsc_ipynb_file__"),
@@ -50,6 +57,12 @@ def named_path(shell: Any) -> Path | None:
     ]
     paths = (hint for hint in hints if isinstance(hint, str) and hint.endswith(".ipynb") and os.path.isabs(hint))
     return next(map(Path, paths), None)
+
+
+@functools.cache
+def _injected_path(typed: str) -> Path | None:
+    """Return the notebook that papermill's caller has named. It is looked for once, as a cell may change the folder."""
+    return located(typed, Path.cwd(), None) or located(os.path.basename(typed), Path.cwd(), None)
 
 
 def whole_cell(path: Path, id: str) -> Any:

@@ -32,6 +32,7 @@ from ..effects.write_log import Author
 from ..history.entries import TurnEntry
 from ..history.runs import PastRun
 from ..session import Session
+from ..setup import unattended
 from ..setup.foreign_records import approve_if_shown
 from ..setup.models import read_spec
 from ..setup.saved_model import saved_model
@@ -81,6 +82,7 @@ class AgentCell(abc.ABC):
         self._main = session.dialogue.conversation
         self._conversation = self._main.fork(self._name) if self._name else self._main
         self._notes = [state.privacy_note] if state.privacy_note else []
+        self._notes += self._overridden_flags()
         self._view = session.screens.new_view(state, TurnButtons(session, past, self.is_map), awaits=awaits)
         try:
             self._run = self._prepare()
@@ -92,6 +94,14 @@ class AgentCell(abc.ABC):
         self._run.deadline = arguments.deadline
         if self._asks_the_model:
             self._name_the_turn(self._run.context.id)
+            self._notes += session.unsaid(filter(None, [self._why_no_records()]))
+
+    def _why_no_records(self) -> str:
+        """Return why an unattended run lacks the notebook's saved answers, or "" if it has them or needs none."""
+        session = self._session
+        if self._attended or session.settings.replay == "off" or not session.kernel.notebook_folders():
+            return ""
+        return unattended.why_records_are_missing(self._state.document)
 
     def _author(self) -> Author:
         run, path = os.urandom(6).hex(), self._state.document.path
@@ -129,7 +139,20 @@ class AgentCell(abc.ABC):
 
     @property
     def _approval(self) -> str:
-        return "all" if flags.YES in self._arguments.given else str(self._session.settings.approve)
+        settings = self._session.settings
+        return str(settings.within_limits("approve", "all") if flags.YES in self._arguments.given else settings.approve)
+
+    @property
+    def _how_to_allow(self) -> str:
+        return self._session.settings.why_not("approve", "all") or _HOW_TO_ALLOW
+
+    def _overridden_flags(self) -> list[str]:
+        """Return a note for each flag that asks for more than the project allows."""
+        arguments, settings = self._arguments, self._session.settings
+        notes = [settings.why_not("approve", "all")] if flags.YES in arguments.given else []
+        if not self.is_map and arguments.budget is not None:
+            notes.append(settings.why_not("budget", arguments.budget))
+        return list(filter(None, notes))
 
     @abc.abstractmethod
     def _prepare(self) -> Run: ...
@@ -151,7 +174,7 @@ class AgentCell(abc.ABC):
         session, settings = self._session, self._session.settings
         config = settings.agent_config()
         if not self.is_map and self._arguments.budget is not None:
-            config = dataclasses.replace(config, budget=self._arguments.budget)
+            config = dataclasses.replace(config, budget=settings.within_limits("budget", self._arguments.budget))
         spec = Spec(
             self._model,
             system,
@@ -209,9 +232,11 @@ class AgentCell(abc.ABC):
         if policy == "all":
             return None
         if policy == "none":
-            return deny_all('Approval is set to "none". To allow it, use -y or run "%squilla approve ask".')
+            limit = self._session.settings.why_not("approve", "ask")
+            advice = limit or 'To allow it, use -y or run "%squilla approve ask".'
+            return deny_all(f'Approval is set to "none". {advice}')
         if not self._attended:
-            return deny_all(f"Nobody is here to give it. {_HOW_TO_ALLOW}")
+            return deny_all(f"Nobody is here to give it. {self._how_to_allow}")
 
         return self._session.prompter.approve
 
@@ -310,10 +335,12 @@ class AgentCell(abc.ABC):
         notes = [self._trial.conclude()] if self._trial else []
         notes += [*self._notes, *map(self._session.mask, _registry.new_warnings())]
         notes += filter(None, [self._changes.not_covered()])
+        if turn.stale or turn.status == "failed":
+            notes += filter(None, [unattended.about_the_folder(self._state.document)])
         if turn.unsourced:
             notes.append(f"Not found in any output: {self._session.mask(one_line(', '.join(turn.unsourced), 300))}")
         if not (turn.replayed or self._attended) and any(call.status == "denied" for call in every_call(turn)):
-            notes.append(f"A call was denied, as nobody is here to approve it. {_HOW_TO_ALLOW}")
+            notes.append(f"A call was denied, as nobody is here to approve it. {self._how_to_allow}")
         unsent = (one_line(self._session.mask(text), 200) for text in self._hold_steering(turn))
         return notes + [f"Not sent, as the turn had ended: {text}" for text in unsent]
 

@@ -250,6 +250,7 @@ class TurnCell(AgentCell):
             effort=self._effort if flags.EFFORT in given else session.kernel.set_here("effort", document),
             extra_body=session.kernel.set_here("extra_body", document),
             address=address_of(self._model_spec, base_url),
+            why_no_records=self._why_no_records(),
             state=self._state,
             cells=self._cells,
             changes=self._changes,

@@ -1,0 +1,98 @@
+"""The real papermill, nbconvert, nbstripout and jupytext, on a notebook that is made here with a scripted model."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from support.saved import squilla
+from support.server import ModelServer
+
+SCRATCH = {"code": "print('scratch', 'result')", "scratch": True}
+PROMPT = "How deep is the site?"
+
+
+def run(*words, cwd, check=True, **variables):
+    ran = subprocess.run([sys.executable, *map(str, words)], cwd=cwd, env=os.environ | variables, capture_output=True)
+    assert not (check and ran.returncode), ran.stderr.decode()
+    return ran
+
+
+def shown(path, kind="text/plain"):
+    """Return the output of the notebook's one turn."""
+    (turn,) = (cell for cell in nbformat.read(path, 4).cells if cell.source.startswith("%%agent"))
+    return turn.outputs[0].data[kind]
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """A project whose nb/a.ipynb was run once by nbconvert. It has no journal, like a clone."""
+    root = tmp_path_factory.mktemp("project")
+    (root / "nb").mkdir()
+    (root / "nb" / "AGENTS.md").write_text("Depths are in metres.")
+    cells = [
+        new_markdown_cell("# Sites"),
+        new_code_cell("%load_ext squilla_nb"),
+        new_code_cell("site = 'Oslo'", metadata={"tags": ["parameters"]}),
+        new_code_cell("depths = {'Oslo': [110, 130], 'Lima': [470, 490]}[site]"),
+        new_code_cell(f"%%agent\n{PROMPT}"),
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), root / "nb" / "a.ipynb")
+    with ModelServer() as server:
+        calls = [("run_python", SCRATCH), ("run_python", {"code": "mean = sum(depths) / 2\nprint(mean)"})]
+        server.script(calls, "It is **120** m deep, of 7,654.")
+        model = {"SQUILLA_MODEL": "openai-chat:m", "SQUILLA_BASE_URL": server.url, "SQUILLA_APPROVE": "all"}
+        run("-m", "nbconvert", "--execute", "--inplace", "nb/a.ipynb", cwd=root, **model)
+    shutil.rmtree(root / "nb" / ".squilla")
+    return root
+
+
+@pytest.fixture
+def project(recorded, folder, server, monkeypatch):
+    shutil.copytree(recorded, folder, dirs_exist_ok=True)
+    monkeypatch.setenv("SQUILLA_MODEL", "openai-chat:m")
+    monkeypatch.setenv("SQUILLA_BASE_URL", server.url)
+    monkeypatch.setenv("SQUILLA_APPROVE", "all")
+    return folder
+
+
+def test_f1_papermill_replays_from_the_projects_root(project, server):
+    run("-m", "papermill", "nb/a.ipynb", "out.ipynb", cwd=project, JPY_SESSION_NAME=str(project / "driver.ipynb"))
+    assert not server.requests and "**120**" in shown("out.ipynb") and "Stale" not in shown("out.ipynb")
+    assert not (project / ".squilla").exists()
+
+
+def test_a_run_that_cannot_find_its_notebook_says_so_and_how_to_name_it(project, server):
+    call = "import papermill; papermill.execute_notebook('nb/a.ipynb', 'nb/out.ipynb', {})"
+    lost = run("-c", call.format({}), cwd=project, check=False, SQUILLA_REPLAY="strict")
+    assert lost.returncode and b"PAPERMILL_INPUT_PATH" in lost.stderr
+    run("-c", call.format({"PAPERMILL_INPUT_PATH": "nb/a.ipynb"}), cwd=project, SQUILLA_REPLAY="strict")
+    assert not server.requests and "**120**" in shown("nb/out.ipynb")
+
+
+def test_f2_nbconverts_report_has_the_answer_and_nothing_else(project):
+    run("-m", "nbconvert", "--to", "squilla", "nb/a.ipynb", cwd=project)
+    page = (project / "nb" / "a.html").read_text("utf-8")
+    assert "<strong>120</strong>" in page and PROMPT in page and ">7,654</span>" in page
+    assert not any(part in page for part in ("scratch", "undo", "sum(depths)", "squilla_record"))
+
+
+def test_f3_formats_without_html_get_the_answer(project):
+    from nbconvert import LatexExporter
+
+    exporter = LatexExporter(exclude_input=True, exclude_markdown=True)
+    exporter.register_filter("convert_pandoc", lambda text, *_, **__: f"<<{text}>>")  # Pandoc need not be installed
+    tex = exporter.from_filename("nb/a.ipynb")[0]
+    assert "<<It is **120** m deep, of 7,654†." in tex and "run\\_python" not in tex
+
+
+def test_nbstripout_leaves_the_prompt_and_check_names_the_turn(project):
+    run("-m", "nbstripout", "nb/a.ipynb", cwd=project)
+    assert "squilla_record" not in json.dumps(nbformat.read("nb/a.ipynb", 4))
+    assert "cell 5: unanswered" in squilla("check", "nb/a.ipynb").output
+    assert squilla("check", "--ignore", "unanswered", "nb/a.ipynb").exit_code == 0
