@@ -23,7 +23,7 @@ LITERAL = (
 def test_a_turn_shows_its_answer_and_calls_and_binds_its_text(kernel, server, folder):
     (folder / "a.txt").write_text("seven")
     server.script([("read_file", {"path": "a.txt"})], "It says **seven**.")
-    cell = kernel.run("%%agent -o said\nRead a.txt")
+    cell = kernel.run("%%agent -o said\nRead a.txt", cell_id="a")
     assert cell.text == "Done · 1 tool · m\n  ok        read_file a.txt\n\nIt says **seven**."
     assert "<strong>seven</strong>" in cell.html and len(cell.outputs) == 1
     assert kernel.value("said") == "It says **seven**."
@@ -34,7 +34,7 @@ def test_a_turn_shows_its_answer_and_calls_and_binds_its_text(kernel, server, fo
 def test_a_live_widget_becomes_static_output_and_is_closed(kernel):
     cell = kernel.run("%agent hello", stdin=True)
     assert any(WIDGET in message["content"].get("data", ()) for message in cell.messages)
-    assert [set(output["data"]) for output in cell.outputs] == [{"text/html", "text/plain"}]
+    assert [set(output["data"]) for output in cell.outputs] == [{"text/html", "text/markdown", "text/plain"}]
     assert not kernel.widgets
 
 

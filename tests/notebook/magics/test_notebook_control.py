@@ -155,7 +155,7 @@ def test_kernel_code_leaves_a_loops_own_signal_handlers_working(new_kernel, serv
 
 def test_an_interrupt_closes_the_models_stream(kernel, server):
     server.script(hang(delta(content="Par")))
-    cell = kernel.start("%agent lost")
+    cell = kernel.start("%agent lost", cell_id="a")
     kernel.until(server.hanging.is_set)
     kernel.interrupt()
     assert kernel.finish(cell).text == "Interrupted · m" and server.hung_up.wait(10)
