@@ -18,6 +18,7 @@ SERVICES = "OPENAI|ANTHROPIC|AZURE|AWS|GOOGLE|CLOUD_ML|DATABRICKS|FEISHU|OLLAMA|
 for name in list(os.environ):
     if re.search(rf"_API_KEY$|_(API|AUTH)_TOKEN$|_BASE_URL$|^({SERVICES})_", name):
         del os.environ[name]
+os.environ["SQUILLA_SKILLS"] = "project"  # nor the skills in the home folder
 # Nor may a cloud's library look for credentials in the home folder, or at a metadata address.
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential"}
 os.environ |= {"NO_GCE_CHECK": "true", "DATABRICKS_AUTH_TYPE": "pat"}

@@ -10,6 +10,7 @@ DependencyKind = Literal[
     "named variable",  # one that only the answer names, as the turn left it
     "value",  # of an expression in the prompt
     "file",
+    "skill",  # or a file of one; its place says whether it is the project's or the user's
     "code above",
     "output above",
     "note above",

@@ -12,6 +12,8 @@ from .context.briefing import Briefer
 from .context.dialogue import Dialogue
 from .context.privacy import level_in
 from .context.prompt import FilledPrompt, filled_in
+from .context.skill_files import FoundSkills, find_skills
+from .context.skills import TurnSkills
 from .context.summary_book import SummaryBook
 from .document.cells import Document
 from .document.reader import DocumentReader
@@ -103,6 +105,12 @@ class Session:
     @property
     def folder(self) -> Path:
         return self.kernel.folder
+
+    def find_skills(self) -> FoundSkills:
+        return find_skills(self.folder, with_users=self.settings.skills == "all")
+
+    def skills_for(self, prompt: str, state: NotebookState, *, lists_them: bool = True) -> TurnSkills:
+        return TurnSkills(self.find_skills(), prompt, lists_them=lists_them and state.privacy != "none")
 
     def read_notebook(self) -> NotebookState:
         """Return the notebook as the running cell finds it."""

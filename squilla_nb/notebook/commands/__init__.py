@@ -1,6 +1,6 @@
 """The commands of %squilla. Each returns the text to print, and none starts a turn."""
 
-from . import choosing_a_model, journal, running, setup, turns
+from . import choosing_a_model, journal, running, setup, skills, turns
 from .registry import COMMANDS, dispatch, overview
 
-__all__ = ["COMMANDS", "choosing_a_model", "dispatch", "journal", "overview", "running", "setup", "turns"]
+__all__ = ["COMMANDS", "choosing_a_model", "dispatch", "journal", "overview", "running", "setup", "skills", "turns"]

@@ -5,7 +5,7 @@ import os
 
 from ... import tools as tools_package
 from ...journal.modes import PRIVACY_LEVELS
-from ...text import one_line, plural
+from ...text import few, one_line, plural
 from ...types.cost import dollars
 from ...types.errors import UsageError, suggest
 from ...types.window import smallest
@@ -154,6 +154,12 @@ def _instructions_line(session: Session) -> str:
     return Instructions(session.folder).described(window)
 
 
+def _skills_lines(session: Session) -> list[str]:
+    found = session.find_skills()
+    names = [f'Skills: {few(found.by_name)}. "%squilla skills" describes them.'] if found.by_name else []
+    return [*names, *found.warnings.values()]
+
+
 @command("[NAME]")
 def status(session: Session, rest: str) -> str:
     """Show the model, approval, tools, cost and background turns, or one of those turns."""
@@ -178,6 +184,7 @@ def status(session: Session, rest: str) -> str:
     lines += [NOTE + line for line in session.kernel.origins.lines()]
     lines += [NOTE + state.privacy_note] if state.privacy_note else []
     lines += [NOTE + files] if state.privacy != "none" and (files := _instructions_line(session)) else []
+    lines += [NOTE + line for line in _skills_lines(session)]
     lines += [NOTE + refusal for refusal in Instructions(session.folder).refusals]
     lines.append(f"{NOTE}Copies of files for undo: {undo_folder()}, up to {session.settings.undo_disk_mb:,} MB.")
     if abandoned := session.dialogue.conversation.still_running():

@@ -28,10 +28,12 @@ def context(session: Session, rest: str) -> str:
     window = smallest(session.settings.context_window, session.models.get().window)
     message = session.briefer(state, session.filled_in(rest or "(your prompt)", namespace)).message(window)
     messages = [*conversation.sent(), message.masked(session.mask)]
-    offered = conversation.archive.with_reader(session.toolbox.offered(state, namespace), window)
-    request = Request(session.mask(system_prompt(session.folder, state, window)), messages, offered)
+    skills = session.skills_for(rest, state)
+    offered = conversation.archive.with_reader([*session.toolbox.offered(state, namespace), *skills.tools], window)
+    system = system_prompt(session.folder, state, window) + skills.for_model(window)
+    request = Request(session.mask(system), messages, offered)
     if is_small(window):
-        tools = light.offered(offered, session.toolbox.optional(rest))
+        tools = light.offered(offered, session.toolbox.optional(rest).union(skills.tools))
         request = Request(request.system, simplified(request.messages), tools)
     if note := abandoned_calls.note_for(conversation, request.messages):
         request = dataclasses.replace(request, messages=[*request.messages, Message("user", note)])

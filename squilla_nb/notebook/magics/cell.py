@@ -83,6 +83,7 @@ class AgentCell(abc.ABC):
         self._conversation = self._main.fork(self._name) if self._name else self._main
         self._notes = [state.privacy_note] if state.privacy_note else []
         self._notes += self._overridden_flags()
+        self._skills = session.skills_for(arguments.text, state, lists_them=not self.is_map)
         self._view = session.screens.new_view(state, TurnButtons(session, past, self.is_map), awaits=awaits)
         try:
             self._run = self._prepare()
@@ -95,6 +96,8 @@ class AgentCell(abc.ABC):
         if self._asks_the_model:
             self._name_the_turn(self._run.context.id)
             self._notes += session.unsaid(filter(None, [self._why_no_records()]))
+            warnings = [*session.unsaid(self._skills.found.warnings.values()), *self._skills.about_the_call()]
+            self._notes += map(session.mask, dict.fromkeys(warnings))
 
     def _why_no_records(self) -> str:
         """Return why an unattended run lacks the notebook's saved answers, or "" if it has them or needs none."""

@@ -89,7 +89,7 @@ class AgentMagics(Magics):
         """Give the agent a task in this kernel.
 
         %agent [FLAGS] TEXT, or %%agent [FLAGS] with the text below it. The text is literal, but
-        $`expression` puts in a value. Interrupt the kernel to stop the turn.
+        $`expression` puts in a value, and /NAME at its start calls a skill. Interrupt the kernel to stop the turn.
 
         -m, --model SPEC      the model for this turn; $`name` passes a model object
         --base-url URL        its server
@@ -184,9 +184,18 @@ class AgentMagics(Magics):
     vars(squilla)["getdoc"] = _help_for_commands  # what IPython shows for "%squilla?"
 
     def complete_agent(self, _: Any, event: Any) -> list[str]:
+        if event.symbol.startswith("/"):
+            return self.complete_skill(_, event)
         if not event.symbol.startswith("-"):
             raise TryNext
         return [flag.name for flag in flags.AGENT_FLAGS]
+
+    def complete_skill(self, _: Any, event: Any) -> list[str]:
+        """Complete /NAME. Where no skill's name starts so, it is left to be completed as a path."""
+        names = [f"/{name}" for name in self.session.find_skills().by_name if f"/{name}".startswith(event.symbol)]
+        if not (names and event.symbol):
+            raise TryNext
+        return names
 
     def complete_squilla(self, _: Any, event: Any) -> list[str]:
         from .. import commands

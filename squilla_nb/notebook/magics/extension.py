@@ -29,6 +29,8 @@ def load(shell: Any) -> None:
         for name in ("%agent", "%%agent"):
             shell.set_hook("complete_command", lambda *args: magics.complete_agent(*args), str_key=name)
         shell.set_hook("complete_command", lambda *args: magics.complete_squilla(*args), str_key="%squilla")
+        # Below %%agent, IPython tells a completer only of the line that is being typed.
+        shell.set_hook("complete_command", lambda *args: magics.complete_skill(*args), re_key=r"/[\w.:-]*$")
 
 
 def unload(shell: Any) -> None:

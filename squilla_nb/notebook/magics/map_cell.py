@@ -37,14 +37,15 @@ class MapCell(AgentCell):
     def _prepare(self) -> Run:
         namespace = self._namespace()
         session, arguments, answer, replay = self._session, self._arguments, self._answer, self._session.settings.replay
-        spec = self._spec("", as_tools(session.toolbox.find(name, namespace) for name in arguments.tools))
+        skill = self._skills.called.body if self._skills.called else ""
+        spec = self._spec(skill, as_tools(session.toolbox.find(name, namespace) for name in arguments.tools))
         written = arguments.given[flags.EACH]
         items = Items.of(evaluate(written, namespace, f"--each {written}"))
         self._items = items
         render, wholes, former_wholes = item_renderer(arguments.text, namespace, session.mask, session.digest_mask)
         typed = session.mask(arguments.text)
         effort = [spec.effort] if spec.effort else []  # without one, a question keeps the digest that it had
-        rest = answer and answer.schema, sorted(arguments.tools), "each", *effort
+        rest = answer and answer.schema, sorted(arguments.tools), "each", *effort, *filter(None, [skill])
         asked, former = digest(typed, wholes, *rest), digest(session.digest_mask(arguments.text), former_wholes, *rest)
         self._earlier = session.runs.of_maps[asked] = self._runs_that_stand(asked, spec.tools)
         self._done_before = set[tuple[str, int]]().union(*(run.items for run in self._earlier))

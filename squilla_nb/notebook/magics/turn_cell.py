@@ -1,7 +1,6 @@
 """A cell that is one turn of the conversation."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -221,9 +220,13 @@ class TurnCell(AgentCell):
 
     def _turn_spec(self) -> Spec:
         session, state, arguments = self._session, self._state, self._arguments
-        system = functools.partial(system_prompt, session.folder, state, plans=arguments.plans)
+
+        def system(window: int | None = None) -> str:
+            return system_prompt(session.folder, state, window, plans=arguments.plans) + self._skills.for_model(window)
+
         named = [*arguments.tools, *(planning.LIGHT_TOOLS if arguments.plans else ())]
-        optional, tools = session.toolbox.optional(arguments.text, named), self._tools()
+        optional = session.toolbox.optional(arguments.text, named).union(self._skills.tools)
+        tools = [*self._tools(), *self._skills.tools]
         return dataclasses.replace(
             self._spec(system(), tools, Lightener(system, optional, session.toolbox.light_notes)),
             unlisted=[
@@ -256,6 +259,7 @@ class TurnCell(AgentCell):
             changes=self._changes,
             fingerprints=fingerprints,
             briefer=briefer,
+            skills=self._skills,
             mask=mask,
             prompt=self._arguments.text,
             values={mask(written): fingerprints.of(value) for written, value in values.items()},

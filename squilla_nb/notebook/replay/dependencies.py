@@ -14,6 +14,7 @@ from ...text import one_line
 from ...types.messages import Turn
 from ..compat import staleness as older
 from ..context.briefing import Briefer
+from ..context.skills import TurnSkills
 from ..document.cells import Document
 from ..effects.changes import TurnChanges
 from ..effects.locations import key_of, name_of
@@ -28,6 +29,7 @@ from ..tools.turn_cells import TurnCells
 from ..values import kind_of
 from ..values.fingerprints import UNREADABLE
 from ..values.pieces import Check
+from . import skills
 from .cells import CellDependencies
 from .fingerprints import InputFingerprints, in_backticks, named_in_prompt
 from .numbers import NumberDependencies
@@ -63,6 +65,7 @@ class KernelInputs(TurnInputs):
     changes: TurnChanges
     fingerprints: InputFingerprints
     briefer: Briefer
+    skills: TurnSkills
     mask: Callable[[str], str]
     prompt: str
     values: dict[str, str]  # by expression, the fingerprints of the prompt's values that did not go in whole
@@ -104,6 +107,7 @@ class KernelInputs(TurnInputs):
             *self._variables(record, is_above_kept=above is not None, check=until_soon_after(scope)()),
             *(Dependency("value", expression, value) for expression, value in self.values.items()),
             *self._files(),
+            *skills.used_by(record, self.skills),
             *(self._cells.of_code_above(above) if above else ()),
             *(() if record.calls or self.in_background else self._cells.of_what_was_shown(self.briefer.told_outputs)),
             *self._numbers.of(sources),
@@ -176,6 +180,7 @@ class KernelInputs(TurnInputs):
             *(item for item in self._changed_files if item.name not in self.excuses.files),
             *(self._compare_value(item, record, excused) for item in record.depends_on("value")),
             *map(self._cells.difference, cells),
+            *skills.differences(record, self.skills),
             *self._as_sent(record).changed_settings(record),
         ]
         return [item for item in found if item]

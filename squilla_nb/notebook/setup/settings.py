@@ -15,6 +15,7 @@ from ...types.errors import UsageError
 from . import project_limits
 
 APPROVALS = ("ask", "all", "none")
+SKILLS = ("all", "project")
 _DEFAULTS = AgentConfig()
 
 
@@ -39,6 +40,7 @@ class Squilla(Configurable):
     approve = traitlets.Enum(APPROVALS, help="Who approves calls. By default SQUILLA_APPROVE, or ask.").tag(config=True)
     replay = traitlets.Enum(MODES, help="By default SQUILLA_REPLAY; else auto, or off in a terminal.").tag(config=True)
     privacy = traitlets.Enum(PRIVACY_LEVELS, "samples", help="What is sent unasked.").tag(config=True)
+    skills = traitlets.Enum(SKILLS, help="Whose skills are used. By default SQUILLA_SKILLS, or all.").tag(config=True)
     hooks = traitlets.Any((), help="A list of functions that get every event of each turn.").tag(config=True)
     undo_limit_mb = traitlets.Int(256, min=0, help="The size of the copies that one turn keeps for undo.").tag(
         config=True
@@ -112,6 +114,10 @@ class Squilla(Configurable):
         if trust.came_with_the_repository("SQUILLA_APPROVE"):
             return APPROVALS[0]
         return from_environment("SQUILLA_APPROVE", APPROVALS)
+
+    @traitlets.default("skills")
+    def _skills_default(self) -> str:
+        return from_environment("SQUILLA_SKILLS", SKILLS)
 
     @traitlets.default("replay")
     def _replay_default(self) -> str:
