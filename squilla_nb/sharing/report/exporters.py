@@ -19,7 +19,7 @@ from ...types.errors import UsageError
 from ..notebook_file import notebook_from
 from .document import Block, Report, UnfitNotebook, document_of
 from .outputs import PLOTLY, picture_address
-from .safe_html import from_markdown, highlighted
+from .rendering import from_markdown, highlighted
 
 _TEMPLATES = importlib.resources.files(__package__) / "templates"
 _MARKED_NUMBER = re.compile(rf"(?<![\w&#])([-−]?\d[\d.,]*(?: ?%|\w{{0,2}})){MARK}")

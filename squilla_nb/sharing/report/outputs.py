@@ -10,7 +10,7 @@ from ...text import as_on_screen, charts, encodable, visible
 from ...text.html_output import html_text
 from ...text.inert import inert, literal, table
 from ...text.outputs import joined
-from .safe_html import cleaned
+from ...text.safe_html import cleaned
 
 PLOTLY = "application/vnd.plotly.v1+json"
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
