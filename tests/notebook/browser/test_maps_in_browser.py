@@ -100,3 +100,11 @@ def test_a_user_labels_a_sample_from_the_keyboard_resumes_and_sees_the_disagreem
     view.locator(".text").click()
     keys.type("Open sea\n")
     expect(view.locator("td").nth(2)).to_have_text("Open sea")
+
+    view = lab.run(1, "labels.review('checked.csv', n=5)").locator(".squilla-review")
+    expect(view).to_contain_text("5 of 5")
+    lab.restart()
+    view.locator(".text").click()
+    keys.press("1")
+    expect(view.get_by_role("alert")).to_contain_text("was not saved. The kernel has restarted")
+    expect(view).to_contain_text("4 labelled")

@@ -13,6 +13,7 @@
  */
 
 const DIGITS = [..."1234567890"];
+const KERNEL_GONE = "The kernel has restarted or gone. Run the map's cell and this one again, to go on from here.";
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -263,6 +264,7 @@ class ReviewView {
    */
   showError(text, position) {
     const card = this.sample.cards.find((card) => card.position === position);
+    if (!card && !this.error.hidden) return; // a label that was lost matters more
     this.error.textContent = card ? `Row ${card.name} was not saved. ${text}` : text;
     this.error.hidden = false;
     if (!card) return;
@@ -283,7 +285,15 @@ function render({ model, el }) {
   /** @type {ReviewView | undefined} */
   let view;
   /** @param {object} message */
-  const send = (message) => model.send({ ...message, view: id });
+  const send = (message) => {
+    try {
+      model.send({ ...message, view: id });
+    } catch (error) {
+      console.warn(error);
+      const position = "position" in message ? Number(message.position) : null;
+      queueMicrotask(() => listen({ kind: "error", text: KERNEL_GONE, position, view: id }));
+    }
+  };
   /** @type {Listener} */
   const listen = (message) => {
     if (message.view !== id) return;
