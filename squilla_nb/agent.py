@@ -288,6 +288,7 @@ class Agent:
             repeat=repeat,
             batch=False if batch == "cancel" else batch,
             cancels_batch=batch == "cancel",
+            is_recorded=self._replay != "off",
             tools=tuple(item.name for item in self._tools),
         )
         store = RecordStore([]) if self._replay == "off" else self._store

@@ -34,6 +34,7 @@ class Plan:
     repeat: int = 1
     batch: bool = False
     cancels_batch: bool = False
+    is_recorded: bool = True  # so that the next run finds what this one did
     how_to_cancel: str = 'run it with batch="cancel"'
     tools: tuple[str, ...] = ()  # their names
 
@@ -55,5 +56,7 @@ class Plan:
             )
         if not isinstance(self.batch, bool):
             raise UsageError(f'batch must be True, False or "cancel", not {self.batch!r:.40}.')
+        if (self.batch or self.cancels_batch) and not self.is_recorded:
+            raise UsageError('With replay "off", a batch could be neither collected later nor cancelled. Use "auto".')
         if self.batch and self.tools:
             raise UsageError("A batch gets one reply for each item, so it can't use tools. Take out one or the other.")

@@ -3,10 +3,11 @@
 import asyncio
 import dataclasses
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import until
+from support import until, wait_until
 from support.batches import BROKEN, EXPIRED, REFUSED, SERVICES, AnthropicBatches, GeminiBatches, OpenAIBatches
 from support.server import status
 
@@ -169,16 +170,21 @@ def test_nothing_is_submitted_if_the_first_rows_fail_or_the_id_could_not_be_save
     assert not service.calls
 
 
-@pytest.mark.parametrize(
-    ("model", "has_tools", "says"),
-    [("openai-chat:m", False, "has no batch service"), ("anthropic:m", True, "can't use tools")],
-)
-def test_a_map_that_cannot_be_batched_says_so_before_anything_is_sent(server, model, has_tools, says):
-    def look():
-        pass
+def look():
+    pass
 
+
+@pytest.mark.parametrize(
+    ("model", "options", "says"),
+    [
+        ("openai-chat:m", {}, "has no batch service"),
+        ("anthropic:m", {"tools": [look]}, "can't use tools"),
+        ("anthropic:m", {"replay": "off"}, "neither collected later nor cancelled"),
+    ],
+)
+def test_a_map_that_cannot_be_batched_says_so_before_anything_is_sent(server, model, options, says):
     with pytest.raises(errors.UsageError, match=says):
-        Agent(model, base_url=server.url, tools=[look] * has_tools).map_sync("$`item`", ROWS, batch=True)
+        Agent(model, base_url=server.url, **options).map_sync("$`item`", ROWS, batch=True)
     assert not server.requests
 
 
@@ -236,14 +242,16 @@ def test_a_cell_asks_about_the_cost_says_how_to_cancel_and_resumes_from_its_outp
         service.is_over = False
         source = f"%%agent -m anthropic:m --base-url {service.url} --each range(100, 120) -o labels --batch\n$`item`"
         setup = "%config Squilla.prices = {'m': (1e5, 0, 1e5)}\n%env ANTHROPIC_API_KEY=kkkkkkkkkkkk"
-        notebook = page(setup, source.replace("--batch", "--batch --deadline 1.5"))
+        notebook = page(setup, source)
         notebook.run(0)
-        stopped = notebook.run(1, check=False, answers=["y"])
+        with ThreadPoolExecutor() as user:
+            user.submit(lambda: wait_until(lambda: service.poll in service.calls) and kernel.interrupt())
+            stopped = notebook.run(1, check=False, answers=["y"])
         assert "about $9.50" in stopped.prompts[0] and "--cancel-batch" in stopped.text and "job0" in stopped.text
         notebook.save()
         (folder / ".squilla" / "journal.jsonl").unlink()
         notebook.restart()
         notebook.run(0)
         service.is_over = True
-        assert "Done · 20 items" in notebook.run(1, source).text and len(service.jobs) == len(service.requests) == 1
+        assert "Done · 20 items" in notebook.run(1).text and len(service.jobs) == len(service.requests) == 1
         kernel.run("del os.environ['ANTHROPIC_API_KEY']")

@@ -72,6 +72,7 @@ class MapCell(AgentCell):
             repeat=arguments.count(flags.REPEAT) or 1,
             batch=flags.BATCH in arguments.given,
             cancels_batch=flags.CANCEL_BATCH in arguments.given,
+            is_recorded=replay != "off",
             how_to_cancel="run it once with --cancel-batch",
             tools=tuple(item.name for item in spec.tools),
         )
