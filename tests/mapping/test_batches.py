@@ -179,10 +179,10 @@ def look():
     [
         ("openai-chat:m", {}, "has no batch service"),
         ("anthropic:m", {"tools": [look]}, "can't use tools"),
-        ("anthropic:m", {"replay": "off"}, "neither collected later nor cancelled"),
+        ("anthropic:m", {"journal": "j.jsonl", "replay": "off"}, "neither collected later nor cancelled"),
     ],
 )
-def test_a_map_that_cannot_be_batched_says_so_before_anything_is_sent(server, model, options, says):
+def test_a_map_that_cannot_be_batched_says_so_before_anything_is_sent(server, folder, model, options, says):
     with pytest.raises(errors.UsageError, match=says):
         Agent(model, base_url=server.url, **options).map_sync("$`item`", ROWS, batch=True)
     assert not server.requests
