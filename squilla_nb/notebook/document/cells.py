@@ -98,6 +98,7 @@ class Cell:
     mark: Mapping[str, Any] = field(default_factory=dict)  # our metadata, on a cell that a turn wrote
     id_is_made_up: bool = False  # neither the front end nor the file gave one
     run: CellRun | None = None
+    tags: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, cell: Any, fallback_id: str, limit: int = KEPT_TEXT) -> "Cell":
@@ -116,6 +117,7 @@ class Cell:
             editable and metadata.get("deletable") is not False,
             mark if isinstance(mark, dict) else {},
             id_is_made_up=not id,
+            tags=tuple(map(str, tags)) if isinstance(tags := metadata.get("tags"), list) else (),
         )
 
     @functools.cached_property

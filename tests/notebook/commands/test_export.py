@@ -1,7 +1,14 @@
 """%squilla export. What it writes is run in another kernel."""
 
+import datetime
+import decimal
+import fractions
+import pathlib
+import uuid
+
 import nbformat
 import pandas as pd
+import pydantic
 import pytest
 from support.kernel import execute
 from support.server import by_prompt, hang, status
@@ -106,3 +113,54 @@ def test_a_hash_in_a_quoted_name_is_no_comment(kernel, server, folder):
     kernel.run("%agent Hi")
     kernel.run('%squilla export "run #1.md"  # for Monday\'s talk')
     assert "Hello." in (folder / "run #1.md").read_text("utf-8")
+
+
+def test_f4_an_export_stays_true(kernel, server, folder):
+    edit = {"path": "in/rates.txt", "old": "2", "new": "2 3"}
+    writes = [("write_file", {"path": "in/rates.txt", "content": "1\n2"}), ("edit_file", edit)]
+    writes += [("write_file", {"path": "memo.md", "content": "Hi"})]
+    read_back = [("run_python", {"code": "rates = open('in/rates.txt').read().split()\nprint(rates)"})]
+    spoil = [("run_python", {"code": "rates = None"})]
+    server.script(writes, read_back, "They add up to 4,321.", '{"value": "1.10"}', spoil, "All spoilt.")
+    sources = ["from decimal import Decimal\nsite = 'Oslo'", "%agent -y Rates", "%agent --type Decimal -o fee Fee"]
+    sources += ["%agent -y -o said Spoil", "%squilla undo", "%squilla export out.ipynb\n%squilla export out.md"]
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    cells[0].metadata.tags = ["parameters"]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), folder / "a.ipynb")
+    for cell in cells:
+        kernel.run(cell.source, cell_id=cell.id)
+
+    exported = nbformat.read(folder / "out.ipynb", 4).cells
+    prose = "\n".join(cell.source for cell in exported if cell.cell_type == "markdown")
+    log = (folder / "out.md").read_text("utf-8")
+    assert "4,321†" in prose and "4,321†" in log and "was undone" in prose and "Turn 3 (undone)" in log
+    assert "All spoilt" not in prose and "memo.md" in prose
+    assert [cell.source for cell in exported if cell.metadata.get("tags") == ["parameters"]] == sources[:1]
+    (elsewhere := folder / "elsewhere").mkdir()
+    code = [cell.source for cell in exported if cell.cell_type == "code"]
+    ran = execute(elsewhere, [*code, "print(rates, repr(fee), 'said' in globals())"])
+    assert ran.cells[-1].outputs[0].text == "['1', '2', '3'] Decimal('1.10') False\n"
+    assert not (elsewhere / "memo.md").exists()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        decimal.Decimal("1.10"),
+        fractions.Fraction(1, 3),
+        uuid.UUID(int=7),
+        pathlib.Path("a/b"),
+        datetime.timedelta(-1, 2, 3),
+        b"\0",
+        1 + 2j,
+    ],
+    ids=repr,
+)
+def test_a_typed_answer_keeps_its_type(value):
+    (made,) = eval(as_code([value]), {})
+    assert (made, type(made)) == (value, type(value))
+
+
+def test_a_value_that_becomes_text_says_so():
+    code = as_code({"a": pydantic.HttpUrl("https://example.org/")})
+    assert eval(code) == {"a": "https://example.org/"} and "HttpUrl" in code

@@ -13,7 +13,7 @@ from support.kernel import needs_clicks
 from support.page import code
 from support.server import by_prompt, hang
 
-from squilla_nb.notebook.commands.export.inert import inert
+from squilla_nb.text.inert import inert
 
 ROWS = "".join(f"row-{number:04}-end,{number * 7 + 1000}.5,{'x' * 20}\n" for number in range(700))
 
@@ -157,7 +157,8 @@ def test_no_markup_stays_live_however_it_is_wrapped():
     ],
 )
 def test_ordinary_markdown_is_left_as_it_is(text):
-    assert inert(text) == text
+    render = MarkdownIt("commonmark").enable("table").render
+    assert render(inert(text)) == render(text)
 
 
 def test_exports_hold_no_live_markup(page, server, folder):

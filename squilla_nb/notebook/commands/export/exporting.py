@@ -1,35 +1,44 @@
 """%squilla export: the conversation as Markdown, or the code that ran as a notebook that runs without squilla_nb."""
 
 import dataclasses
-import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ....runtime.results import failed_line
-from ....text import one_line, plural
+from ....text import plural
+from ....text.inert import inert
 from ....tools.files.workspace import fingerprint
 from ....tools.files.writing import write_atomically
 from ....types.errors import UsageError
-from ....types.messages import Call, Turn
+from ....types.messages import Call
 from ....types.tool import tool
-from ...context.cell_results import without_old_cells
-from ...document.cells import Document
+from ...context import skills
+from ...document.cells import Cell, Document
 from ...flow.facts import facts_of
 from ...flow.graph import Flow, Step
 from ...flow.syntax import as_source, statements
 from ...history.entries import TurnEntry
-from ...history.state import NotebookState, turns_of
+from ...history.state import NotebookState
 from ...links import refuse_link
 from ...session import Session
 from ...view import NOTE
 from ..keeping import calls_of_the_turn
-from .inert import fenced, inert
+from . import file_writes
+from .conversation import UNDONE, answer, conversation_as_markdown, described, question
 from .literals import as_code, definitions_for
-from .maps import checks_labels, maps_after_turns, with_label_methods
+from .maps import checks_labels, with_label_methods
 from .standalone import without_squilla
 
-_LANGUAGES = {"code": "python", "command": "bash"}
+_BINDS = re.compile(r"%agent\b.*? (?:-o|--out)[ =](\w+)")
+_NOT_RUN = "This {} had not run in the kernel, so {} left out."
+
+
+class PlainCell(NamedTuple):
+    kind: str  # Jupyter's, or "failed" for the part of some code that ran before its error
+    source: str
+    tags: tuple[str, ...] = ()
 
 
 def export(session: Session, name: str) -> str:
@@ -38,11 +47,11 @@ def export(session: Session, name: str) -> str:
         raise UsageError('Name a .md or an .ipynb file, as in "%squilla export analysis.md".')
     refuse_link(path)
     state = session.catch_up()
-    turns = [without_old_cells(turn, state.document, session.mask) for turn in turns_of(state.conversation)]
+    turns = state.conversation
     maps = len(state.maps())
     if not turns and not maps:
         raise UsageError("The conversation has no turns to export yet.")
-    text = _markdown(turns, state) if path.suffix == ".md" else _notebook(session, state)
+    text = conversation_as_markdown(session, state) if path.suffix == ".md" else _notebook(session, state)
     try:
         if path.exists() and fingerprint(path) != session.exported.get(path.resolve()):
             raise UsageError(f"{name} exists already. Choose another name, or delete it first.")
@@ -56,74 +65,56 @@ def export(session: Session, name: str) -> str:
     return f"Wrote {name}: {' and '.join(counts)}."
 
 
-def _quoted(prompt: str) -> str:
-    return "\n".join(f"> {line}" for line in inert(prompt).split("\n"))
-
-
-def _answer(turn: Turn) -> str:
-    marks = [f"Model: {turn.model}", *(f"stale: {change}" for change in turn.stale), *filter(None, [turn.reason])]
-    return f"{inert(turn.text)}\n\n*{inert(one_line('; '.join(marks), 2_000))}*".strip()
-
-
-def _call(call: Call) -> str:
-    name, value = next(iter(call.arguments.items()), ("", ""))
-    as_code = name in _LANGUAGES and isinstance(value, str)
-    shown = (
-        fenced(value, _LANGUAGES[name])
-        if as_code
-        else fenced(json.dumps(call.arguments, ensure_ascii=False, default=repr), "json")
-    )
-    return f"**{inert(one_line(call.name, 64))}** ({call.status})\n\n{shown}\n\n{fenced(call.result, 'text')}"
-
-
-def _markdown(turns: list[Turn], state: NotebookState) -> str:
-    maps = maps_after_turns(state)
-    parts = ["# Conversation", *maps[0]]
-    for number, turn in enumerate(turns, 1):
-        calls = {call.id: call for call in turn.calls}
-        requests = {call.id: call for message in turn.messages for call in message.calls}
-        parts += [f"## Turn {number}", _quoted(turn.prompt)]
-        last = max(index for index, message in enumerate(turn.messages) if message.role == "assistant")
-        for index, message in enumerate(turn.messages[1:], 1):
-            if message.role == "tool":
-                call = calls[message.call_id or ""]  # which still has what the conversation has lost of deleted cells
-                sent = dataclasses.replace(call, arguments=requests[call.id].arguments, result=message.text)
-                parts.append(_call(sent))
-            elif message.text and index != last:
-                parts.append(inert(message.text) if message.role == "assistant" else _quoted(message.text))
-        parts += [_answer(turn), *maps[number]]
-    return "\n\n".join(parts) + "\n"
+def cells_of_turn(session: Session, entry: TurnEntry, document: Document) -> list[tuple[str, str]]:
+    """Return the kind and source of each plain cell that stands for a turn. `document` is seen from its cell."""
+    later = [PlainCell("code", cell.source) for cell in document.below if cell.is_users_code]
+    own = list(_of_turn(session, entry, document))
+    needed = _needed([*own, *later])
+    kept = (cell for number, cell in enumerate(own) if number in needed and cell.source.strip())
+    return [("code" if cell.kind == "failed" else cell.kind, cell.source) for cell in kept]
 
 
 def _notebook(session: Session, state: NotebookState) -> str:
     """Return a notebook's JSON: the document's cells that worked, with each turn as its prompt, code and answer."""
     from nbformat import v4
 
-    document, ours = state.document, set[str]()
+    cells = list(_of_document(session, state))
+    needed = _needed(cells)
+    kept = [cell for number, cell in enumerate(cells) if number in needed and cell.source.strip()]
+    new_cell: dict[str, Any] = {"markdown": v4.new_markdown_cell, "raw": v4.new_raw_cell}
+    made = []
+    for number, (kind, source, tags) in enumerate(kept):
+        metadata = {"tags": list(tags)} if tags else {}
+        made.append(new_cell.get(kind, v4.new_code_cell)(source.strip("\n"), id=f"cell-{number}", metadata=metadata))
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    return str(v4.writes(v4.new_notebook(cells=made, metadata=kernel)))
+
+
+def _of_document(session: Session, state: NotebookState) -> Iterator[PlainCell]:
+    document = state.document
+    ours: set[str] = set()
     last = max(index for index, cell in enumerate(document.cells) if cell.run)
     needs_us = checks_labels(document)
-    cells = [("code", source) for source in definitions_for(item.entry.bound for item in state.placed)]
+    yield from (PlainCell("code", source) for source in definitions_for(item.entry.bound for item in state.placed))
     for index, cell in enumerate(document.cells[: last + 1]):
         for item in (item for item in state.placed if item.index == index):
-            made = _cells_of(session, item.entry, dataclasses.replace(document, here=index))
-            cells += [(kind, source) for kind, source in made if item.is_current or kind != "markdown"]
-            cells += [("code", with_label_methods(item.entry.map))] if needs_us and item.entry.map else []
-        if cell.kind != "code":
-            cells.append((cell.kind, cell.source))
-        elif cell.is_users_code and cell is not document.running and (cell.run or index < document.here):
-            kind, source = (
-                ("failed", _before_failure(cell.source, cell.outputs.error))
-                if cell.outputs.error
-                else ("code", cell.source)
+            made = _of_turn(session, item.entry, dataclasses.replace(document, here=index))
+            yield from (
+                part._replace(tags=_shared(cell)) for part in made if item.is_current or part.kind != "markdown"
             )
-            cells.append((kind, without_squilla(source, ours)))
-    new_cell: dict[str, Any] = {"markdown": v4.new_markdown_cell, "raw": v4.new_raw_cell}
-    kept = [(kind, source) for kind, source in _without_unneeded_failures(cells) if source.strip()]
-    made_cells = [
-        new_cell.get(kind, v4.new_code_cell)(text.strip("\n"), id=f"cell-{n}") for n, (kind, text) in enumerate(kept)
-    ]
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-    return str(v4.writes(v4.new_notebook(cells=made_cells, metadata=kernel)))
+            if needs_us and item.entry.map:
+                yield PlainCell("code", with_label_methods(item.entry.map))
+        if cell.kind != "code":
+            yield PlainCell(cell.kind, cell.source, cell.tags)
+        elif cell.is_users_code and cell is not document.running and (cell.run or index < document.here):
+            error = cell.outputs.error
+            source = _before_failure(cell.source, error) if error else cell.source
+            yield PlainCell("failed" if error else "code", without_squilla(source, ours), cell.tags)
+
+
+def _shared(cell: Cell) -> tuple[str, ...]:
+    """Return the tags that all the cells of a turn get. Only one cell may hold the parameters."""
+    return tuple(tag for tag in cell.tags if tag != "parameters")
 
 
 def _before_failure(source: str, error: str) -> str:
@@ -132,39 +123,49 @@ def _before_failure(source: str, error: str) -> str:
     return as_source(item for item in statements(source) if (item.end_lineno or line) < line)
 
 
-def _without_unneeded_failures(cells: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Drop each part of failed code, unless it makes or changes something that later code reads."""
-    numbered = {str(number): cell for number, cell in enumerate(cells)}
-    flow = Flow(
-        Step.of(key, facts_of(source)) for key, (kind, source) in numbered.items() if kind in ("code", "failed")
-    )
-    needed = flow.needed({key for key, (kind, _) in numbered.items() if kind == "failed"})
-    return [cell for key, cell in numbered.items() if cell[0] != "failed" or key in needed]
+def _needed(cells: Sequence[PlainCell]) -> set[int]:
+    """Return the positions of the cells to keep: a failed one only if later code reads what it makes or changes."""
+    code = {str(number): cell for number, cell in enumerate(cells) if cell.kind in ("code", "failed")}
+    flow = Flow(Step.of(key, facts_of(cell.source)) for key, cell in code.items())
+    failed = {key for key, cell in code.items() if cell.kind == "failed"}
+    dropped = failed.difference(flow.needed(failed))
+    return {number for number in range(len(cells)) if str(number) not in dropped}
 
 
-def _cells_of(session: Session, entry: TurnEntry, document: Document) -> Iterator[tuple[str, str]]:
+def _of_turn(session: Session, entry: TurnEntry, document: Document) -> Iterator[PlainCell]:
+    if entry.undone:
+        yield PlainCell("markdown", f"{question(entry.prompt)}\n\n{UNDONE} Its code and its answer are left out.")
+        if entry.map or (entry.record and entry.record.rules < 4):  # their undo leaves --out as it is
+            yield PlainCell("code", entry.bound)
+        return
     if entry.said:
-        yield "markdown", f"{_quoted(entry.prompt)}\n\n{inert(entry.said)}"
+        yield PlainCell("markdown", f"{question(entry.prompt)}\n\n{inert(entry.said)}")
     elif entry.map:
-        yield "markdown", f"{_quoted(entry.prompt)}\n\nThis map had not run in the kernel, so its results are left out."
+        yield PlainCell("markdown", f"{question(entry.prompt)}\n\n{_NOT_RUN.format('map', 'its results are')}")
     if turn := entry.turn:
-        yield "markdown", _quoted(turn.prompt)
-        for call in [] if entry.undone else calls_of_the_turn(entry, document):
-            yield from _cells_of_call(session, call)
-        yield "markdown", _answer(turn)
-    yield "code", entry.bound
+        yield PlainCell("markdown", question(turn.prompt))
+        for call in calls_of_the_turn(entry, document):
+            yield from _of_call(session, call, document)
+        yield PlainCell("markdown", answer(entry, document.running))
+        if entry.is_restored and (binds := _BINDS.search(document.running.source)):
+            yield PlainCell("markdown", _NOT_RUN.format("turn", f"`{binds[1]}` is"))
+    yield PlainCell("code", entry.bound)
 
 
-def _cells_of_call(session: Session, call: Call) -> Iterator[tuple[str, str]]:
-    function, known = session.shell.user_ns.get(call.name), session.toolbox.builtin.get(call.name)
+def _of_call(session: Session, call: Call, document: Document) -> Iterator[PlainCell]:
+    function = session.shell.user_ns.get(call.name)
+    known = session.toolbox.builtin.get(call.name)
     if call.name == "run_python" and call.status in ("ok", "error"):
         source = str(call.arguments.get("code", ""))
-        yield ("code", source) if call.status == "ok" else ("failed", _before_failure(source, call.result))
-    elif call.status != "ok":
+        has_failed = call.status == "error"
+        yield PlainCell("failed", _before_failure(source, call.result)) if has_failed else PlainCell("code", source)
+    elif call.status != "ok" or call.name == skills.TOOL:
         return
     elif callable(function) and not known and tool(function).policy.replay == "run":
         values = tool(function).signature.validate(call.arguments)
         arguments = ", ".join(f"{name}={as_code(value)}" for name, value in values.items())
-        yield "code", f"{'await ' * tool(function).is_async}{call.name}({arguments});"
+        yield PlainCell("code", f"{'await ' * tool(function).is_async}{call.name}({arguments});")
+    elif call.name in file_writes.TOOLS and not callable(function) and file_writes.is_needed(call, session, document):
+        yield PlainCell("code", file_writes.as_python(call))
     elif not known or not (known.policy.only_reads or known.policy.delegates or known.policy.replay == "never"):
-        yield "markdown", f"Not run again here:\n\n{_call(call)}"
+        yield PlainCell("markdown", f"Not run again here:\n\n{described(call)}")

@@ -5,6 +5,7 @@ import datetime
 import enum
 import inspect
 import math
+import pathlib
 import re
 import textwrap
 from collections.abc import Iterable
@@ -78,7 +79,22 @@ def as_code(value: Any) -> str:
         return f"__import__('datetime').{name}.fromisoformat({value.isoformat()!r})"
     if type(value) is float and not math.isfinite(value):
         return f"float('{value}')"
-    return repr(value if type(value) in (str, int, float, bool, type(None)) else str(value))
+    if type(value) is datetime.timedelta:
+        return f"__import__('datetime').timedelta({value.days}, {value.seconds}, {value.microseconds})"
+    if type(value) in (str, bytes, int, float, bool, type(None)):
+        return repr(value)
+    return _from_its_text(value)
+
+
+def _from_its_text(value: object) -> str:
+    """Return an expression that makes the value of its str(). Where none can, a comment says what the text was."""
+    kind, text = type(value), str(value)
+    module = kind.__module__.partition(".")[0]
+    if isinstance(value, pathlib.Path):
+        return f"__import__('pathlib').Path({value.as_posix()!r})"
+    if module in ("decimal", "fractions", "ipaddress", "pathlib", "uuid") or kind is complex:
+        return f"__import__({module!r}).{kind.__name__}({text!r})"
+    return f"({text!r}  # only the text of a {kind.__name__}\n)"
 
 
 def _index_as_code(index: Any) -> str:

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 
 from ....text import one_line
+from ....text.inert import fenced, inert
 from ...document.cells import Document
 from ...history.map_entries import MapEntry
 from ...history.state import NotebookState
-from .inert import fenced, inert
 
 _LABEL_METHOD = re.compile(r"\.(review|agreement|shares|compare|correct|methods)\(")
 

@@ -53,13 +53,13 @@ function inBrief(
  */
 export function describe(cell, whole) {
   const outputs = cell.cell_type === "code" ? cell.getOutputs() : [];
-  const { editable, deletable, squilla } = cell.getMetadata();
+  const { editable, deletable, squilla, tags } = cell.getMetadata();
   return {
     id: cell.id,
     cell_type: cell.cell_type,
     source: cell.source,
     execution_count: cell.execution_count,
-    metadata: { editable, deletable, squilla },
+    metadata: { editable, deletable, squilla, tags },
     outputs: whole ? outputs : outputs.map(inBrief),
   };
 }
