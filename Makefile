@@ -63,6 +63,7 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.live_view
 	$(BIN)/python -m benchmarks.big_data
 	$(BIN)/python -m benchmarks.files
+	$(BIN)/python -m benchmarks.sharing
 	$(BIN)/python -m benchmarks.masking
 	$(BIN)/python -m benchmarks.outside_agent
 	$(BIN)/python -m benchmarks.eval.numbers

@@ -1,4 +1,4 @@
-"""Times `squilla check` on large notebooks, each in a process of its own, start-up included.
+"""Times `squilla check` on large notebooks, start-up included, and building the context with 200 skills.
 
 python -m benchmarks.sharing
 """
@@ -7,6 +7,7 @@ import base64
 import copy
 import json
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from squilla_nb.sharing.check import check
 from squilla_nb.sharing.notebook_file import read_notebook
 
 from .report import table, verdict
+from .workloads import kernel_and_server
 
 SIZE = 30_000_000  # bytes
 TUTORIAL = json.loads((Path(__file__).parents[1] / "notebooks" / "tutorial.ipynb").read_bytes())
@@ -102,7 +104,41 @@ def command(*arguments):
     )
 
 
-def main():
+CONTEXT = """
+def measure():
+    session = get_ipython().magics_manager.registry["AgentMagics"].session
+    began = time.perf_counter()
+    state = session.catch_up()
+    listed = session.skills_for("Why?", state).for_model()
+    session.briefer(state, session.filled_in("Why?", globals())).message()
+    return 1000 * (time.perf_counter() - began), listed.count("\\n- ")
+"""
+
+
+def write_skills(folder):
+    for number in range(200):
+        path = Path(folder, ".agents", "skills", f"skill-{number}", "SKILL.md")
+        path.parent.mkdir(parents=True)
+        description, body = (" ".join(chance.choices(WORDS, k=count)) for count in (50, 1_000))
+        path.write_text(f"---\nname: skill-{number}\ndescription: {description}\n---\n{body} —\n", encoding="utf-8")
+
+
+def skills():
+    with kernel_and_server() as (kernel, _):
+        kernel.run(CONTEXT)
+        without = statistics.median(ms for ms, _ in kernel.value("[measure() for _ in range(9)]"))
+        write_skills(kernel.folder)
+        (first, listed), *others = kernel.value("[measure() for _ in range(10)]")
+    assert listed == 200
+    later = statistics.median(ms for ms, _ in others)
+    rows = [
+        [name, ms, ms / without, verdict("under 100", ms < 100)]
+        for name, ms in (("The first time, with imports", first), ("Each later time", later))
+    ]
+    table(["The context with 200 skills", "ms", "Over none", "Target, ms"], rows)
+
+
+def checking():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "a.ipynb")
         rows = [["`squilla --help`", "", command("--help"), ""]]
@@ -122,4 +158,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    checking()
+    skills()

@@ -1,11 +1,13 @@
 """Installs a built wheel, and the last commit by its git URL, each into a clean environment outside the checkout.
 
-In each, the README's first example must run, on a scripted loopback server: python -m scripts.check_install.
+In each, the `squilla` command must run, and so must the README's first example, on a scripted loopback server:
+python -m scripts.check_install.
 """
 
 import email
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,11 +46,25 @@ def check_extension(installed: Path) -> None:
     assert files and not missing, f"The front-end extension lacks {missing}."
 
 
+def check_command(scripts: Path, folder: Path) -> None:
+    """Run the installed `squilla`, and its exporter through nbconvert."""
+    shutil.copy(ROOT / "notebooks" / "tutorial.ipynb", folder)
+    for command in (
+        ["squilla", "check", "tutorial.ipynb"],
+        ["squilla", "report", "tutorial.ipynb"],
+        ["jupyter-nbconvert", "--to", "squilla", "tutorial.ipynb"],
+    ):
+        subprocess.run([scripts / command[0], *command[1:]], cwd=folder, check=True)
+    for name in ("tutorial-report.html", "tutorial.html"):
+        assert "How AI was used" in (folder / name).read_text(encoding="utf-8"), f"{name} is no report."
+
+
 def run_example(folder: Path, source: str | Path) -> None:
     venv.create(folder / "env")
     python = folder / "env" / "bin" / "python"
     pip("--python", python, "install", "--no-compile", source)
     check_extension(folder / "env" / "share" / "jupyter" / "labextensions" / "squilla-nb")
+    check_command(python.parent, folder)
     (folder / "notes.txt").write_text("Collected at Abisko.")
     with ModelServer() as server:
         server.script([("read_file", {"path": "notes.txt"})], "At Abisko.")
@@ -65,9 +81,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         for name, source in [("wheel", built_wheel(Path(work))), ("git", f"git+{ROOT.as_uri()}")]:
             run_example(Path(work, name), source)
-            print(
-                f"From the {name} install, the extension is in place and the README's example runs on a scripted model."
-            )
+            print(f"From the {name} install, the extension, the command and the README's example (scripted) work.")
 
 
 if __name__ == "__main__":

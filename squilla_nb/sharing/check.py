@@ -10,11 +10,12 @@ from ..features.people import IDENTIFIER, WITHHELD, identifies_people
 from ..features.people_in_text import without_personal_columns
 from ..text import one_line, visible
 from .contents import METADATA, Content, contents_of, json_content
-from .notebook_file import SavedNotebook
+from .notebook_file import SavedNotebook, as_object
 from .secrets import masker_for
 from .turns import SavedTurn, turns_of
 
-_NOTES = ("unsourced", "code")  # the kinds that fail nothing
+_NOTES = ("unsourced", "code", "pairing")  # the kinds that fail nothing
+_BREAKS_A_SCRIPT = re.compile(r"^# ?%%|\"{3}|'{3}", re.MULTILINE)
 _FRACTIONS = re.compile(r"(?:-?\d{1,4}\.\d+ ?)*+")
 ALLOW_TAG = "squilla-allow-{}"  # with "secret" or "people", the tag of a cell whose author has looked at it
 _NEXT_STEPS = {
@@ -46,7 +47,7 @@ def check(notebook: SavedNotebook) -> list[Finding]:
     """Return the findings, by cell. Raises UsageError if a record can't be read."""
     masker = masker_for(notebook)
     turns = turns_of(notebook)
-    found = [*unfit_turns(turns, masker), *_notes(notebook, turns)]
+    found = [*unfit_turns(turns, masker), *_notes(notebook, turns), *_about_pairing(notebook, turns)]
     found += _private_values(None, [json_content(METADATA, notebook.metadata)], masker)
     for cell in notebook.cells:
         private = _private_values(cell.number, contents_of(cell), masker)
@@ -71,10 +72,22 @@ def _notes(notebook: SavedNotebook, turns: Sequence[SavedTurn]) -> Iterator[Find
         if turn.output.unsourced:
             numbers = one_line(", ".join(turn.output.unsourced), 200)
             yield Finding(turn.cell.number, "unsourced", f"Not found in any output: {numbers}")
-        lines = (line.strip() for code in turn.recorded_code() for line in code.split("\n"))
+        lines = (line.strip() for code in turn.code() for line in code.split("\n"))
         if any(line and line not in lines_in_cells for line in lines):
             message = "The agent's code stands only in the output, so clearing that would lose it."
             yield Finding(turn.cell.number, "code", message)
+
+
+def _about_pairing(notebook: SavedNotebook, turns: Sequence[SavedTurn]) -> Iterator[Finding]:
+    """Yield a note for each prompt that may not survive in a paired script, where jupytext takes it for Python."""
+    settings = as_object(notebook.metadata.get("jupytext"))
+    has_a_script = re.search(r"\bpy\b", str(settings.get("formats")))
+    if not has_a_script or "agent" in str(settings.get("custom_cell_magics")):
+        return
+    advice = 'jupytext may split or join cells at this prompt. Set its option custom_cell_magics = "agent".'
+    for turn in turns:
+        if turn.magic.parts and _BREAKS_A_SCRIPT.search(turn.magic.prompt):
+            yield Finding(turn.cell.number, "pairing", advice)
 
 
 def _private_values(cell: int | None, contents: Iterable[Content], masker: Masker) -> Iterator[Finding]:

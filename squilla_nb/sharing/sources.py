@@ -1,9 +1,11 @@
 """Finds our magics in a cell's source, with no IPython at hand."""
 
+import dataclasses
 import re
 from dataclasses import dataclass
 
 from ..notebook import flags
+from ..text import turn_source
 from ..types.errors import UsageError
 
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*+(?:%%(\w+).*\n\s*)?[ \t]*%%agent\b(.*)((?s:.*))")
@@ -22,6 +24,8 @@ class AgentMagic:
     prompt: str
     flags: dict[flags.Flag, str]
     must_answer: bool = True
+    parts: turn_source.TurnSource | None = None  # of a %%agent, which may have code below its prompt
+    damage: str = ""  # why its prompt can't be told from its code
 
 
 def agent_magics(source: str) -> list[AgentMagic]:
@@ -30,7 +34,7 @@ def agent_magics(source: str) -> list[AgentMagic]:
         return []
     if found := _CELL_MAGIC.match(source):
         wrapper, line, body = found.groups()
-        return [_magic(line, body, must_answer=wrapper != "capture")]
+        return [_cell_magic(line, body, must_answer=wrapper != "capture")]
     is_captured = source.lstrip().startswith("%%capture")
     lines = _LINE_MAGIC.findall(_without_long_strings(source))
     return [_magic(line, "", must_answer=not (indent or is_captured)) for indent, line in lines]
@@ -48,6 +52,14 @@ def users_code(source: str) -> str:
     if "%%agent" in source and _CELL_MAGIC.match(source):
         return ""
     return _OUR_LINE.sub(lambda found: f"{found[1]}...\n" if found[1] else "", source).strip("\n")
+
+
+def _cell_magic(line: str, body: str, *, must_answer: bool) -> AgentMagic:
+    try:
+        parts = turn_source.read(body)
+    except turn_source.DamagedCell as error:
+        return dataclasses.replace(_magic(line, body, must_answer=must_answer), damage=str(error))
+    return dataclasses.replace(_magic(line, parts.head, must_answer=must_answer), parts=parts)
 
 
 def _magic(line: str, body: str, *, must_answer: bool) -> AgentMagic:

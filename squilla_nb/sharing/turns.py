@@ -12,12 +12,14 @@ from ..journal.record import Record
 from ..text import one_line
 from ..text.outputs import joined
 from ..types.errors import UsageError
+from .edits import changed_since
 from .notebook_file import SavedCell, SavedNotebook
 from .sources import AgentMagic, agent_magics
 from .turn_output import TurnOutput, UnreadableRecord, read_turn_output
 from .undone import undone_turns
 
 Standing = Literal["answered", "stale", "failed", "unanswered", "undone"]
+_UNDONE: tuple[Standing, str] = "undone", ""
 _BAD_ENDINGS = {"Cut short": "it was cut short", "Interrupted": "it was interrupted", "Failed": "it ended in an error"}
 
 
@@ -37,8 +39,14 @@ class SavedTurn:
         """Its record, unless it is a map."""
         return self.output.record if self.output and isinstance(self.output.record, Record) else None
 
-    def recorded_code(self) -> list[str]:
-        """Return the code that worked, less scratch code and what the turn put into cells."""
+    @property
+    def has_code_in_its_cell(self) -> bool:
+        return bool(self.magic.parts and self.magic.parts.sections)
+
+    def code(self) -> list[str]:
+        """Return the code that worked, less scratch code and what the turn put into other cells."""
+        if self.magic.parts and self.has_code_in_its_cell:
+            return [self.magic.parts.code]
         calls = self.record.every_call if self.record else []
         ran = (call for call in calls if (call.name, call.status, call.cell_id) == ("run_python", "ok", None))
         arguments = (json.loads(call.arguments) for call in ran)
@@ -49,11 +57,15 @@ def turns_of(notebook: SavedNotebook) -> list[SavedTurn]:
     """Return the notebook's turns in order. Raises UsageError if a record can't be read."""
     outputs = {cell: _turn_outputs(notebook, cell) for cell in notebook.cells if cell.kind == "code"}
     undone = undone_turns(notebook, outputs)
+    by_id = {cell.id: cell for cell in notebook.cells}
     turns = []
     for cell, shown in outputs.items():
         for magic, position in _paired(cell, shown):
             output = None if position is None else shown[position]
-            standing, reason = ("undone", "") if (cell, position) in undone else _standing(cell, magic, output)
+            is_undone = (cell, position) in undone or bool(magic and magic.parts and magic.parts.is_undone)
+            standing, reason = _UNDONE if is_undone else _standing(cell, magic, output)
+            if standing == "answered" and output and (change := changed_since(cell, magic, output, by_id)):
+                standing, reason = "stale", change
             turns.append(SavedTurn(cell, magic or _lost_magic(output), standing, reason, output, position))
     return turns
 
@@ -98,6 +110,8 @@ def _asks_for(magic: AgentMagic, output: TurnOutput) -> bool:
 def _standing(cell: SavedCell, magic: AgentMagic | None, output: TurnOutput | None) -> tuple[Standing, str]:
     errors = (f"{item.get('ename')}: {joined(item.get('evalue'))}" for item in cell.outputs if "ename" in item)
     error = one_line(next(errors, ""), 200).rstrip(".")
+    if magic and magic.damage:
+        return "failed", magic.damage
     if output is None:
         return ("failed", error) if error else ("unanswered", "it has no answer")
     if output.stale:

@@ -177,7 +177,7 @@ class _Builder:
         prompt = _VALUE.sub(lambda found: self._parameters.get(found[1], f"`{found[1]}`"), turn.magic.prompt)
         yield Block("question", quoted(inert(self._mask(prompt), top_heading=TOP_HEADING)))
         if shows_code:
-            code = "\n".join(code for code in turn.recorded_code() if code not in self._sources)
+            code = "\n".join(code for code in turn.code() if turn.has_code_in_its_cell or code not in self._sources)
             yield Block("code", visible(self._mask(code)))
         answer = self._mask(turn.output.answer)
         if turn.output.map_counts:
