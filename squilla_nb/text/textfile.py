@@ -1,6 +1,7 @@
 """Reads text files in any common encoding and with any line ending, including notebooks."""
 
 import codecs
+import contextlib
 import errno
 import io
 import re
@@ -121,6 +122,17 @@ def open_text(path: Path, named: str = "") -> tuple[TextIO, Encoding] | None:
         if notebook := notebook_file.parse(text):
             return io.StringIO(notebook_file.as_text(notebook), newline=None), encoding
     return path.open(encoding=encoding.name, errors="replace"), encoding
+
+
+def start_of(path: Path, most: int) -> str | None:
+    """Return a settings file's first characters, or None if it is binary. UTF-8 is spared the slow detector."""
+    with contextlib.suppress(UnicodeError), path.open(encoding="utf-8-sig") as stream:
+        if "\0" not in (text := stream.read(most)):
+            return text
+    if (opened := open_text(path)) is None:
+        return None
+    with opened[0] as other:
+        return other.read(most)
 
 
 def _too_large(limit: str) -> OSError:

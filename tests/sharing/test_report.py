@@ -68,8 +68,8 @@ def test_a_report_has_what_is_shown_and_nothing_else(analysis, to):
     page = bs4.BeautifulSoup(as_html(text, to), "html.parser")
     assert not re.search(rf"(?<!source_)hidden|coded|squilla_record|Replayed|%squilla|Let me look|{KEY}", text)
     assert PNG in text and "My print [masked:key]" in text and "Penguins" in text
-    assert [tag.text.strip() for tag in page("blockquote")] == ["How heavy?", "Plot it"]
-    assert page.em.text == "own" and page.strong.text == "About" and "4,200† g" in page.text
+    assert [tag.text.strip().removeprefix("Question: ") for tag in page("blockquote")] == ["How heavy?", "Plot it"]
+    assert page.em.text == "own" and page.find("strong", string="About") and "4,200† g" in page.text
     assert {"species", "mass", "Adelie", "3.5"} <= {tag.text for tag in page.table(["th", "td"])}
     account = page.text.partition("How AI was used")[2]
     facts = [
@@ -152,7 +152,7 @@ def test_the_title_and_a_parameter_come_from_the_notebook(folder):
     cells = [front, cell("year = 2"), turn("Sum $`site` in $`year`")]
     text = report(save(*cells, papermill={"parameters": {"site": "Oslo", "year": 1}}), "qmd")
     assert text.startswith('---\ntitle: "Sites"\nauthor: "Ann, Bo"\nengine: markdown')
-    assert "> Sum Oslo in `year`" in text and "lua" not in text
+    assert "** Sum Oslo in `year`" in text and "lua" not in text
 
 
 def test_a_turn_without_a_record_is_read_from_its_output(folder):
@@ -176,9 +176,7 @@ def test_nothing_is_overwritten_unasked(folder):
         assert ran.exit_code == 2 and cause in ran.stderr
     assert (folder / "a-report.html").read_text() == "mine"
     assert squilla("report", name, "--force").exit_code == squilla("report", name, "-o", "out/b.md").exit_code == 0
-    assert "Fine." in (folder / "a-report.html").read_text("utf-8") and "> A" in (folder / "out/b.md").read_text(
-        "utf-8"
-    )
+    assert all("Fine." in (folder / name).read_text("utf-8") for name in ("a-report.html", "out/b.md"))
 
 
 @needs_links

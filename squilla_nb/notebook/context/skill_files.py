@@ -156,10 +156,8 @@ def _text_of(path: Path) -> str:
     try:
         if not path.is_file():
             raise UnreadableSkill("there is no such file")
-        if (opened := textfile.open_text(path)) is None:
+        if (text := textfile.start_of(path, MAX_FILE + 1)) is None:
             raise UnreadableSkill("it is not text")
-        with opened[0] as stream:
-            text = stream.read(MAX_FILE + 1)
     except OSError as error:
         raise UnreadableSkill(str(error.strerror)) from None
     if len(text) > MAX_FILE:

@@ -95,10 +95,6 @@ def _table_in(path: Path) -> dict[str, Any]:
 
 def _text_of(path: Path) -> str:
     try:
-        opened = textfile.open_text(path) if path.is_file() else None
-        if opened is None:
-            return ""
-        with opened[0] as stream:
-            return stream.read(MAX_FILE + 1)
+        return (textfile.start_of(path, MAX_FILE + 1) or "") if path.is_file() else ""
     except OSError as error:
         raise UsageError(f"{path} can't be read ({error.strerror}). Mend that, as it may limit what is sent.") from None

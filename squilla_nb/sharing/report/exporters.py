@@ -95,6 +95,12 @@ def _plotly_script() -> str:
     return (importlib.resources.files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
 
 
+def _labelled(question: str) -> str:
+    """Put a label into a quoted question. Word shows a quotation only as an indent."""
+    starts_with_words = re.match(r"> (?!\d+\. )\w", question)
+    return f"> **Question:** {question[2:]}" if starts_with_words else f"> **Question:**\n>\n{question}"
+
+
 def _inline_html(markdown: str) -> str:
     return from_markdown(markdown).strip().removeprefix("<p>").removesuffix("</p>")
 
@@ -111,6 +117,7 @@ _FILTERS = {
     "fenced": fenced,
     "highlighted": highlighted,
     "inline_html": _inline_html,
+    "labelled": _labelled,
     "picture_address": picture_address,
     "plotly_json": lambda bundle: html.escape(json.dumps(bundle[PLOTLY])) if PLOTLY in bundle else "",
     "safe_html": from_markdown,
