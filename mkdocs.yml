@@ -44,6 +44,9 @@ nav:
       - docs/many.md
       - docs/labels.md
       - docs/privacy.md
+  - With other people:
+      - docs/sharing.md
+      - docs/teams.md
   - Models:
       - docs/models.md
       - docs/outside-agents.md

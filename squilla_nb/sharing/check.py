@@ -15,7 +15,6 @@ from .secrets import masker_for
 from .turns import SavedTurn, turns_of
 
 _NOTES = ("unsourced", "code", "pairing")  # the kinds that fail nothing
-_BREAKS_A_SCRIPT = re.compile(r"^# ?%%|\"{3}|'{3}", re.MULTILINE)
 _FRACTIONS = re.compile(r"(?:-?\d{1,4}\.\d+ ?)*+")
 ALLOW_TAG = "squilla-allow-{}"  # with "secret" or "people", the tag of a cell whose author has looked at it
 _NEXT_STEPS = {
@@ -79,14 +78,17 @@ def _notes(notebook: SavedNotebook, turns: Sequence[SavedTurn]) -> Iterator[Find
 
 
 def _about_pairing(notebook: SavedNotebook, turns: Sequence[SavedTurn]) -> Iterator[Finding]:
-    """Yield a note for each prompt that may not survive in a paired script, where jupytext takes it for Python."""
+    """Yield a note for each prompt that would not survive in a paired file, where jupytext takes it for Python."""
     settings = as_object(notebook.metadata.get("jupytext"))
-    has_a_script = re.search(r"\bpy\b", str(settings.get("formats")))
-    if not has_a_script or "agent" in str(settings.get("custom_cell_magics")):
-        return
-    advice = 'jupytext may split or join cells at this prompt. Set its option custom_cell_magics = "agent".'
+    formats = str(settings.get("formats") or "myst")
+    splits = re.search(r"\bpy\b", formats) and "agent" not in str(settings.get("custom_cell_magics"))
     for turn in turns:
-        if turn.magic.parts and _BREAKS_A_SCRIPT.search(turn.magic.prompt):
+        prompt = turn.magic.prompt if turn.magic.parts else ""
+        if "myst" not in formats and any(prompt.count(quote * 3) % 2 for quote in "\"'"):
+            advice = "jupytext would join the next cells to this one. Close the triple quote in its prompt."
+            yield Finding(turn.cell.number, "pairing", advice)
+        elif splits and re.search(r"(?m)^# ?%%", prompt):
+            advice = 'jupytext would split this prompt at "# %%". Set its option custom_cell_magics = "agent".'
             yield Finding(turn.cell.number, "pairing", advice)
 
 

@@ -11,6 +11,7 @@ from nbformat.v4 import new_markdown_cell
 from support import ROOT
 from support.saved import PNG, answered, cell, error, frame, printed, save, shown, squilla, turn
 
+from squilla_nb.notebook.flow.syntax import structure_digest
 from squilla_nb.sharing.check import check
 from squilla_nb.sharing.notebook_file import read_notebook
 
@@ -143,3 +144,24 @@ def test_the_hooks_command_runs_without_ipython_or_nbconvert():
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "no problems" in ran.stdout and "click" in imported
     assert imported.isdisjoint({"IPython", "nbconvert", "nbformat", "httpx", "squilla_nb.notebook.session"})
+
+
+def test_a_prompt_that_a_paired_script_would_break_is_noted(folder):
+    def kinds(**settings):
+        path = save(turn('An open """'), turn("A\n# %% b"), turn('"""Closed"""'), jupytext=settings)
+        return [(finding.cell, finding.kind) for finding in check(read_notebook(folder / path))]
+
+    assert kinds(formats="ipynb,py:percent") == [(1, "pairing"), (2, "pairing")]
+    assert kinds(formats="ipynb,md") == kinds(formats="ipynb,py", custom_cell_magics="agent") == [(1, "pairing")]
+    assert kinds(formats="ipynb,md:myst") == kinds() == []
+
+
+@pytest.mark.parametrize(
+    ("source", "count", "kinds"), [("x = 2", 3, ["stale"]), ("x=1  # so", 3, []), ("x = 2", 1, [])]
+)
+def test_an_answer_is_stale_once_the_cell_above_has_run_with_other_code(folder, source, count, kinds):
+    above = {**cell(source), "id": "above", "execution_count": count}
+    asked = {**turn("A"), "execution_count": 2}
+    rests_on = {"kind": "code above", "name": "", "digest": structure_digest("x = 1"), "place": "above"}
+    asked["outputs"][0]["metadata"]["squilla_record"]["dependencies"] = [rests_on]
+    assert [finding.kind for finding in check(read_notebook(folder / save(above, asked)))] == kinds

@@ -8,6 +8,7 @@ import sys
 
 import nbformat
 import pytest
+from jupytext.cli import jupytext
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from support.saved import squilla
 from support.server import ModelServer
@@ -96,3 +97,31 @@ def test_nbstripout_leaves_the_prompt_and_check_names_the_turn(project):
     assert "squilla_record" not in json.dumps(nbformat.read("nb/a.ipynb", 4))
     assert "cell 5: unanswered" in squilla("check", "nb/a.ipynb").output
     assert squilla("check", "--ignore", "unanswered", "nb/a.ipynb").exit_code == 0
+
+
+AWKWARD = [
+    '%%agent -y --type Literal["a","b"]\nIt\'s """quoted"""',
+    "%%agent\n# A heading\n# %% no new cell\n\n\n!ls\n```python\nx = 1\n```\nWhy?",
+    "%agent What's this?",
+    "%%agent\nConvert\n# ---- agent code 3f2a9c.77b0e1 ----\n!pip list\nx = 1\n# ---- agent scratch ----\n# !ls\n# x",
+]
+
+
+@pytest.mark.parametrize(
+    ("formats", "options", "paired"),
+    [("py:percent", 'custom_cell_magics = "agent"', "a.py"), ("md", "", "a.md"), ("md:myst", "", "a.md")],
+)
+def test_jupytexts_pairing_keeps_prompts_code_and_records(project, formats, options, paired):
+    (project / "jupytext.toml").write_text(f'formats = "ipynb,{formats}"\n{options}')
+    notebook = nbformat.read("nb/a.ipynb", 4)
+    open_quote = ['%%agent\nAn open """ quote'] if "myst" in formats else []  # the other formats take it for Python
+    notebook.cells += map(new_code_cell, [*open_quote, *AWKWARD])
+    nbformat.write(notebook, "nb/a.ipynb")
+    jupytext(["--sync", "nb/a.ipynb"])
+    text = project / "nb" / paired
+    text.write_text(text.read_text("utf-8").replace("# Sites", "# Our sites"), "utf-8")
+    os.utime("nb/a.ipynb", (0, 0))
+    jupytext(["--sync", str(text)])
+    cells = nbformat.read("nb/a.ipynb", 4).cells
+    assert [cell.source for cell in cells] == ["# Our sites", *(cell.source for cell in notebook.cells[1:])]
+    assert cells[4].outputs == notebook.cells[4].outputs and "squilla_record" in cells[4].outputs[0].metadata

@@ -10,7 +10,7 @@ from ...tools.files.workspace import shown
 from ...types.errors import ToolError, suggest
 from ...types.messages import Result
 from ...types.tool import Policy, Tool
-from ...types.window import is_small, scaled
+from ...types.window import is_small, within
 from .skill_files import MAIN_FILE, NAME, FoundSkills, Skill, UnreadableSkill
 
 TOOL = "read_skill"
@@ -53,7 +53,7 @@ class TurnSkills:
 
     def _list(self, window: int | None) -> str:
         """Return a line for each skill. If there are many, descriptions are cut alike, and then the last ones go."""
-        room = scaled(MAX_LIST, window, _LIST_SHARE)
+        room = within(MAX_LIST, window, _LIST_SHARE)
         lines = [f"- {skill.name}: {skill.description}" for skill in self._listed]
         longest = room // len(lines) if sum(map(len, lines)) > room else room
         kept: list[str] = []
