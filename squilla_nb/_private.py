@@ -238,6 +238,20 @@ def cells_so_far(shell: Any) -> list[tuple[int, str, str, str | None, BaseExcept
     return cells
 
 
+def silence_kernel(shell: Any) -> None:
+    """In a fork, keep widgets and threads from the kernel's sockets. ZeroMQ may abort a process that inherited them."""
+    if session := getattr(getattr(shell, "kernel", None), "session", None):
+        session.send = lambda *_, **__: None
+
+
+def forget_inputs(shell: Any) -> None:
+    """In a fork, drop IPython's copies of the cells' code."""
+    for name in [name for name in shell.user_ns if re.fullmatch(r"_i{1,3}|_i\d+", str(name))]:
+        del shell.user_ns[name]
+    for inputs in ("input_hist_raw", "input_hist_parsed"):
+        getattr(shell.history_manager, inputs, []).clear()
+
+
 def descriptor_watcher(stream: Any) -> tuple[threading.Thread, int] | None:
     """Return the thread that passes on what other processes write to a kernel's stream, and the pipe that it reads."""
     thread, pipe = getattr(stream, "watch_fd_thread", None), getattr(stream, "_fid", None)

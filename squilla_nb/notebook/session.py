@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from .effects.write_log import Author, WriteLog
     from .history.runs import PastRuns
     from .setup.approval_prompts import ApprovalPrompter
+    from .tools.forecast import Forecaster
+    from .tools.scratch.foresight import Deadlocks
     from .view.background import BackgroundTurns
     from .view.screens import Screens
 
@@ -88,7 +90,19 @@ class Session:
     def prompter(self) -> "ApprovalPrompter":
         from .setup.approval_prompts import ApprovalPrompter
 
-        return ApprovalPrompter()
+        return ApprovalPrompter(self.forecaster)
+
+    @functools.cached_property
+    def forecaster(self) -> "Forecaster":
+        from .tools.forecast import Forecaster
+
+        return Forecaster(self.shell, self.masker, lambda: self.settings.undo_limit_mb)
+
+    @functools.cached_property
+    def deadlocks(self) -> "Deadlocks":
+        from .tools.scratch.foresight import Deadlocks
+
+        return Deadlocks()
 
     @functools.cached_property
     def screens(self) -> "Screens":

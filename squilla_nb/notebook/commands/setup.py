@@ -16,6 +16,7 @@ from ..history.state import NotebookState, turns_of
 from ..session import Session
 from ..setup.settings import APPROVALS
 from ..tools.ask_user import ask_user
+from ..tools.scratch.routing import why_not_confined
 from ..view import NOTE
 from .choosing_a_model import model_line
 from .registry import COMMANDS, command
@@ -28,13 +29,13 @@ _SENT_UNASKED = {
 }
 
 
-@command("[ask|all|none]", APPROVALS)
+@command("[ask|auto|all|none]", APPROVALS)
 def approve(session: Session, rest: str) -> str:
     """Choose who approves calls. This forgets each "always"."""
     session.kernel.read_project()
     if rest:
         if rest not in APPROVALS:
-            raise UsageError(f'"%squilla approve" takes ask, all or none, not "{rest}".')
+            raise UsageError(f'"%squilla approve" takes ask, auto, all or none, not "{rest}".')
         session.settings.approve = rest
         session.prompter.always.clear()
     return "\n".join([f"Approval: {_approval_line(session)}", *_limit_note(session, "approve")])
@@ -47,7 +48,15 @@ def _limit_note(session: Session, name: str) -> list[str]:
 
 def _approval_line(session: Session) -> str:
     always = ", ".join(sorted(session.prompter.always))
-    return f"{session.settings.approve}" + (f" (always allowed: {always})" if always else "")
+    setting = session.settings.approve
+    name = f"the function {getattr(setting, '__name__', type(setting).__name__)}" if callable(setting) else setting
+    return f"{name} (always allowed: {always})" if always else str(name)
+
+
+def _confinement_line(session: Session) -> str:
+    if why := why_not_confined(session.settings.confine):
+        return f"Scratch code is not confined, as {why}. So it needs approval."
+    return "Scratch code runs on a confined copy of the kernel, and needs no approval."
 
 
 @command("[add|remove NAMES]", ["add", "remove"])
@@ -180,6 +189,7 @@ def status(session: Session, rest: str) -> str:
         f"Conversation: {plural(len(turns), 'turn')}{answered}",
         f"{NOTE}Used: {used.input_tokens:,} tokens in {cached}, {used.output_tokens:,} out{cost}",
         NOTE + _document_line(state),
+        NOTE + _confinement_line(session),
     ]
     lines += [NOTE + line for line in session.kernel.origins.lines()]
     lines += [NOTE + state.privacy_note] if state.privacy_note else []

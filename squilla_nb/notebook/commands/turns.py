@@ -17,6 +17,7 @@ from ..history.entries import StoredRecords
 from ..history.state import turns_of
 from ..session import Session
 from ..setup.system_prompt import system_prompt
+from ..tools.scratch.routing import why_not_confined
 from ..view import NOTE
 from .registry import command
 
@@ -30,7 +31,8 @@ def context(session: Session, rest: str) -> str:
     messages = [*conversation.sent(), message.masked(session.mask)]
     skills = session.skills_for(rest, state)
     offered = conversation.archive.with_reader([*session.toolbox.offered(state, namespace), *skills.tools], window)
-    system = system_prompt(session.folder, state, window) + skills.for_model(window)
+    confines = not why_not_confined(session.settings.confine)
+    system = system_prompt(session.folder, state, window, confines=confines) + skills.for_model(window)
     request = Request(session.mask(system), messages, offered)
     if is_small(window):
         tools = light.offered(offered, session.toolbox.optional(rest).union(skills.tools))

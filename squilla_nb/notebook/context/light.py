@@ -48,11 +48,14 @@ class Lightener:
     system_for: Callable[[int | None], str]
     optional: Set[Tool]
     notes_shown: set[str]
+    offers_code: bool = True  # the light prompt of a plan says that none runs
 
     async def __call__(self, run: ActiveRequest, send: Send, request: Request) -> Reply:
         if not is_small(window := run.turn.window):
             return await send(request)
-        tools = offered(request.tools, self.optional)
+        tools = [
+            tool for tool in offered(request.tools, self.optional) if self.offers_code or tool.name != "run_python"
+        ]
         if len(tools) < len(request.tools) and (note := _note(window)) not in self.notes_shown:
             self.notes_shown.add(note)
             run.turn.notice_once(note)

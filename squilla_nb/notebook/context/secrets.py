@@ -2,11 +2,12 @@
 
 import contextlib
 import itertools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
-from ...features.masking import Suspect, spelt_out
+from ...features.masking import Masker, Suspect, spelt_out
 from ...features.secrets import is_secret, is_secret_entry, is_user_and_password, role_of_name
 from ..compat import secrets as older
 from ..compat.secrets import ASSIGNED, ENTRIES, ENV_MAGIC, entries
@@ -40,6 +41,26 @@ def secrets_in(shell: Any) -> Iterator[Suspect]:
         with contextlib.suppress(RuntimeError):  # another thread is changing it
             for holder, key, path, item in itertools.islice(_walk(name, value), _MOST_VISITED):
                 yield from _secrets_of(holder, key, path, item)
+
+
+def secret_variables(shell: Any, masker: Masker, among: Container[str] | None = None) -> set[str]:
+    """Return the variables that are or hold a secret."""
+    named = ((name, value) for name, value in variables(shell) if among is None or name in among)
+    return {name for name, value in named if _holds_a_secret(name, value, masker)}
+
+
+def _holds_a_secret(name: str, value: Any, masker: Masker) -> bool:
+    if type(value) is str and len(value) <= _LONGEST_ADDRESS and masker.in_reply(value) != value:
+        return True
+    with contextlib.suppress(RuntimeError):  # another thread is changing it
+        return any(any(_secrets_of(*part)) for part in itertools.islice(_walk(name, value), _MOST_VISITED))
+    return False
+
+
+def secrets_in_environment(masker: Masker, among: Container[str] | None = None) -> set[str]:
+    """Return the names of the environment's variables that are or hold a secret."""
+    named = ((name, value) for name, value in list(os.environ.items()) if among is None or name in among)
+    return {name for name, value in named if is_secret(name, value) or masker.in_reply(value) != value}
 
 
 def _walk(name: str, value: Any) -> Iterator[tuple[str, str, str, Any]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,7 +26,7 @@ from .changes import TurnChanges
 from .databases import databases_in
 from .files import Aborted, FileWatch
 from .interception import Interception
-from .locations import for_user, name_of
+from .locations import IN_MEMORY, for_user, name_of
 from .namespace import KernelNamespace
 from .variables import until_soon_after
 
@@ -35,6 +36,10 @@ Gate = Callable[[ActiveCall, CodeFacts], Awaitable[Result | None]]  # gives the 
 
 def call_digest(name: str, arguments: object) -> str:
     return digest(name, arguments)[:16]
+
+
+class FilesRead(set[str]):
+    """The keys of the files and databases that a call's confined copy says it has read."""
 
 
 @dataclass
@@ -55,18 +60,10 @@ class Observer:
         self._changes, self._shell = changes, changes.variables.shell
         self._goes_without_copies = goes_without_copies
         self._running: dict[str, _Observation] = {}
+        self._noting_reads = threading.Lock()
         self.aborted_at: list[str] = []  # the keys of the files at which calls were aborted
         self.gate: Gate | None = None
         self.on_code: Callable[[CodeFacts, bool, Check], None] | None = None  # before code runs; is it scratch work?
-
-    def warning(self, call: ActiveCall) -> str:
-        """Return what the user should know before they approve a call, or ""."""
-        assert call.tool is not None
-        code = call.tool.policy.code
-        found = (
-            outside.foreseen(KernelNamespace(self._shell).facts(code(call.values)), self._shell.user_ns) if code else []
-        )
-        return f"Undo can't take back {few(found)}." if found else ""
 
     def _facts_of(self, call: ActiveCall) -> CodeFacts | None:
         """Return what a call seems to do, or None if it can touch neither variables nor files."""
@@ -91,6 +88,8 @@ class Observer:
         if facts is None:
             return self._after_other_tool(call, await run())
         self._changes.facts[call.request.id] = facts
+        if policy.code and policy.only_reads:
+            return await self._around_confined(call, facts, run)
         if self.gate and (instead := await self.gate(call, facts)):
             return instead
         may_rebind = not (policy.command or policy.workspace or policy.scratch(call.values))
@@ -111,6 +110,30 @@ class Observer:
             self.aborted_at.append(aborted.key)
             return dataclasses.replace(result, text=paragraphs(str(aborted), result.printed), status="error")
         return result
+
+    async def _around_confined(self, call: ActiveCall, facts: CodeFacts, run: Proceed) -> Result:
+        """Observe code that runs on a copy of the kernel. It can only read, so that is noted afterwards."""
+        result, watch = await run(), self._new_watch(call, facts)
+
+        def note_reads() -> None:
+            with self._noting_reads:  # or calls that ran side by side would each measure the same value
+                if self.on_code and not call.turn.tree.executors.background:
+                    self.on_code(facts, True, call.scope.check)
+                watch.names(path for path in facts.paths if path.use in ("reads", "names"))
+                for key in sorted(call.attached.get(FilesRead, ())):
+                    (watch.read.setdefault if key.startswith(IN_MEMORY) else watch.reads)(key)
+                watch.end(call.scope.check)
+                watch.measure_reads()
+
+        with contextlib.suppress(Stopped):  # a stopped turn gets no record
+            call.scope.check()
+            await off_loop(note_reads, call.scope)
+        files = tuple(map(name_of, list(watch.read)[:MOST_RECORDED]))
+        self._changes.effects[call.request.id] = Effect(read=self._variables_read(facts), files_read=files)
+        return result
+
+    def _variables_read(self, facts: CodeFacts) -> tuple[str, ...]:
+        return tuple(sorted(KernelNamespace(self._shell).variables(facts.reads) & dict(variables(self._shell)).keys()))
 
     async def _observed(self, call: ActiveCall, observation: _Observation, run: Proceed) -> Result:
         result, facts = Result(""), observation.facts
@@ -196,7 +219,7 @@ class Observer:
     def _end(self, call: ActiveCall, observation: _Observation) -> None:
         changes, watch, checks = self._changes, observation.watch, until_soon_after(call.scope)
         writes = watch.end(checks())
-        effect = Effect()
+        effect = Effect(read=self._variables_read(observation.facts) if observation.runs_code else ())
         if observation.may_rebind:
             effect = changes.variables.after(observation.facts, observation.before, checks, observation.connections)
         with contextlib.suppress(Stopped, KeyboardInterrupt):  # a stopped turn gets no record

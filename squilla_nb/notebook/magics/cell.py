@@ -9,11 +9,9 @@ from typing import Any
 
 from ... import _private, _registry
 from ...assembly import Spec, checked_hooks
-from ...engine.approval import Approver
 from ...engine.interfaces import ActiveCall, RequestWrapper
 from ...engine.run import Run
 from ...engine.waiting import Waiter, refuse_nested_turn
-from ...features.approvers import deny_all
 from ...journal.belonging import Notebook
 from ...journal.record import digest
 from ...text import one_line
@@ -33,16 +31,16 @@ from ..history.entries import TurnEntry
 from ..history.runs import PastRun
 from ..session import Session
 from ..setup import unattended
-from ..setup.foreign_records import approve_if_shown
+from ..setup.approvers import ApprovalPolicy
 from ..setup.models import read_spec
 from ..setup.saved_model import saved_model
+from ..tools.scratch.routing import ScratchRouter
 from ..view.background import Background
 from ..view.state import Ending
 from .arguments import MagicArguments
 from .model_trial import ModelTrial
 
 _HINT = 'No model is named, so the embedded one is used. Choose another with "%squilla model PROVIDER:NAME".'
-_HOW_TO_ALLOW = 'To allow it, use -y, run "%squilla approve all", or set SQUILLA_APPROVE=all.'
 
 
 def _place(cell_id: str | None, earlier_turns: int) -> str | None:
@@ -91,7 +89,6 @@ class AgentCell(abc.ABC):
             self._view.discard()
             raise
         self._run.context.tree.hooks += [*self._hooks, *([self._trial.on_event] if self._trial else [])]
-        self._run.context.attached[Observer] = self._observer
         self._run.deadline = arguments.deadline
         if self._asks_the_model:
             self._name_the_turn(self._run.context.id)
@@ -142,12 +139,7 @@ class AgentCell(abc.ABC):
 
     @property
     def _approval(self) -> str:
-        settings = self._session.settings
-        return str(settings.within_limits("approve", "all") if flags.YES in self._arguments.given else settings.approve)
-
-    @property
-    def _how_to_allow(self) -> str:
-        return self._session.settings.why_not("approve", "all") or _HOW_TO_ALLOW
+        return str(self._approval_policy().setting)
 
     def _overridden_flags(self) -> list[str]:
         """Return a note for each flag that asks for more than the project allows."""
@@ -178,16 +170,18 @@ class AgentCell(abc.ABC):
         config = settings.agent_config()
         if not self.is_map and self._arguments.budget is not None:
             config = dataclasses.replace(config, budget=settings.within_limits("budget", self._arguments.budget))
+        approval = self._approval_policy()
         spec = Spec(
             self._model,
             system,
             tools,
             config,
-            self._approver(self._approval),
+            approval.approver(),
             session.masker,
             self._effort,
             light_request=light_request,
-            replay_approver=self._replay_approver(),
+            replay_approver=approval.replay_approver(self._state.document),
+            router=self._scratch_router(approval),
             output_approval=outputs_approved_by(self._output_approver()) if self._is_private else None,
             observe=self._observer.around,
             on_kernel=lambda call, work: self._observer.on_kernel(call, with_figures(work)),
@@ -231,23 +225,24 @@ class AgentCell(abc.ABC):
             return ""
         return f"{self._arguments.out} = {handle_as_code(turn) if self._name else as_code(turn.value)}"
 
-    def _approver(self, policy: str) -> Approver | None:
-        if policy == "all":
-            return None
-        if policy == "none":
-            limit = self._session.settings.why_not("approve", "ask")
-            advice = limit or 'To allow it, use -y or run "%squilla approve ask".'
-            return deny_all(f'Approval is set to "none". {advice}')
-        if not self._attended:
-            return deny_all(f"Nobody is here to give it. {self._how_to_allow}")
+    def _approval_policy(self) -> ApprovalPolicy:
+        session = self._session
+        settings = session.settings
+        setting = settings.within_limits("approve", "all") if flags.YES in self._arguments.given else settings.approve
+        is_users_own = setting == session.kernel.approve_at_load
+        return ApprovalPolicy(setting, is_users_own, self._attended, session.prompter, settings)
 
-        return self._session.prompter.approve
-
-    def _replay_approver(self) -> Approver | None:
-        """Return who approves someone else's recorded calls, where the notebook itself says to approve all."""
-        if self._approval != "all" or self._session.kernel.user_approves_all:
-            return None
-        return self._session.prompter.approve if self._attended else approve_if_shown(self._state.document)
+    def _scratch_router(self, approval: ApprovalPolicy) -> ScratchRouter:
+        session = self._session
+        return ScratchRouter(
+            *(session.toolbox.run_python, session.shell, session.forecaster, session.deadlocks),
+            confines=session.settings.confine,
+            undo_limit_mb=session.settings.undo_limit_mb,
+            is_private=self._is_private,
+            denies_all=approval.setting == "none",
+            only_looks=self._arguments.plans,
+            would_ask=approval.would_ask,
+        )
 
     def _output_approver(self) -> Callable[[ActiveCall, Preview], Awaitable[str | None]]:
         """Return the function that asks whether an output may be sent. It asks even when all calls are approved."""
@@ -343,7 +338,7 @@ class AgentCell(abc.ABC):
         if turn.unsourced:
             notes.append(f"Not found in any output: {self._session.mask(one_line(', '.join(turn.unsourced), 300))}")
         if not (turn.replayed or self._attended) and any(call.status == "denied" for call in every_call(turn)):
-            notes.append(f"A call was denied, as nobody is here to approve it. {self._how_to_allow}")
+            notes.append(f"A call was denied, as nobody is here to approve it. {self._approval_policy().how_to_allow}")
         unsent = (one_line(self._session.mask(text), 200) for text in self._hold_steering(turn))
         return notes + [f"Not sent, as the turn had ended: {text}" for text in unsent]
 

@@ -35,6 +35,7 @@ from ..replay.unfinished import UnfinishedWork
 from ..setup import planning
 from ..setup.system_prompt import system_prompt
 from ..tools.cell_editor import CellEditor
+from ..tools.scratch.routing import why_not_confined
 from ..tools.turn_cells import TurnCells
 from ..values.summaries import Summariser
 from ..view.state import Ending
@@ -215,20 +216,27 @@ class TurnCell(AgentCell):
         return {out} - named_in_prompt(self._arguments.text) if is_unchanged else set()
 
     def _tools(self) -> list[Tool]:
-        choose = self._session.toolbox.that_look if self._arguments.plans else self._session.toolbox.offered
-        return choose(self._state, self._namespace(), self._arguments.tools)
+        toolbox, state, named = self._session.toolbox, self._state, self._arguments.tools
+        if self._arguments.plans:
+            return toolbox.that_look(state, self._namespace(), named, runs_code=self._confines)
+        return toolbox.offered(state, self._namespace(), named)
+
+    @property
+    def _confines(self) -> bool:
+        return not why_not_confined(self._session.settings.confine)
 
     def _turn_spec(self) -> Spec:
         session, state, arguments = self._session, self._state, self._arguments
 
         def system(window: int | None = None) -> str:
-            return system_prompt(session.folder, state, window, plans=arguments.plans) + self._skills.for_model(window)
+            ours = system_prompt(session.folder, state, window, plans=arguments.plans, confines=self._confines)
+            return ours + self._skills.for_model(window)
 
         named = [*arguments.tools, *(planning.LIGHT_TOOLS if arguments.plans else ())]
         optional = session.toolbox.optional(arguments.text, named).union(self._skills.tools)
         tools = [*self._tools(), *self._skills.tools]
         return dataclasses.replace(
-            self._spec(system(), tools, Lightener(system, optional, session.toolbox.light_notes)),
+            self._spec(system(), tools, Lightener(system, optional, session.toolbox.light_notes, not arguments.plans)),
             unlisted=[
                 item for item in [session.toolbox.builtin["propose_cell"]] if item not in tools and not arguments.plans
             ],

@@ -30,9 +30,9 @@ class KernelState:
         self.settings = Squilla(parent=shell)
         self.origins = Origins(self.settings)
         self.model_at_load = self.settings.model
-        self.user_approves_all = False  # by their environment or profile, and not by a cell
+        self.approve_at_load: object = None  # by their environment or profile, and not by a cell
         with contextlib.suppress(UsageError):  # the first turn reports a bad value
-            self.user_approves_all = self.settings.approve == "all"
+            self.approve_at_load = self.settings.approve
         self._at_load = {name: copy.deepcopy(getattr(self.settings, name)) for name in ("effort", "extra_body")}
         self.masker = Masker(functools.partial(secrets_in, shell))
         self.code_log = CodeLog()

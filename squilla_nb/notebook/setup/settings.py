@@ -14,7 +14,7 @@ from ...types.config import EFFORTS, AgentConfig
 from ...types.errors import UsageError
 from . import project_limits
 
-APPROVALS = ("ask", "all", "none")
+APPROVALS = ("ask", "auto", "all", "none")
 SKILLS = ("all", "project")
 _DEFAULTS = AgentConfig()
 
@@ -37,7 +37,10 @@ class Squilla(Configurable):
     extra_headers = traitlets.Dict(help="Added to each request to the chosen model's provider.").tag(config=True)
     extra_body = traitlets.Dict(help="Merged into each request to the chosen model's provider.").tag(config=True)
     effort = traitlets.Enum(EFFORTS, None, allow_none=True, help="How hard the model thinks.").tag(config=True)
-    approve = traitlets.Enum(APPROVALS, help="Who approves calls. By default SQUILLA_APPROVE, or ask.").tag(config=True)
+    approve = traitlets.Any(help="ask, auto, all, none or a function. By default SQUILLA_APPROVE, or ask.").tag(
+        config=True
+    )
+    confine = traitlets.Bool(True, help="Run scratch code on a confined copy, unasked. Linux only.").tag(config=True)
     replay = traitlets.Enum(MODES, help="By default SQUILLA_REPLAY; else auto, or off in a terminal.").tag(config=True)
     privacy = traitlets.Enum(PRIVACY_LEVELS, "samples", help="What is sent unasked.").tag(config=True)
     skills = traitlets.Enum(SKILLS, help="Whose skills are used. By default SQUILLA_SKILLS, or all.").tag(config=True)
@@ -98,6 +101,13 @@ class Squilla(Configurable):
         self.privacy_is_set = True
         return str(proposal.value)
 
+    @traitlets.validate("approve")
+    def _check_approve(self, proposal: Any) -> Any:
+        if not callable(proposal.value) and proposal.value not in APPROVALS:
+            choices = f"{', '.join(APPROVALS)}, or a function of the call"
+            raise traitlets.TraitError(f"Squilla.approve must be {choices}; not {proposal.value!r:.60}.")
+        return proposal.value
+
     @traitlets.default("model")
     def _model_default(self) -> str:
         return os.environ.get("SQUILLA_MODEL", "").strip()
@@ -124,11 +134,13 @@ class Squilla(Configurable):
         return checked_mode(None, "auto" if getattr(self.parent, "kernel", None) else "off")
 
     def update_config(self, config: Config) -> None:
-        """Apply what %config was given. Hooks are set as they are, since traitlets would deep-copy them."""
+        """Apply what %config was given. The user's functions are set as they are: traitlets would deep-copy them."""
         others = copy.deepcopy(config)
-        hooks = others.get("Squilla", {}).pop("hooks", self.hooks)
+        given = others.get("Squilla", {})
+        functions = {name: given.pop(name) for name in ("hooks", "approve") if name in given}
         super().update_config(others)
-        self.hooks = hooks
+        for name, value in functions.items():
+            setattr(self, name, value)
 
     def agent_config(self) -> AgentConfig:
         return AgentConfig(**{field.name: getattr(self, field.name) for field in dataclasses.fields(AgentConfig)})

@@ -39,6 +39,11 @@ class Toolbox:
         return [*self._kernel_tools(), *tools.builtin(), *tools.sessions(), question_tool()]
 
     @property
+    def run_python(self) -> Tool:
+        """Our own, even if a plug-in has taken its name."""
+        return next(item for item in self._local_tools if item.name == "run_python")
+
+    @property
     def builtin(self) -> dict[str, Tool]:
         """Every tool that is not the user's own function. A service's are made anew when its settings change."""
         for make, names in ((tools.web, web_search.VARIABLES), (tools.feishu, feishu_api.VARIABLES)):
@@ -90,8 +95,12 @@ class Toolbox:
         chosen = (offered | {item.name: item for item in found}).values()
         return [item for item in chosen if item.function is not ask_user or _private.someone_can_type()]
 
-    def that_look(self, state: NotebookState, namespace: Mapping[str, Any], also: Sequence[str]) -> list[Tool]:
-        """Return the tools to offer with --plan."""
+    def that_look(
+        self, state: NotebookState, namespace: Mapping[str, Any], also: Sequence[str], *, runs_code: bool
+    ) -> list[Tool]:
+        """Return the tools to offer with --plan. With `runs_code` that includes run_python, which is then confined."""
         ours = set(self.builtin.values()).difference(_registry.tools.values())
         named = {self.find(name, namespace).name for name in also}
-        return planning.tools_that_look(self.offered(state, namespace, also), ours, named)
+        offered = self.offered(state, namespace, also)
+        confined = [item for item in offered if runs_code and item is self.run_python]
+        return confined + planning.tools_that_look([item for item in offered if item not in confined], ours, named)

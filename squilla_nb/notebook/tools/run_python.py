@@ -22,6 +22,7 @@ from ..effects.restoring import taken_back
 from ..flow.names import mentioned
 from .cell_outputs import note_result
 from .like_a_cell import exit_status_told, like_a_cell, shell_lines_heard
+from .scratch.foresight import room_to_take_back
 
 
 def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[[str], object]) -> Tool:
@@ -29,10 +30,11 @@ def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[
         """Run code in the user's live kernel, like a cell: magics and await work. Returns prints, last value, plots.
 
         Args:
-            scratch: Only try it: what it does to variables is taken back.
+            scratch: True for all that only looks, computes or plots. It runs on a throw-away copy of the kernel, beside
+                other scratch calls and with no approval. It keeps nothing, not even for the next call.
         """
         on_code(code)
-        with taken_back(shell, code, undo_limit_mb()) if scratch else contextlib.nullcontext():
+        with taken_back(shell, code, room_to_take_back(undo_limit_mb())) if scratch else contextlib.nullcontext():
             return run_as_cell(shell, code)
 
     policy = Policy(

@@ -43,6 +43,7 @@ _LOOKS = {
 _LANGUAGES = {"code": "python", "command": "bash"}
 _SCROLLS_PAST = 420  # pixels of what opens under a row
 _TICK = 36  # pixels that a label on the axis needs
+_TAG = "font-size:10px;border:1px solid rgba(128,128,128,.5);border-radius:3px;padding:0 3px"
 _CUT = "overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
 _MARK, _LABEL, _TRACK, _NOTE = "flex:0 0 16px", "flex:0 0 32%", "position:relative;flex:1 1 0%", "flex:0 0 22%"
 
@@ -185,7 +186,9 @@ def _bars(row: TimelineRow, now: float, span: float) -> str:
         bars = _placed(requested, waited_until, span, f"top:6px;border-top:2px dotted {GREY};opacity:.7")
     if row.started is not None:
         colour = _LOOKS[row.status][1]
-        if row.call_id:
+        if row.is_scratch:  # hollow, as it leaves nothing
+            look = f"top:1px;height:8px;border:2px solid {colour};box-sizing:content-box;margin-left:-2px;opacity:.9"
+        elif row.call_id:
             look = f"top:1px;height:12px;background:{colour};opacity:{'.45' if row.child else '.9'}"
         else:
             look = f"top:4px;height:6px;background:{GREY if row.status in ('ok', 'running') else colour};opacity:.5"
@@ -223,6 +226,7 @@ def cells(row: TimelineRow, now: float, span: float, room: int = 0) -> str:
         mark, label = mark if row.status == "error" else "", dim(f"model {text(row.remark if row.started else '')}")
     else:
         name = f"<b>{text(one_line(row.child or row.name, 64))}</b>"
+        name += f' <span class="squilla-scratch" style="{_TAG}">scratch</span>' if row.is_scratch else ""
         subject = dim(text(row.subject.removeprefix(row.child).lstrip()))
         label = f"{dim(name) if row.status in ('waiting', 'skipped') else name} {subject}"
     words, took = _note(row, now)

@@ -48,6 +48,10 @@ class TimelineRow:
         return self.status == "said"
 
     @property
+    def is_scratch(self) -> bool:
+        return self.name == "run_python" and bool(self.arguments.get("scratch"))
+
+    @property
     def subject(self) -> str:
         """The arguments in a few words."""
         if not self.arguments:

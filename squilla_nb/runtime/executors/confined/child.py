@@ -98,6 +98,8 @@ def _adapt(launch: Launch, channel: Channel) -> None:
     _private.reentrant_loop.cache_clear()
     asyncio.set_event_loop(_private.reentrant_loop())
     os.environ.update(TMPDIR=launch.folder, SQLITE_TMPDIR=launch.folder, NUMBA_CACHE_DIR=launch.folder)
+    if not paths.has_font_cache():
+        os.environ.update(MPLCONFIGDIR=launch.folder)
     tempfile.tempdir = launch.folder
     sys.dont_write_bytecode = True
     thread_pools.after_fork(launch.pools)

@@ -5,11 +5,13 @@ import ctypes
 import fcntl
 import mmap
 import os
+import re
 import stat
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 
 _FIXED, _NO_RESERVE = 0x10, 0x4000
+_SHARED = re.compile(r"^\S++ ...s .*", re.MULTILINE)
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
@@ -52,8 +54,8 @@ def detach(keep: Set[int], is_secret_file: Callable[[str], bool]) -> None:
         else:
             os.dup2(dead, number)
     by_file = {file: number for number, file in files.items()}
-    with open("/proc/self/maps", errors="surrogateescape") as lines:
-        shared = [_SharedMemory.of(line) for line in lines if line.partition(" ")[2][3] == "s"]
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        shared = [_SharedMemory.of(line) for line in _SHARED.findall(maps.read())]
     for memory in shared:
         _make_private(memory, by_file.get(memory.file))
     for number in files:

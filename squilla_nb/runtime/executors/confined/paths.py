@@ -51,6 +51,13 @@ def _of_matplotlib() -> Iterator[str]:
     yield from filter(None, [os.environ.get("MPLCONFIGDIR")])
 
 
+def has_font_cache() -> bool:
+    """Whether matplotlib has made its folders and its list of fonts. A confined copy could not."""
+    cache, config, *chosen = _of_matplotlib()
+    cache, config = chosen * 2 or (cache, config)
+    return os.path.isdir(config) and bool(glob.glob(os.path.join(glob.escape(cache), "fontlist*.json")))
+
+
 def restrict(terms: Confinement, own_folder: str) -> None:
     """Apply the rules to this process for good. It must have only one thread."""
     known = get_supported_fs(landlock.get_abi_version())

@@ -11,10 +11,11 @@ import time
 from collections.abc import Awaitable, Callable
 
 from ...context import CallContext, enter_call
+from ...memory import free_memory
 from ...output import Output
 from ...scopes import Scope, first, interruption
 from ..job import Job
-from . import child, health, thread_pools
+from . import child, thread_pools
 from .forking import Busy, fork_if_quiet
 from .supervisor import Fork, Listener, Supervisor
 from .terms import Confinement, Obstacle
@@ -83,7 +84,7 @@ async def _as_kernel_job(
 
 def _start(work: child.Work, terms: Confinement, call: CallContext, listener: Listener, scope: Scope) -> Supervisor:
     pools, parent = thread_pools.loaded_pools(), os.getpid()
-    memory = terms.memory or health.free_memory() // 2
+    memory = terms.memory or free_memory() // 2
     with contextlib.ExitStack() as unless_forked, contextlib.ExitStack() as childs_ends:
         folder = os.path.realpath(tempfile.mkdtemp(prefix="tmp-squilla-"))
         unless_forked.callback(shutil.rmtree, folder)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from ....types.errors import ToolError
 from ....types.messages import Display
+from ...memory import free_memory
 from ...output import Output
 from ...scopes import Latch
 from ..children import exit_description
@@ -140,7 +141,7 @@ class Supervisor:
             raise ToolError(f"The code was ended, as it ran for more than {fork.seconds:g} s.")
         # A page that it shares and then changes adds nothing to its own count, but leaves less free.
         has_grown = health.own_memory(fork.pid) - self._memory_at_fork > fork.memory
-        if has_grown or health.free_memory() < fork.memory * _LAST_RESERVE:
+        if has_grown or free_memory() < fork.memory * _LAST_RESERVE:
             raise ToolError(f"The code was ended for lack of memory: it may take {fork.memory / 10**6:,.0f} MB.")
         self._still = self._still + 1 if health.is_deadlocked(fork.pid) else 0
         if self._still >= _STILL_CHECKS:

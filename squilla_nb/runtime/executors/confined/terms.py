@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 MOST_SECONDS = 600
 MOST_BYTES = 32_000_000  # of all that it prints and displays
-MOST_WRITES = 500_000
+MOST_WRITES = 200_000
 LARGEST_FILE = 1_000_000_000  # in its own temporary folder
 
 
