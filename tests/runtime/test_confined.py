@@ -6,6 +6,7 @@ import ctypes
 import mmap
 import os
 import resource
+import select
 import signal
 import socket
 import sqlite3
@@ -67,13 +68,12 @@ def world(folder):
         w.unix = stack.enter_context(socket.create_server("socket", family=socket.AF_UNIX))
         w.udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         w.udp.bind(("127.0.0.1", 0))
+        w.tcp_address, w.udp_address = w.tcp.getsockname(), w.udp.getsockname()
         w.near, w.far = map(stack.enter_context, socket.socketpair())
         w.other = stack.enter_context(subprocess.Popen(["sleep", "60"]))
         stack.callback(w.other.kill)
 
         def state():
-            import select
-
             files = {
                 path.name: (path.stat().st_mode, path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
                 for path in folder.iterdir()
@@ -116,8 +116,8 @@ CHANGES = {
     "shared memory": lambda w: w.shared.write(b"new"),
     "a file in memory": lambda w: Path(f"/proc/self/fd/{w.memfd}").write_text("new"),
     "an open database": lambda w: w.db.execute("insert into t values (1)"),
-    "TCP": lambda w: connected(socket.AF_INET, w.tcp.getsockname()),
-    "UDP": lambda w: sent(w.udp.getsockname()),
+    "TCP": lambda w: connected(socket.AF_INET, w.tcp_address),
+    "UDP": lambda w: sent(w.udp_address),
     "a named socket": lambda w: connected(socket.AF_UNIX, "socket"),
     "an open socket": lambda w: w.near.send(b"x"),
     "a signal": lambda w: (os.kill(w.other.pid, signal.SIGKILL), time.sleep(0.1)),

@@ -57,6 +57,7 @@ class CodeFacts:
     commands: tuple[str, ...] = ()  # all that it gives to a shell or starts
     magics: frozenset[str] = frozenset()  # but for those, such as %time, whose own code is analysed
     imports: frozenset[str] = frozenset()  # dotted; `from a import b` gives "a.b"
+    aliases: frozenset[str] = frozenset()  # the names that its imports bind
 
     @property
     def makes(self) -> frozenset[str]:
@@ -121,6 +122,7 @@ class _Analysis:
         self.attributes: set[str] = set()
         self.texts: list[str] = []
         self.imports: set[str] = set()
+        self.aliases: set[str] = set()
 
     def _text_of(self, name: str) -> str | None:
         return self._namespace.text(name) if self._namespace else None
@@ -157,6 +159,7 @@ class _Analysis:
         self.texts += [*texts, *("".join(str(getattr(part, "value", "")) for part in parts) for parts in formats)]
         self.attributes.update(node.attr for node in nodes if isinstance(node, ast.Attribute))
         self.imports.update(name for node in nodes for name in names.imported_by(node))
+        self.aliases |= names.bound_by(node for node in nodes if isinstance(node, ast.alias))
         pattern = r"[^\W\d]\w*" if is_dynamic else r"(?<=@)\w+"
         return {name for text in texts for name in re.findall(pattern, text)}
 
@@ -181,4 +184,5 @@ class _Analysis:
             commands=tuple(self._finder.commands),
             magics=frozenset(self._finder.magics),
             imports=frozenset(self.imports),
+            aliases=frozenset(self.aliases),
         )

@@ -179,10 +179,9 @@ def _shown(text: str) -> str:
 
 
 def _of_variables(facts: CodeFacts, namespace: Mapping[str, Any]) -> tuple[str, ...]:
-    imported = {part for name in facts.imports for part in name.split(".")}
     existing = {name for name in facts.makes if name in namespace and kind_of(namespace[name]) != "module"}
-    new = facts.binds - namespace.keys() - imported
-    groups = {"change": existing - imported, "create": new}
+    new = facts.binds - namespace.keys() - facts.aliases
+    groups = {"change": existing - facts.aliases, "create": new}
     return tuple(f"{verb} {few(sorted(names), 6)}" for verb, names in groups.items() if names)
 
 

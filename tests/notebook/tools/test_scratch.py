@@ -7,6 +7,9 @@ import pytest
 from support.confinement import needs_confinement, scratch
 from support.server import by_prompt
 
+from squilla_nb.journal.compat import read_record
+from squilla_nb.journal.store import Journal
+
 _turns = itertools.count()
 ROUTING = "__import__('importlib').import_module('squilla_nb.notebook.tools.scratch.routing')"
 
@@ -32,10 +35,8 @@ def lasting(code):
 
 
 def recorded_calls(folder):
-    from squilla_nb.journal.store import Journal
-
-    journal = Journal(folder / ".squilla" / "journal.jsonl")
-    return [call for entry in journal.entries() for call in journal.read(entry).every_call]
+    entries = Journal(folder / ".squilla" / "journal.jsonl").read()
+    return [call for entry in entries for call in read_record(entry.data).every_call]
 
 
 @needs_confinement
@@ -98,7 +99,7 @@ USES = {
     "int(df.groupby('b').a.count().sum())": "3000",
     "int((np.eye(400) @ np.linalg.inv(np.eye(400))).sum())": "400",
     "pa.Table.from_pandas(pd.read_parquet('d.parquet')).group_by('b').aggregate([]).num_rows": "2",
-    "duck.sql('select count(*) from t').fetchone()": "(3000,)",
+    "duck.sql('select count(*) from t').fetchall()": "[(3000,)]",
     "lite.execute('select count(*) from t').fetchone()": "(3000,)",
     "len(set(KMeans(2, n_init=1).fit(df).labels_))": "2",
     "round(float(OLS(df.a * 2, df.a).fit().params.iloc[0]))": "2",
@@ -130,7 +131,7 @@ def test_what_it_read_is_in_its_effect_and_makes_the_answer_stale(page, server, 
     notebook.run_all()
     [call] = recorded_calls(folder)
     assert (call.effect.read, call.effect.files_read, call.approved) == (("year",), ("2020.csv",), False)
-    assert "2020.csv" not in notebook.run_all()[2].text.replace(call.arguments, "").partition("»")[2]
+    assert "squilla-stale" not in notebook.run_all()[2].html
     (folder / "2020.csv").write_text("2")
     assert "squilla-stale" in notebook.run_all()[2].html and len(server.requests) == 2
 

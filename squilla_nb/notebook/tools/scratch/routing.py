@@ -16,7 +16,7 @@ from ....text import few
 from ....types.tool import Preview, Tool
 from ...effects.namespace import KernelNamespace
 from ...flow.facts import CodeFacts
-from ..forecast import Forecaster
+from ..forecast import Forecaster, connections_in
 from . import foresight
 
 
@@ -119,7 +119,9 @@ class _ScratchCall:
         except Obstacle as obstacle:
             call.attached |= {Refusal: obstacle} if isinstance(obstacle, Refusal) else {}
             self._fall_back(str(obstacle))
-        if changed := KernelNamespace(router.shell).variables(self._facts.makes & self._facts.reads):
+        facts = self._facts
+        queried = set() if facts.writes_sql else connections_in(facts, self._namespace)
+        if changed := KernelNamespace(router.shell).variables(facts.makes & facts.reads) - queried:
             call.remark = f"[This was scratch code, so its changes to {few(sorted(changed))} were not kept.]"
         return text
 
