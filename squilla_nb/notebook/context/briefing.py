@@ -92,7 +92,8 @@ class Briefer:
         self._names = list(present)
         listed = {name: value for name, value in present.items() if name not in unlisted}
         ran = sorted((cell.run for cell in document.cells if cell.run and cell.run.mark), key=lambda run: -run.began)
-        self._lines = self._summaries(summariser, listed, [message.text, *(run.source[:20_000] for run in ran[:30])])
+        mentions = [message.text, *(run.source[:20_000] for run in ran[:30])]
+        self._lines = self._summaries(dataclasses.replace(summariser, ranges=True), listed, mentions)
         self._plots = self._plots_of(focus.cells, whole)
 
     @property

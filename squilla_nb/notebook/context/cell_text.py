@@ -64,6 +64,15 @@ class CellWriter:
             text += f"\n→ Raised {self.mask(cell.outputs.error_type)}"
         return ContextPart(text, cell, len(source) <= source_limit)
 
+    def code_only(self, cell: Cell) -> ContextPart:
+        """Return the whole of a cell's code, with a remark in place of its output."""
+        text = f"{self.name(cell)}:\n{self.source(cell).strip()}"
+        if cell.outputs.error_type:
+            text += f"\n→ Raised {self.mask(cell.outputs.error_type)}"
+        elif self.output(cell).strip():
+            text += "\n→ [output left out]"
+        return ContextPart(text, cell, has_whole_source=True)
+
     def _sendable(self, output: str, limit: int, advice: str) -> str:
         """Return an output fitted to the limit, without secrets or what identifies people."""
         text = without_personal_columns(self.mask(output).strip("\n"))

@@ -12,6 +12,7 @@ from .parts import ContextPart
 
 # Characters, and the share of the window.
 _ASKED_ABOUT, _CODE, _MARKDOWN = (48_000, 0.2), (4_000, 0.1), (5_000, 0.06)
+_ALL_CODE = (20_000, 0.15)  # a notebook with no more code than this is sent with all of it
 _WINDOW_IF_UNKNOWN = 40_000  # tokens
 _OUTPUT_ASKED_ABOUT, _ONE_MARKDOWN, _NEAR_CODE, _FAR_CODE = 1_300, 2_500, 700, 300
 _WIDER_SOURCE, _WIDER_NEAR_OUTPUT = 2_000, 5_000
@@ -107,23 +108,28 @@ def chosen(
             return True
         now, earlier = parts[cell], held[cell.id]
         is_now_whole = cell in focus.subjects and now.has_whole_source and not earlier.has_whole_source
-        return is_now_whole or (cell in (*focus.subjects, *focus.related) and len(now.text) > len(earlier.text) + 200)
+        says_more = len(now.text) > len(earlier.text) + 200 or (now.has_output and not earlier.has_output)
+        return is_now_whole or (cell in (*focus.subjects, *focus.related) and says_more)
 
     left_out = sum(cell not in parts and not is_held(cell) for cell in focus.ranked)
     return [parts[cell] for cell in writer.document.cells if cell in parts and is_new(cell)], left_out
 
 
 class _Fitter:
-    """Fits cells into a window: first many in short, and then those in focus at length, as far as there is room."""
+    """Fits cells into a window: all the code if that fits, many cells in short, and then those in focus at length."""
 
     def __init__(self, writer: CellWriter, focus: Focus, window: int | None) -> None:
         self._writer, self._focus, self._is_small = writer, focus, is_small(window)
         budgets = (_ASKED_ABOUT, _CODE, _MARKDOWN)
         self._whole = {budget: within(budget[0], window or _WINDOW_IF_UNKNOWN, budget[1]) for budget in budgets}
         self._room = dict(self._whole)
+        self._room_for_all_code = (
+            0 if self._is_small else within(_ALL_CODE[0], window or _WINDOW_IF_UNKNOWN, _ALL_CODE[1])
+        )
 
     def parts(self) -> dict[Cell, ContextPart]:
-        parts = dict(self._in_short())
+        code = self._all_code()
+        parts = code | dict(self._in_short(code))
         spare = self._whole[_ASKED_ABOUT] // 3 if self._is_small else 0  # so that a light request stays light
         focus, room = self._focus, self._room[_ASKED_ABOUT] - spare
         for cell in [*focus.subjects, *focus.related] if self._is_small else focus.cells:
@@ -140,7 +146,17 @@ class _Fitter:
                 parts[cell], room = part, room - (len(part.text) - used)
         return parts
 
-    def _in_short(self) -> Iterator[tuple[Cell, ContextPart]]:
+    def _all_code(self) -> dict[Cell, ContextPart]:
+        """Return every code cell whole and without its output, or nothing if they don't all fit."""
+        room, writer = self._room_for_all_code, self._writer
+        cells = [cell for cell in self._focus.ranked if cell.kind == "code" and writer.may_show(cell)]
+        if sum(len(cell.source) for cell in cells) > room:
+            return {}
+        parts = {cell: writer.code_only(cell) for cell in cells}
+        return parts if sum(len(part.text) for part in parts.values()) <= room else {}
+
+    def _in_short(self, code: Mapping[Cell, ContextPart]) -> Iterator[tuple[Cell, ContextPart]]:
+        """Yield the cells for which there is room. One whose `code` is sent anyway takes only that of its output."""
         room, most, nearness = self._room, self._whole[_CODE] // 3, 0
         for cell in self._focus.ranked:
             if cell in self._focus.subjects and room[_ASKED_ABOUT] > _NEAR_CODE:
@@ -152,11 +168,13 @@ class _Fitter:
                 budget, limits = _MARKDOWN, (min(2 * (self._whole[_MARKDOWN] // 3), _ONE_MARKDOWN), 0)
             if room[budget] < 50 or not self._writer.may_show(cell):
                 continue
-            part = self._part(cell, *limits)
-            if len(part.text) > room[budget] and budget != _ASKED_ABOUT:
+            paid = len(code[cell].text) if cell in code else 0
+            part = self._part(cell, max(paid, limits[0]), limits[1])
+            cost = len(part.text) - paid
+            if cost > room[budget] and budget != _ASKED_ABOUT:
                 room[budget] = 0
                 continue
-            room[budget] -= len(part.text)
+            room[budget] -= cost
             yield cell, part
 
     def _part(self, cell: Cell, source_limit: int, output_limit: int) -> ContextPart:

@@ -33,6 +33,10 @@ class ContextPart:
     images: int = 0
     outline: tuple[OutlineLine, ...] = ()
 
+    @property
+    def has_output(self) -> bool:
+        return "\n→ Output:" in self.text
+
 
 @dataclass
 class Briefing:
@@ -58,9 +62,7 @@ class Briefing:
         for part in reversed(self.parts):
             if cell := part.cell:
                 label = "a Markdown cell" if cell.kind != "code" else f"the cell In [{cell.count or ' '}]"
-                yield Source(
-                    label, part.text.partition("\n")[2], SourceKey("cell", cell.id), "\n→ Output:" in part.text
-                )
+                yield Source(label, part.text.partition("\n")[2], SourceKey("cell", cell.id), part.has_output)
         for name, line in self.variables.items():
             if line and not line.startswith(("module", "imported", "function", "class")):
                 yield Source(f"the variable {name}", line, SourceKey("variable", name))

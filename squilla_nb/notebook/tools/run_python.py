@@ -15,6 +15,7 @@ from typing import Any
 from ... import _private
 from ...engine.interfaces import active_call
 from ...runtime.context import own_call
+from ...runtime.memory import free_memory
 from ...text.screen import as_seen
 from ...types.tool import Policy, Preview, Tool, always
 from ..document.capture import as_display
@@ -22,7 +23,6 @@ from ..effects.restoring import taken_back
 from ..flow.names import mentioned
 from .cell_outputs import note_result
 from .like_a_cell import exit_status_told, like_a_cell, shell_lines_heard
-from .scratch.foresight import room_to_take_back
 
 
 def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[[str], object]) -> Tool:
@@ -47,6 +47,11 @@ def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[
         prints_its_result=True,
     )
     return Tool(run_python, "run_python", policy)
+
+
+def room_to_take_back(undo_limit_mb: int) -> int:
+    """Return the megabytes for copies of what scratch code names. They last only as long as the call."""
+    return max(undo_limit_mb, free_memory() // 2 // 10**6)
 
 
 def run_as_cell(shell: Any, code: str, is_done: Callable[[ast.stmt], bool] = lambda _: False) -> str:

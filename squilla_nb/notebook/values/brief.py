@@ -61,6 +61,7 @@ class Brief:
     labels: Labels | None = None  # needed without `values`; if it is missing, no label is shown
     reshaped: bool = False  # the value was made by turning data into labels
     detailed: bool = False
+    ranges: bool = False  # a numeric column gives its least and greatest values, even in a short summary
     part: str | None = None  # the one table or sheet to describe
     rows: int = 3
     columns: int = 24

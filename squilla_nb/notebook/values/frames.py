@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -60,6 +61,10 @@ class _Column:
         if self.is_pandas:
             return [(value, count) for value, count in self.cells.value_counts().items() if count]
         return list(self.known().rename("value").value_counts().sort("count", "value", descending=[True, False]).rows())
+
+    def is_numeric(self) -> bool:
+        dtype = self.cells.dtype
+        return bool(dtype.kind in "iuf" if self.is_pandas else dtype.is_numeric())
 
     def is_ordered(self) -> bool:
         dtype = self.cells.dtype
@@ -156,6 +161,8 @@ def _notes(whole: _Column, rows: int, brief: Brief, *, has_statistics: bool) -> 
         if column.is_text:
             notes += _of_texts(column if brief.is_former else whole, brief)
         is_key = pitfalls.is_key(name)
+        if brief.values and brief.ranges and not is_key and column.is_numeric():
+            notes += _range(whole, brief)
         if not brief.values or not (is_key or (brief.detailed and has_statistics)):
             return notes, False
         if (known := len(column.cells) - column.missing()) < 2:
@@ -172,6 +179,22 @@ def _notes(whole: _Column, rows: int, brief: Brief, *, has_statistics: bool) -> 
         else:
             notes.append(f"{distinct:,} distinct{scope}")
     return notes, False
+
+
+def _range(whole: _Column, brief: Brief) -> list[str]:
+    """Return a remark on a numeric column's ends, which show an impossible value or a code for a missing one."""
+    column = whole.start(_COUNTED_ROWS)
+    ends = column.cells.min(), column.cells.max()
+    if len(column.cells) <= brief.rows or any(end is None or str(end) in ("nan", "<NA>") for end in ends):
+        return []
+    low, high = (_rounded(brief.entry(column.name, end)) for end in ends)
+    scope = f" in the first {_COUNTED_ROWS:,} rows" if len(whole.cells) > _COUNTED_ROWS else ""
+    return [f"always {low}{scope}" if ends[0] == ends[1] else f"from {low} to {high}{scope}"]
+
+
+def _rounded(number: str) -> str:
+    """Shorten a float with many decimals to six digits."""
+    return f"{float(number):.6g}" if re.fullmatch(r"-?\d{1,5}\.\d{5,}(e.*)?", number) else number
 
 
 def _of_texts(column: _Column, brief: Brief) -> list[str]:

@@ -14,7 +14,8 @@ def offered(server, request=-1):
 
 
 def test_nothing_that_changes_anything_is_offered_or_run_whatever_was_approved(kernel, page, server, folder):
-    notebook = page("x = 1\n%squilla approve all\n%squilla tools add mark propose_cell", "%agent --plan -y Tidy up")
+    setup = "x = 1\n%config Squilla.confine = False\n%squilla approve all\n%squilla tools add mark propose_cell"
+    notebook = page(setup, "%agent --plan -y Tidy up")
     changes = [
         ("run_python", {"code": "x = 2"}),
         ("run_python", {"code": "mark('a')", "scratch": True}),
@@ -44,7 +45,7 @@ def test_a_plan_is_another_question_than_the_same_words_without_it(page, server)
     notebook = page("%agent --plan Tidy up")
     notebook.run(0)
     notebook.run(0, "%agent Tidy up")
-    assert ["run_python" in offered(server, number) for number in range(len(server.requests))] == [False, True]
+    assert ["write_file" in offered(server, number) for number in range(len(server.requests))] == [False, True]
 
 
 def test_a_sub_agent_can_only_look_too(kernel, server):
@@ -52,7 +53,7 @@ def test_a_sub_agent_can_only_look_too(kernel, server):
     server.otherwise = by_prompt({"parent": [spawn], "child": [[("run_python", {"code": "x = 2"})]]})
     kernel.run("x = 1\n%agent --plan -y parent")
     assert kernel.value("x") == 1 and len(server.requests) == 4
-    assert not any("run_python" in offered(server, number) for number in range(4))
+    assert not any("write_file" in offered(server, number) for number in range(4))
 
 
 def test_a_users_function_is_offered_only_if_it_is_safe_and_named(kernel, server):

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ....runtime.memory import free_memory
 from ....text import few
 from ...effects import outside
 from ...effects.namespace import KernelNamespace
@@ -14,6 +13,7 @@ from ...values.personal import personal_columns
 from ...values.pieces import Check
 from ...values.survey import survey
 from ..forecast import connections_in, libraries_of
+from ..run_python import room_to_take_back
 
 # They work on a copy, so none is blamed for a deadlock.
 _SOUND = {"__main__", "duckdb", "_duckdb", "matplotlib", "numpy", "pandas", "pyarrow", "scipy", "seaborn", "sklearn"}
@@ -60,11 +60,6 @@ def people_in(facts: CodeFacts, namespace: Mapping[str, Any]) -> list[str]:
     queries = (text for text in facts.texts if re.search(r"(?i)\bfrom\b", text[:20_000]))
     named = facts.reads.union(*(re.findall(r"\w+", query[:20_000]) for query in queries))
     return sorted(name for name in named if name in namespace and personal_columns(name, namespace[name]))
-
-
-def room_to_take_back(undo_limit_mb: int) -> int:
-    """Return the megabytes for copies of what scratch code names. They last only as long as the call."""
-    return max(undo_limit_mb, free_memory() // 2 // 10**6)
 
 
 def beyond_taking_back(facts: CodeFacts, shell: Any, undo_limit_mb: int, check: Check) -> Iterator[str]:
