@@ -175,3 +175,19 @@ def test_a_secret_in_a_chart_is_masked(kernel, server):
     kernel.run("%agent -y Look at $`plt.figure().suptitle(api_key).figure`")
     request = json.dumps(server.requests[-1])
     assert "q7Zx81LmP0" not in request and request.count('titled \\"[masked:api_key]') == 3
+
+
+def test_all_the_code_is_sent_before_any_table_if_it_fits(page, server):
+    steps = [f"step_{n} = {n}  # {'a long remark ' * 25}\nprint('row {n} ' * 200)  # end of {n}" for n in range(14)]
+    page(*steps, "%agent Is there a leak?").run_all()
+    context = server.said("user")[0]
+    assert all(step in context for step in steps) and "row 13 row 13" in context and "[output left out]" in context
+
+
+@pytest.mark.parametrize(("level", "is_sent"), [("samples", True), ("schema", False)])
+def test_a_numeric_columns_range_is_sent_where_privacy_allows(level, is_sent, kernel, server):
+    kernel.run(f"%squilla privacy {level}\nimport pandas as pd")
+    kernel.run("weather = pd.DataFrame({'wind': [10 / 3] * 500 + [2 * 524.18, None] + [5] * 500})")
+    kernel.run("%agent Is anything odd?")
+    context = server.said("user")[0]
+    assert ("from 3.33333 to 1048.36" in context) == ("1048" in context) == is_sent

@@ -109,7 +109,7 @@ def test_a_cell_that_the_user_changed_meanwhile_is_refused(page, server, change,
 def test_scratch_work_is_taken_back_at_once_and_never_replays(page, server, kernel, folder, source):
     server.script(python("rows.append(3); x = 5; new = 1; open('log', 'a').write('.'); len(rows)", scratch=True))
     nb = page("rows, x = [1, 2], 0", "%agent -y try", source=source)
-    assert "undo" not in nb.run_all()[1].text and server.said("tool") == ["3"]
+    assert "Wrote log · undo" in nb.run_all()[1].text and server.said("tool") == ["3"]
     assert kernel.value("rows, x, 'new' in globals()") == ([1, 2], 0, False)
     assert after_run_all(nb, server, "rows") == [1, 2] and (folder / "log").read_text() == "."
 
