@@ -20,6 +20,7 @@ from ..document.capture import without_traceback
 from ..document.request import ExecuteRequest
 from ..setup.kernel_state import KernelState
 from ..view import NOTE
+from .skill_completion import matching
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -184,18 +185,11 @@ class AgentMagics(Magics):
     vars(squilla)["getdoc"] = _help_for_commands  # what IPython shows for "%squilla?"
 
     def complete_agent(self, _: Any, event: Any) -> list[str]:
-        if event.symbol.startswith("/"):
-            return self.complete_skill(_, event)
+        if event.symbol.startswith("/") and (names := matching(self.session.find_skills().by_name, event.symbol)):
+            return names
         if not event.symbol.startswith("-"):
             raise TryNext
         return [flag.name for flag in flags.AGENT_FLAGS]
-
-    def complete_skill(self, _: Any, event: Any) -> list[str]:
-        """Complete /NAME. Where no skill's name starts so, it is left to be completed as a path."""
-        names = [f"/{name}" for name in self.session.find_skills().by_name if f"/{name}".startswith(event.symbol)]
-        if not (names and event.symbol):
-            raise TryNext
-        return names
 
     def complete_squilla(self, _: Any, event: Any) -> list[str]:
         from .. import commands

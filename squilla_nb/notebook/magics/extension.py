@@ -6,6 +6,7 @@ from ... import _private
 from .. import review
 from ..setup.kernel_state import KernelState
 from ..view.transcript import recorder
+from . import skill_completion
 from .definitions import AgentMagics
 from .syntax import Rewriter
 
@@ -29,8 +30,7 @@ def load(shell: Any) -> None:
         for name in ("%agent", "%%agent"):
             shell.set_hook("complete_command", lambda *args: magics.complete_agent(*args), str_key=name)
         shell.set_hook("complete_command", lambda *args: magics.complete_squilla(*args), str_key="%squilla")
-        # Below %%agent, IPython tells a completer only of the line that is being typed.
-        shell.set_hook("complete_command", lambda *args: magics.complete_skill(*args), re_key=r"/[\w.:-]*$")
+        skill_completion.attach(shell, lambda: magics.session.find_skills().by_name)
 
 
 def unload(shell: Any) -> None:

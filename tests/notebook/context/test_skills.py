@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import IPython
 import pytest
 from support.system import needs_links
 
@@ -169,5 +170,6 @@ def test_a_map_follows_a_skill_and_names_complete(kernel, server, folder):
         "Say yes or no.",
         "Say true or false.",
     ]
-    for line in ("%agent -y /co", "/co"):
-        assert kernel.value(f"get_ipython().complete('/co', {line!r})[1]") == ["/codebook"]
+    assert kernel.value("get_ipython().complete('/co', '%agent -y /co')[1]") == ["/codebook"]
+    if IPython.version_info >= (8, 6):
+        assert kernel.client.complete("%%agent -y\n/co", reply=True, timeout=60)["content"]["matches"] == ["/codebook"]
