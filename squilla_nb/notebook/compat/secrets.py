@@ -53,7 +53,7 @@ def entries(value: Any, *, of_lists: bool) -> Iterable[tuple[Any, Any]]:
         case "dict":
             return dict.items(value)
         case "list" | "tuple" if of_lists:
-            return enumerate(value)
+            return enumerate(list.__iter__(value) if isinstance(value, list) else tuple.__iter__(value))
         case "record" | "other":
             return attributes_of(value).items()
     return ()
