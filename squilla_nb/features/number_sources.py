@@ -25,11 +25,13 @@ NUMBER = re.compile(
 )
 _NOT_FIGURES = re.compile(
     r"(?s:```.*?(?:```|\Z))|`[^`\n]*`"  # code
-    r"|(?s:\$\$.*?\$\$|\\\[.{,5000}?\\\]|\\\(.{,5000}?\\\))|\$(?=\S)[^$\n]*[^\s$]\$(?!\d)"  # maths
     r"|(?m:^[ \t>#*]*\d+[.)](?=\s))|\b\w{2,9}://\S+|\]\([^)\s]*\)"  # list markers, addresses
     r"|\b\d{4}-\d\d(?:-\d\d)?\b|\b\d+/\d+/\d+\b|\b\d+(?:st|nd|rd|th)\b|\b(?:In|Out) ?\[\d+\]"
     r"|(?i:\b(?:cells?|lines?|steps?|figure|table|section|python|version) \d[\d.]*)"
 )
+_MATHS = re.compile(r"(?s:\$\$.*?\$\$|\\\[.{,5000}?\\\]|\\\(.{,5000}?\\\))|\$(?=\S)[^$\n]*[^\s$]\$(?!\d)")
+_STATED = re.compile(r"(?:=|\\approx)\s*([-−]?\d*\.\d+)(\\?%)?\s*(?=$|[,;$]|\\[]),;]|\\quad)")  # as in $p = 0.042$
+_RANGE_END = re.compile(rf" ?(?:[-–—]|to|and) ?[-−]?\d[\d.,]* ?(%|percent\b|[kKM]\b|{'|'.join(_SCALES)}\b)")
 _IN_SOURCE = re.compile(r"(?:\d{1,25}(?:\.\d{1,25})?|\.\d{1,25})(?:[eE][-+]?\d{1,3})?")
 _NEGATIVE = re.compile(r"(?<![\w)%.-])[-−](\.?\d(?:[\d.,]|[eE][-+]?\d)*%?)")
 _MOST_NUMBERS = 500  # of one answer
@@ -90,12 +92,25 @@ def _ranges(written: str) -> Iterator[tuple[float, float]]:
             yield (value - unit * 0.500001) * factor, (value + unit * (0.999 if factor == 1 else 0.500001)) * factor
 
 
-def figures_in(answer: str) -> list[str]:
-    """Return an answer's numbers as they are written, but for code, maths, list markers, years and small counts."""
+def _stated_in(maths: re.Match[str]) -> str:
+    """Return the results that a piece of maths states. Its other numbers belong to a formula."""
+    return "\0" + "".join(f"{number}{'%' * bool(percent)}\0" for number, percent in _STATED.findall(maths[0]))
+
+
+def with_shared_unit(written: str, answer: str) -> list[str]:
+    """Return the number with the unit of each range that it starts, as 33.0 does in "33.0-48.3%"."""
+    ends = (found.end() for found in NUMBER.finditer(answer) if found[0] == written)
+    return [f"{written}{unit[1]}" for end in ends if (unit := _RANGE_END.match(answer, end))]
+
+
+def figures_in(answer: str, *, with_counts: bool = False) -> list[str]:
+    """Return an answer's numbers as they are written, but for code, formulas, list markers, years and small counts."""
     figures = []
-    for found in NUMBER.finditer(_NOT_FIGURES.sub("\0", answer)):
+    for found in NUMBER.finditer(_MATHS.sub(_stated_in, _NOT_FIGURES.sub("\0", answer))):
         plain = found[0].lstrip("-−")
-        if not (plain.isascii() and plain.isdigit() and (int(plain) <= 10 or 1900 <= int(plain) <= 2100)):
+        if with_counts or not (
+            plain.isascii() and plain.isdigit() and (int(plain) <= 10 or 1900 <= int(plain) <= 2100)
+        ):
             figures.append(found[0])
     return list(dict.fromkeys(figures))[:_MOST_NUMBERS]
 
@@ -119,6 +134,11 @@ def sign_in(written: str, source: Source) -> str:
     return signs[0] if len(signs) == 1 else ""
 
 
+def _source_in(answer: str, written: str, sources: Sequence[Source]) -> Source | None:
+    found = source_of(written, sources)
+    return found or next(filter(None, (source_of(form, sources) for form in with_shared_unit(written, answer))), None)
+
+
 def _said_in(messages: Sequence[Message], whose: str, key: SourceKey | None) -> Iterator[Source]:
     for message in messages:
         if message.role == "tool":
@@ -131,13 +151,14 @@ def _said_in(messages: Sequence[Message], whose: str, key: SourceKey | None) -> 
 class NumberSources:
     """Traces the numbers of one turn's answer. A message's `briefing` gives the sources in its context."""
 
-    def __init__(self, system: str, recorded: Iterable[str] = ()) -> None:
-        """`recorded` has a replayed answer's numbers that had a source. If one has lost it, the answer is stale."""
-        self._system, self._recorded = system, " ; ".join(recorded)
+    def __init__(self, system: str) -> None:
+        self._system = system
         self.own: list[Source] = []  # the turn's results and its prompt
         self.found: dict[str, Source | None] = {}
 
-    async def conclude(self, turn: TurnMessages) -> None:
+    async def conclude(self, recorded: Iterable[str], turn: TurnMessages) -> None:
+        """Trace the numbers. `recorded` has those of a replayed answer that had a source when it was given."""
+        self.found = {}
         if not (figures := figures_in(turn.text)):
             return
         self.own = list(_said_in(turn.messages, "the", None))
@@ -153,12 +174,12 @@ class NumberSources:
                 Source(f'the answer to "{one_line(earlier.prompt, 40)}"', vouched, SourceKey("turn", earlier.id), False)
             )
         sources.append(Source("the instructions", self._system, is_data=False))
-        sources.append(Source("what the model saw when it answered", self._recorded, is_data=False))
+        sources.append(Source("what the model saw when it answered", " ; ".join(recorded), is_data=False))
         if any(source.is_data for source in sources):
-            self.found = {figure: source_of(figure, sources) for figure in figures}
+            self.found = {figure: _source_in(turn.text, figure, sources) for figure in figures}
 
     def amend(self, turn: Turn) -> Turn:
-        if not self.found:
+        if not self.found or turn.stale:  # the numbers of a stale answer are just stale
             return turn
         return dataclasses.replace(
             turn,

@@ -19,7 +19,7 @@ class NumberDependencies:
 
     def of(self, sources: Mapping[str, Source | None]) -> Iterator[Dependency]:
         for number, source in sources.items():
-            if source is None or source.key is None:
+            if source is None or source.key is None or not has_source(number, [source]):  # the last starts a range
                 continue
             kind, name, sign = source.key.kind, source.key.name, sign_in(number, source)
             if kind == "variable":
