@@ -19,6 +19,7 @@ from .features.typed_answers import TypedAnswer
 from .journal.matching import QuestionKey, RecordStore
 from .journal.modes import checked_mode
 from .journal.record import digest
+from .journal.renewal import RenewalTerms, can_be_continued
 from .journal.staleness import TurnInputs, banner
 from .journal.store import Journal
 from .journal.turn_journal import TurnJournal, look_up
@@ -243,7 +244,11 @@ class Agent:
                 spec.digest_mask(spec.system), effort=spec.effort, extra_body=self._extra_body, address=self._address
             )
             strict = self._replay == "strict"
-            journal = TurnJournal(store, conversation, question, inputs, self._model, found, strict=strict, fresh=fresh)
+            can_continue = bool(found and found.record and can_be_continued(found.record))
+            terms = RenewalTerms(is_wanted=self._replay == "refresh", can_continue=can_continue)
+            journal = TurnJournal(
+                store, conversation, question, inputs, self._model, found, strict=strict, fresh=fresh, terms=terms
+            )
         run = new_turn(spec, self._conversation, message, answer=answer, journal=journal)
         return self._with_limits(run, cancel, deadline)
 

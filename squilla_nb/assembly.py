@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .engine.approval import Approver
 from .engine.interfaces import CallWrapper, KernelWrapper, RequestWrapper, Router
+from .engine.loop import converse
 from .engine.setup import Setup
 from .engine.tree import Hook
 from .engine.turn import TurnRun
@@ -109,12 +110,14 @@ def new_turn(
     observer = journal.observer if journal else observer
     replayer = observer if isinstance(observer, Replayer) else None
     model = replayer or (journal and journal.refusing_model) or spec.model
-    is_live, masks = model is spec.model, spec.config.mask_secrets
-    if model.is_outside_agent:
+    renewal, masks = journal and journal.renewal, spec.config.mask_secrets
+    if model.is_outside_agent or (renewal and spec.model.is_outside_agent):
         spec = _for_outside_agent(spec)
     context = TurnContext(conversation, spec.config, spec.mask, origin)
     context.mask_reply = spec.masker.in_reply if masks else str
     turn = TurnMessages(context, answer.asked_for(prompt) if answer else prompt, model.label)
+    # A replay that may go on to ask the model is recorded too.
+    recorder = journal.recorder if journal and renewal else None if replayer else observer
 
     def fit_prompt(turn: TurnMessages) -> None:
         if prompt_for_window and context.window:
@@ -123,68 +126,88 @@ def new_turn(
 
     def new_child(conversation: Conversation, task: Message, origin: Origin) -> TurnRun:
         child_spec = dataclasses.replace(spec, system=system_for_child(spec.system), shared_start=None)
-        return new_turn(child_spec, conversation, task, observer=observer and observer.child(origin.id), origin=origin)
+        parent = recorder or replayer
+        return new_turn(child_spec, conversation, task, observer=parent and parent.child(origin.id), origin=origin)
 
     subagents = Subagents(turn, conversation, new_child, replayer.child_keys if replayer else {})
-    numbers = NumberSources(spec.system, replayer.record.digests(*NUMBERS) if replayer else ())
+    numbers = NumberSources(spec.system)
     if origin is None and spec.config.budget is not None:
         context.attached[Spending] = Spending(spec.config.budget)
     spending: Spending | None = context.root.attached.get(Spending)
-    request_wrappers: list[RequestWrapper | None] = [
-        functools.partial(abandoned_calls.named, turn),
-        spec.light_request,
-        spec.shared_start,
-        Compactor(conversation.summaries, turn, model),
-        functools.partial(asked_again_if_guessed, turn) if isinstance(model, ServedModel) else None,
-        simplified_for_small_window,
-        functools.partial(retries.never_empty, turn),
-        retries.retried,
-        spending.around_request if spending else None,
-        spec.rate_limiter,
-        functools.partial(images_within_limits, model),
-        functools.partial(spec.masker.around_request, model),
-    ]
-    call_wrappers: list[CallWrapper | None] = [
-        spec.output_approval if is_live else None,
-        conversation.archive.around_call,
-        observer.around_call if observer else None,  # sees each result masked, but not yet truncated
-        spec.masker.around_call if masks else None,
-        spec.cell_work if is_live else None,
-        spec.observe,
-    ]
-    live_steps = [*guardrails.for_one_turn(spec.config), steps.truncation, steps.iteration_limit]
-    live_steps += _given(answer and answer.after_round, steps.steering)
-    setup = Setup(
-        model=model,
-        connection=spec.connection if is_live else None,
-        system=spec.mask(spec.system),
-        tools=lambda: conversation.archive.with_reader(spec.tools, context.window),
-        unlisted=spec.unlisted,
-        answer_schema=answer.schema if answer else None,
-        effort=spec.effort,
-        takes_steering=is_live,
-        watchers=_given(observer and observer.watch, spending.count if spending else None),
-        openers=_given(fit_prompt, replayer and replayer.open),
-        request_wrappers=[] if replayer else _given(*request_wrappers),
-        call_checks=_given(replayer and replayer.check, refuse_masks if masks else None),
-        router=spec.router,
-        call_gates=_given(replayer and replayer.gate),
-        approver=(spec.replay_approver if replayer else None) or spec.approver,
-        call_wrappers=_given(*call_wrappers),
-        on_kernel=spec.on_kernel,
-        shows_output=spec.shows_output,
-        steps=[replayer.after_round] if replayer else live_steps,
-        conclusions=_given(
-            subagents.conclude,
-            answer and answer.conclude,
-            spec.place_cells if is_live and not origin else None,
-            None if origin else numbers.conclude,
-            journal and functools.partial(journal.conclude, numbers),
-        ),
-        cleanups=_given(subagents.clean_up, functools.partial(announce_masks, turn) if masks else None),
-        amendments=_given(subagents.amend, numbers.amend, journal and journal.amend),
-    )
-    return TurnRun(turn, setup)
+    count = spending.count if spending else None
+
+    def request_wrappers(model: Model) -> list[RequestWrapper]:
+        wrappers: list[RequestWrapper | None] = [
+            functools.partial(renewal.around_request, turn) if renewal else None,
+            functools.partial(abandoned_calls.named, turn),
+            spec.light_request,
+            spec.shared_start,
+            Compactor(conversation.summaries, turn, model),
+            functools.partial(asked_again_if_guessed, turn) if isinstance(model, ServedModel) else None,
+            simplified_for_small_window,
+            functools.partial(retries.never_empty, turn),
+            retries.retried,
+            spending.around_request if spending else None,
+            spec.rate_limiter,
+            functools.partial(images_within_limits, model),
+            functools.partial(spec.masker.around_request, model),
+        ]
+        return _given(*wrappers)
+
+    def call_wrappers(replayer: Replayer | None) -> list[CallWrapper]:
+        is_for_the_model = model is spec.model or renewal is not None
+        wrappers: list[CallWrapper | None] = [
+            spec.output_approval if is_for_the_model else None,
+            conversation.archive.around_call,
+            recorder.around_call if recorder else None,  # these two see each result masked, but not yet truncated
+            replayer.around_call if replayer else None,
+            spec.masker.around_call if masks else None,
+            spec.cell_work if is_for_the_model else None,
+            spec.observe,
+        ]
+        return _given(*wrappers)
+
+    def setup_for(model: Model) -> Setup:
+        is_live, playing = model is spec.model, replayer if model is replayer else None
+        has_answer = not (playing and journal and journal.playback and not journal.playback.has_answer)
+        validate = answer.conclude if answer and has_answer else None
+        is_validated_first = not (playing and journal and journal.replay.outlasts_failure)  # it may end with no answer
+        live_steps = [*guardrails.for_one_turn(spec.config), steps.truncation, steps.iteration_limit]
+        live_steps += _given(answer and answer.after_round, steps.steering)
+        recorded = playing.record.digests(*NUMBERS) if playing else ()
+        return Setup(
+            model=model,
+            connection=spec.connection if is_live else None,
+            system=spec.mask(spec.system),
+            tools=lambda: conversation.archive.with_reader(spec.tools, context.window),
+            unlisted=spec.unlisted,
+            answer_schema=answer.schema if answer else None,
+            effort=spec.effort,
+            takes_steering=is_live,
+            watchers=_given(playing and playing.watch, recorder and recorder.watch, count),
+            openers=_given(fit_prompt, playing and playing.open),
+            request_wrappers=[] if playing else request_wrappers(model),
+            call_checks=_given(playing and playing.check, refuse_masks if masks else None),
+            router=spec.router,
+            call_gates=_given(playing and playing.gate),
+            approver=(spec.replay_approver if playing else None) or spec.approver,
+            call_wrappers=call_wrappers(playing),
+            on_kernel=spec.on_kernel,
+            shows_output=spec.shows_output,
+            steps=[playing.after_round] if playing else live_steps,
+            conclusions=_given(
+                subagents.conclude,
+                validate if is_validated_first else None,
+                spec.place_cells if is_live and not origin else None,
+                None if origin else functools.partial(numbers.conclude, recorded),
+                journal and functools.partial(journal.conclude, numbers, lambda: converse(turn, setup_for(spec.model))),
+                None if is_validated_first else validate,
+            ),
+            cleanups=_given(subagents.clean_up, functools.partial(announce_masks, turn) if masks else None),
+            amendments=_given(subagents.amend, journal and journal.amend, numbers.amend),
+        )
+
+    return TurnRun(turn, setup_for(model))
 
 
 def new_map(spec: Spec, conversation: Conversation, prompt: str, plan: "Plan", journal: "MapJournal") -> "MapRun":

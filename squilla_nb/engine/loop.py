@@ -5,6 +5,7 @@ import dataclasses
 
 from ..types.errors import SquillaError
 from ..types.model import Connection, Reply, Request
+from ..types.window import smallest
 from .interfaces import EndOfTurn, Round
 from .open_batch import OpenBatch
 from .request import RequestRun
@@ -13,7 +14,22 @@ from .setup import Setup
 from .turn_messages import TurnMessages
 
 
-async def run_rounds(turn: TurnMessages, setup: Setup, connection: Connection) -> None:
+async def converse(turn: TurnMessages, setup: Setup) -> None:
+    """Connect to the model, run the loop, and conclude."""
+    context = turn.context
+    async with context.connected(setup.model, setup.connection) as connection:
+        turn.label = connection.label
+        if not setup.model.is_outside_agent:  # which looks after its own window
+            context.window = smallest(context.config.context_window or connection.window, setup.model.window)
+        for opener in setup.openers:
+            opener(turn)
+        await _run_rounds(turn, setup, connection)
+    turn.value = turn.text
+    for conclude in setup.conclusions:
+        await conclude(turn)
+
+
+async def _run_rounds(turn: TurnMessages, setup: Setup, connection: Connection) -> None:
     context, earlier = turn.context, [message for seen in turn.seen for message in seen.messages]
     while not turn.ended and turn.messages[-1].role != "assistant":
         messages = [*earlier, *turn.messages]

@@ -3,8 +3,7 @@
 import functools
 
 from ..types.messages import Turn
-from ..types.window import smallest
-from .loop import run_rounds
+from .loop import converse
 from .run import Run, status_of
 from .setup import Setup
 from .turn_messages import TurnMessages
@@ -29,25 +28,12 @@ class TurnRun(Run):
             while history.steering and self.takes_steering:
                 steered.append(history.steering.popleft())
                 turn.steer(steered[-1])
-            await self._connect_and_run()
+            await converse(turn, self._setup)
         finally:
             if not turn.rounds:  # the turn is rolled back, so keep its steering messages for the next
                 history.steering.extendleft(reversed(steered))
             for clean_up in self._setup.cleanups:
                 await clean_up()
-
-    async def _connect_and_run(self) -> None:
-        turn, setup, context = self._turn, self._setup, self.context
-        async with context.connected(setup.model, setup.connection) as connection:
-            turn.label = connection.label
-            if not setup.model.is_outside_agent:  # which looks after its own window
-                context.window = smallest(context.config.context_window or connection.window, setup.model.window)
-            for opener in setup.openers:
-                opener(turn)
-            await run_rounds(turn, setup, connection)
-        turn.value = turn.text
-        for conclude in setup.conclusions:
-            await conclude(turn)
 
     def snapshot(self, error: BaseException | None) -> Turn:
         turn = self._turn

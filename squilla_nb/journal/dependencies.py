@@ -40,7 +40,7 @@ class Dependency:
 class Difference:
     """One thing that has changed. The model is told its `words`, which hold no data. The user gets any `detail`."""
 
-    kind: DependencyKind | Literal["result", "turns"]
+    kind: DependencyKind | Literal["result", "turns", "code"]
     name: str
     words: str
     detail: str = ""

@@ -26,6 +26,7 @@ class QuestionKey:
     notebook: Notebook | None = None  # None where it can't be told
     former_digest: str | None = None  # as earlier releases, which masked more of a prompt, made it
     default_model: str = "local"  # the name to record when `model` is None
+    code: str | None = None  # the digest of the code that its cell holds
 
     def answered_by(self, entries: Sequence[Entry]) -> list[Entry]:
         """Return the entries that are for this question, from this model, in this notebook."""
@@ -173,6 +174,10 @@ class RecordStore:
         if own := {entry.id for entry in matching if entry.notebook and entry.notebook == path}:
             theirs = {entry.id for entry in matching if entry.notebook} - own
             matching = [entry for entry in matching if entry.id not in theirs]
+        if lasting := [entry for entry in matching if not entry.one_off or entry.id in own]:
+            matching = lasting
+        if question.code:
+            matching = _for_code(matching, question.code)
         # A cell's newest answer to a question replaces its older ones, even when that one has been retired.
         newest: dict[object, int] = {}
         for entry in matching:
@@ -196,7 +201,10 @@ class RecordStore:
         )
         # An id such as "3" may have been another cell's, so then the turns before it count for more.
         best = [*by_cell, *by_history] if is_distinctive(question.cell) else [*by_history, *by_cell]
-        for entry in [*best, *in_order]:
+        by_code = sorted(
+            (e for e in current if question.code in (e.code or "", e.replaces or "")), key=lambda e: -e.time
+        )
+        for entry in [*best, *in_order, *(by_code if question.code else ())]:
             try:
                 record = read_record(entry.data)
             except ValueError:
@@ -225,15 +233,25 @@ class RecordStore:
         }
 
 
+def _for_code(entries: Sequence[Entry], digest: str) -> list[Entry]:
+    """Return the entries of the records that name this code. If none does, return those that name no code at all."""
+    named = {entry.id for entry in entries if digest in (entry.code, entry.replaces)}
+    others = {entry.id for entry in entries if entry.code or entry.replaces} - named
+    return [entry for entry in entries if entry.id in named or not (named or entry.id in others)]
+
+
 def with_later_additions(record: Record, entries: Sequence[Entry]) -> Record:
     """Return the record with what its other copies add: signatures, whole results, and the cells that keep its code."""
     signatures = dict.fromkeys(record.signatures)
     kept: dict[str, RecordedCall] = {}
     whole: dict[tuple[str, str | None], str] = {}
+    in_cell, replaces = record.in_cell, record.replaces
     for entry in entries:
         if entry.id == record.id:
             with contextlib.suppress(ValueError):
                 copy = read_record(entry.data)
+                in_cell = copy.in_cell or in_cell
+                replaces = copy.replaces or replaces
                 signatures |= dict.fromkeys(copy.signatures)
                 kept |= {call.id: call for call in copy.every_call if call.cell_id or call.offered}
                 whole |= {(call.id, call.digest): call.result for call in copy.every_call if not call.abridged}
@@ -245,4 +263,5 @@ def with_later_additions(record: Record, entries: Sequence[Entry]) -> Record:
             call = dataclasses.replace(call, result=whole[call.id, call.digest], abridged=False)
         return call
 
-    return dataclasses.replace(record.with_calls(completed), signatures=tuple(signatures))
+    record = record.with_calls(completed)
+    return dataclasses.replace(record, signatures=tuple(signatures), in_cell=in_cell, replaces=replaces)

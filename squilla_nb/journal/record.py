@@ -111,6 +111,15 @@ class NewCell:
 
 
 @dataclass(frozen=True)
+class CellEdit:
+    """A cell that a turn added, edited or deleted, with the digests of its source. None stands for no cell."""
+
+    id: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
 class InNotebook:
     """What a turn of the magics did to its notebook."""
 
@@ -118,6 +127,15 @@ class InNotebook:
     cells: tuple[str, ...] = ()  # the ids of those that it wrote, deleted or proposed to replace
     owned: tuple[str, ...] = ()  # the variables that those cells make or change
     unplaced: tuple[NewCell, ...] = ()  # written when the page did not answer
+    edits: tuple[CellEdit, ...] = ()
+
+
+@dataclass(frozen=True)
+class InCell:
+    """Says that a turn's code stands in its own cell."""
+
+    digest: str  # that of the cell's first divider
+    line: str = ""  # the flags of its magic
 
 
 @dataclass(frozen=True)
@@ -145,6 +163,9 @@ class Record:
     home: Home | None = None
     rendering: int = 1  # how its calls' results were rendered, and so are again in a replay
     rules: int = 1  # the version whose rules made its digests
+    in_cell: InCell | None = None
+    replaces: str | None = None  # the digest of older code that its cell still holds
+    one_off: bool = False  # an unattended run renewed it, so it serves only the notebook that holds it
 
     @property
     def calls(self) -> list[RecordedCall]:
@@ -198,9 +219,16 @@ class Record:
             raise ValueError("an image is no picture")  # it would be displayed as whatever it claims to be
 
 
-_LEFT_OUT_IF_EMPTY = {"abridged", "sign", "builds_on", *(item.name for item in dataclasses.fields(Effect))}
+_LEFT_OUT_IF_EMPTY = {
+    "abridged",
+    "edits",
+    "one_off",
+    "sign",
+    "builds_on",
+    *(item.name for item in dataclasses.fields(Effect)),
+}
 _LEFT_OUT_IF_NONE = {"order", "key", "child", "failure", "reads", "looks", "cell_id", "offered", "effect", "notebook"}
-_LEFT_OUT_IF_NONE |= {"home", "error", "place"}
+_LEFT_OUT_IF_NONE |= {"home", "error", "place", "in_cell", "replaces"}
 
 
 def without_unused(fields: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -212,7 +240,7 @@ def without_unused(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 class TurnMark:
     """Says what has happened to some turns since they were recorded. `by` names the command that did it."""
 
-    kind: str  # "undo" or "keep"; "undone" for good, or "redone"; "renew" if it is stale, or found "current"
+    kind: str  # "undo", "keep" or "replaced"; "undone" for good, or "redone"; "renew" if stale, or found "current"
     turns: tuple[str, ...]
     time: int
     by: str | None = None

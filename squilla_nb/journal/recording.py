@@ -1,8 +1,11 @@
 """Watches a live turn, and makes its record."""
 
+import dataclasses
+import itertools
 import json
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, final
 
@@ -13,7 +16,7 @@ from ..runtime.executors.thread import off_loop
 from ..runtime.scopes import Scope
 from ..tools.files.workspace import fingerprint
 from ..types import events
-from ..types.messages import Call, Result
+from ..types.messages import Call, Message, Result
 from .compare import result_digest
 from .order import tick
 from .portability import names_folder
@@ -45,6 +48,7 @@ class Recorder:
         self._steered: list[str] = []
         self._facts: dict[str, dict[str, Any]] = {}
         self._children: dict[str, Recorder] = {}
+        self._carried: dict[str, RecordedCall] = {}
         self.may_have_changed_things = False
 
     @property
@@ -56,6 +60,17 @@ class Recorder:
         self._keeps_order = True
         self._children[call_id] = Recorder(self._notebook, keeps_order=True, began=self._began)
         return self._children[call_id]
+
+    def carry_over(self, call_id: str, then: RecordedCall) -> None:
+        """Record a call as an older record has it."""
+        self._carried[call_id] = then
+
+    def keep_replies(self, are_kept: Sequence[bool]) -> None:
+        """Forget those of the replies so far that the turn has dropped."""
+        self._spans = list(itertools.compress(self._spans, are_kept))
+
+    def is_steering(self, message: Message) -> bool:
+        return message.role == "user" and message.text in self._steered
 
     def watch(self, turn: TurnMessages, event: events.Event) -> None:
         match event:
@@ -105,7 +120,7 @@ class Recorder:
                 replies.append((turn.context.mask_reply(message.text), made))
                 said.append([])
             elif message.role == "user":
-                said[-1].append(Remark(message.text, message.text in self._steered))
+                said[-1].append(Remark(message.text, self.is_steering(message)))
         rounds = tuple(
             RecordedRound(text, self._ms(start), self._ms(end), tuple(made), tuple(then))
             for (text, made), then, (start, end) in zip(replies, said[1:], spans, strict=False)
@@ -136,6 +151,8 @@ class Recorder:
         return round(1000 * (moment - (self._began or 0)))
 
     def _call(self, turn: TurnMessages, call: Call, private: bool) -> RecordedCall:
+        if (then := self._carried.get(call.id)) is not None:
+            return dataclasses.replace(then, id=call.id)
         facts: dict[str, Any] = self._facts.get(call.id, {}) | ({} if self._keeps_order else {"order": None})
         if (child := self._children.get(call.id)) and child._turn and (origin := child._turn.context.origin):
             facts |= {"key": origin.name, "child": child.record(private=private)}

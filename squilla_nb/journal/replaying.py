@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import AsyncIterator, Sequence, Set
+from collections.abc import AsyncIterator, Mapping, Sequence, Set
 from typing import final
 
 from ..engine.interfaces import ActiveCall, Proceed, Refused, Round
@@ -17,6 +17,7 @@ from ..types import events
 from ..types.errors import ModelError, ReplayError, ToolError
 from ..types.messages import CallRequest, Result
 from ..types.model import Connection, Model, Notifier, OnText, Reply, Request
+from ..types.tool import Policy
 from . import compare
 from .compat import rendering_of
 from .dependencies import Difference
@@ -44,6 +45,14 @@ class Replay:
         self.left_alone: list[str] = []
         self.skipped: Set[str] = frozenset()  # by their recorded ids, the calls that must not run
         self.excused: Set[str] = frozenset()  # and those that may give another result
+        self.in_cell: Mapping[str, str] = {}  # the code that a cell shows for each
+        self.runs_unasked = False  # that code needs no approval
+        self.is_derived = False  # the record was made from code, so it has no results
+        self.outlasts_failure = False  # the model will be asked to mend a call that fails
+        self.failure = ""
+        self.after_failure: set[str] = set()  # by their ids in this run
+        self.run_in_part: dict[str, RecordedCall] = {}  # the same
+        self.perishable: set[str] = set()  # the recorded ids of the calls whose results follow the user's data
 
     @property
     def changes(self) -> list[str]:
@@ -52,7 +61,7 @@ class Replay:
     def signed(self, record: Record) -> Record:
         """Return the record with this user's signature, unless a call that needs their approval was not run again."""
         ran_all = not any(call.approved and call.replay == "run" for call in self.not_run.values())
-        return signed(record) if ran_all else record
+        return signed(record) if ran_all and not (self.run_in_part or self.is_derived) else record
 
 
 @final
@@ -94,6 +103,7 @@ class Replayer(Model):
     def after_round(self, turn: TurnMessages, _: Round) -> None:
         """Add the recorded messages that followed this round, and end the turn where the record ends."""
         _say(turn, self.record.rounds[turn.rounds - 1].then)
+        turn.ended |= bool(self._replay.failure)
         if turn.rounds == len(self.record.rounds):
             turn.ended, turn.cut_short = True, self.record.cut_short
             if self.record.failure:
@@ -103,11 +113,14 @@ class Replayer(Model):
         """Give the recorded result to a call that must not run again. Its tool need not exist here."""
         then = self._replay.calls[call.request.id] = self.record.rounds[self._round].calls[call.position]
         tool = call.tools.get(then.name)
+        if tool and _is_perishable(tool.policy):
+            self._replay.perishable.add(then.id)
         ran_to_its_end = then.started is not None and then.status in ("ok", "error")
         never = then.replay == "never" or then.id in self._replay.skipped
         if not ran_to_its_end or never or (tool.policy.replay if tool else then.replay) != "run":
             raise self._as_recorded(call)
-        call.approved = self._trusted and then.approved
+        is_shown = self._replay.runs_unasked and then.id in self._replay.in_cell
+        call.approved = is_shown or (self._trusted and then.approved)
         call.rendering = rendering_of(self.record)
         if then.key:
             self.child_keys[call.request.id] = then.key
@@ -119,6 +132,11 @@ class Replayer(Model):
         """
         then = self._replay.calls[call.request.id]
         await self._replay.order.wait(then, call.scope)
+        if self._replay.failure:
+            self._replay.after_failure.add(call.request.id)
+            raise Refused("skipped", "Not run, as an earlier call failed.")
+        if (code := self._replay.in_cell.get(then.id)) is not None:
+            call.values = {**call.values, "code": code}
         if call.tool is None or (path := file_of(call)) is None:
             return
         now = {await off_loop(lambda: state_of(path), call.scope)}
@@ -145,6 +163,10 @@ class Replayer(Model):
     async def around_call(self, call: ActiveCall, run: Proceed) -> Result:
         """Compare a call's result with the recorded one, and withhold it where it is private."""
         then, result, rules = self._replay.calls[call.request.id], await run(), self.record.rules
+        if then.status == "error" and then.id in self._replay.in_cell and result.status == "ok":
+            self._replay.run_in_part[call.request.id] = then  # its cell holds only what ran before it failed
+            is_hidden = self._replay.private and not self.record.private
+            return dataclasses.replace(result, text=WITHHELD if is_hidden else then.result, status="error")
 
         def differs(now: Result) -> bool:
             return now.status in ("ok", "error") and compare.result_digest(now.status, now.text, rules) != then.digest
@@ -157,7 +179,7 @@ class Replayer(Model):
                 and call.tool.policy.lists_files
                 and await off_loop(lambda: self._same_listing(then, result), Scope())
             )
-            if not same and then.id not in self._replay.excused:
+            if not (same or self._replay.is_derived or then.id in self._replay.excused):
                 detail = "" if self.record.private else compare.first_difference(then.result, result.text, rules)
                 change = f"{_subject(then)} gave another result"
                 self._replay.differences.append(Difference("result", then.id, change, change + detail))
@@ -184,13 +206,29 @@ class Replayer(Model):
             then := self._replay.calls.get(event.call_id or "")
         ):
             self._replay.order.ended(then)
-            failed_look = then.looks and event.status == "error"  # nothing later needs it
-            if then.status == "ok" and event.status != "ok" and not failed_look and not turn.context.scope.is_set:
-                why = one_line(event.result.partition("\n")[0], 200).rstrip(".")
-                advice = "" if event.status == "denied" else f" Mend that, or {self._replay.how_to_ask}."
-                turn.context.root.scope.stop(
-                    Stop(f"The replay stopped: {_subject(then)} had worked, and now gives: {why}.{advice}", ReplayError)
-                )
+            is_optional = json.loads(then.arguments).get("scratch") is True  # nothing later needs it
+            is_optional |= bool(then.looks) and event.status == "error"
+            if then.status == "ok" and event.status != "ok" and not (is_optional or turn.context.scope.is_set):
+                self._on_failure(turn, then, event)
+
+    def _on_failure(
+        self, turn: TurnMessages, then: RecordedCall, event: events.ToolFinished | events.ToolNotRun
+    ) -> None:
+        replay = self._replay
+        if replay.failure:
+            return
+        why = one_line(event.result.partition("\n")[0], 200).rstrip(".")
+        advice = "" if event.status == "denied" else f" Mend that, or {replay.how_to_ask}."
+        replay.failure = f"The replay stopped: {_subject(then)} had worked, and now gives: {why}.{advice}"
+        if replay.is_derived:
+            replay.failure = f"This cell's code did not run to its end: {why}."
+        if not (replay.outlasts_failure and event.status == "error"):
+            turn.context.root.scope.stop(Stop(replay.failure, ReplayError))
+
+
+def _is_perishable(policy: Policy) -> bool:
+    """Whether a tool's result tells of the user's data as it was then. That of a cell tool says what it did."""
+    return policy.only_reads if policy.replay == "never" else bool(policy.code or policy.command)
 
 
 def _subject(call: RecordedCall) -> str:

@@ -9,6 +9,7 @@ from ..runtime.scopes import Scope
 from ..text import one_line, plural
 from ..types.errors import ReplayError
 from ..types.messages import Turn
+from ..types.question import Choice, Question
 from .dependencies import Dependency, Difference
 from .record import Record, digest
 
@@ -40,7 +41,7 @@ class TurnInputs:
         numbers = (
             Dependency("number in turn", number, "", sign=sign_in(number, source))
             for number, source in sources.items()
-            if source and source.key
+            if source and source.key and has_source(number, [source])
         )
         return dataclasses.replace(record, dependencies=(*self.settings(), *numbers))
 
@@ -91,6 +92,20 @@ def note_for_model(changes: Sequence[str]) -> str:
 
 def stale_error(changes: Sequence[str], inputs: TurnInputs) -> ReplayError:
     return ReplayError(f"Stale: {_few(changes)}. To renew it, set SQUILLA_REPLAY=auto and {inputs.how_to_ask}.")
+
+
+def unbound_error(changes: Sequence[str], name: str) -> ReplayError:
+    advice = "Run it with SQUILLA_REPLAY=refresh to renew the answer."
+    return ReplayError(f"Stale: {_few(changes)}. So {name} was not given the old answer. {advice}")
+
+
+def question(changes: Sequence[str], name: str) -> Question:
+    title = f"Stale: {_few(changes)}."
+    choices = [
+        Choice("renew", "Renew it", "The model answers again, from today's results"),
+        Choice("keep", "Keep the old value", f"{name} takes the stale answer"),
+    ]
+    return Question(title, choices, f"{title} Renew it [Enter], or keep the old value of {name} [k]? ", is_list=True)
 
 
 def banner(changes: Sequence[str], how_to_ask: str) -> str:

@@ -45,6 +45,9 @@ class Entry:
     home: Home | None
     mark: Any  # the JSON of a TurnMark, in a line that holds only that
     changes: list[FileChange]  # the files that its calls were seen to change
+    code: str | None  # the digest by which its cell's divider knows it
+    replaces: str | None
+    one_off: bool
     in_named_journal: bool = False
     notebook: Path | None = None
     position: int = 0
@@ -69,6 +72,9 @@ class Entry:
             Home(str(home["name"]), tuple(map(str, home["cells"]))) if home else None,
             None if newer else parsed.get("mark"),
             [FileChange(**change) for call in calls for change in call.get("effect", {}).get("files", ())],
+            None if newer else (parsed.get("in_cell") or {}).get("digest"),
+            None if newer else parsed.get("replaces"),
+            not newer and parsed.get("one_off") is True,
         )
 
     def follows(self, seen: Sequence[str], unplaced: Set[str]) -> bool:

@@ -84,6 +84,11 @@ class TextWithdrawn(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class RenewalStarted(Event):
+    """A replay has proved stale. All its text is taken back, and the model answers again from its calls' results."""
+
+
+@dataclass(frozen=True, slots=True)
 class ModelResponseFinished(Event):
     """An attempt ended. Attempts at one request count from 1."""
 

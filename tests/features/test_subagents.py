@@ -214,7 +214,7 @@ async def test_a_replay_gives_the_same_keys_and_runs_the_childrens_calls_in_thei
     scripts = {"go": [[*spawn("a", "b", "lost"), WAIT], "done"], "lost": [], "more": [[send("agent-2", "hi")], "ok"]}
     scripts |= {n: [[call("think", name=n)], [call("note", name=n)], n] for n in "ab"}
     first = await team(scripts, [think, note], journal="j.jsonl").run("go")
-    assert log == ["b", "a"] and json.loads((folder / "j.jsonl").read_text("utf-8"))["squilla_record"] == 3
+    assert log == ["b", "a"] and json.loads((folder / "j.jsonl").read_text("utf-8"))["squilla_record"] == 4
 
     log.clear()
     delays.update(a=0.0, b=0.15)

@@ -349,7 +349,7 @@ def test_two_hundred_kills_of_two_writers_at_random_moments_lose_no_finished_tur
     stored = set()
     for path in folder.glob("[0-9].jsonl"):
         lines = path.read_text().splitlines()
-        stored |= {json.loads(line)["prompt"] for line in lines if line.endswith('"rules":3}')}
+        stored |= {json.loads(line)["prompt"] for line in lines if line.endswith('"rules":4}')}
     assert stored >= set(prompts)
     for prompt in draw.sample(prompts, 5):
         assert Agent(journal=f"{prompt.split()[0]}.jsonl", replay="strict").run_sync(prompt).replayed
