@@ -53,7 +53,7 @@ class TurnSource:
         return dataclasses.replace(self, is_undone=is_undone)
 
     def as_text(self) -> str:
-        lines = [self.head.rstrip()]
+        lines = [self.head.rstrip("\n")]
         digests = f" {self.prompt_digest}.{self.code_digest}" if self.code_digest else ""
         for number, section in enumerate(self.sections):
             kind = "scratch" if section.is_scratch else "undone" if self.is_undone else "code"
@@ -65,10 +65,13 @@ class TurnSource:
             digests = ""
         return "\n".join(lines)
 
+    def scratch_as_comments(self) -> str:
+        return "\n\n".join(_commented(section.code) for section in self.sections if section.is_scratch)
+
     def reads_back(self) -> bool:
         """Whether its text means the same. It does not if a line of the code could pass for a divider."""
         try:
-            return read(self.as_text()) == dataclasses.replace(self, head=self.head.rstrip())
+            return read(self.as_text()) == dataclasses.replace(self, head=self.head.rstrip("\n"))
         except DamagedCell:
             return False
 
@@ -109,7 +112,7 @@ def read(text: str) -> TurnSource:
         code = "\n".join(body if divider["kind"] == "code" else map(_uncommented, body)).strip("\n").rstrip()
         if code:
             sections.append(Section(code, divider["kind"] == "scratch"))
-    head = "\n".join(lines[:start]).rstrip()
+    head = "\n".join(lines[:start]).rstrip("\n")
     return TurnSource(head, tuple(sections), first["prompt"] or "", first["code"] or "", is_undone)
 
 
