@@ -23,6 +23,16 @@ COMMANDS = (
 )
 JOURNAL_CLEARED = r"(?m)^(?:The journal is deleted|This notebook's records are deleted from the journal)\. .*"
 OLD_UNDO_LINE = r"\n?What code or commands did outside these variables, such as writing files, stays\."
+OLD_NOTHING_TO_UNDO = r"(?m)(?<=^Nothing to undo\.) Only the latest turn that changed something is kept\."
+OLD_NONE_STALE = r"(?m)(?<=^No turn in this conversation is stale\.) A turn is found to be when its cell runs\."
+OLD_RESTORED = r"(?m)^Restored: (.* \(removed\).*)\.$"
+
+
+def _as_restored_today(found: re.Match[str]) -> str:
+    names = found[1].split(", ")
+    restored = [name for name in names if not name.endswith(" (removed)")]
+    removed = [name.removesuffix(" (removed)") for name in names if name not in restored]
+    return f"Restored: {', '.join(restored)}.\n" * bool(restored) + f"Removed {', '.join(removed)}."
 
 
 def pytest_collectstart(collector: Any) -> None:
@@ -36,6 +46,9 @@ def pytest_collectstart(collector: Any) -> None:
         patterns[COMMANDS] = "(commands)"
         patterns[JOURNAL_CLEARED] = "(journal cleared)"
         patterns[OLD_UNDO_LINE] = ""
+        patterns[OLD_NOTHING_TO_UNDO] = ""
+        patterns[OLD_NONE_STALE] = ""
+        patterns[OLD_RESTORED] = _as_restored_today
         patterns[TOOL_LIST] = "(tools)"
         patterns[CONTEXT] = "(request) "
 

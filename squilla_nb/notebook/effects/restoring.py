@@ -41,11 +41,12 @@ class UndoReport:
 
     def lines(self) -> list[str]:
         groups = {
-            "Restored": [f"{name} (removed)" if name in self.removed else name for name in self.restored],
-            "Left alone, as changed since": self.changed_since,
-            "Could not restore": [f"{name} ({reason})" for name, reason in self.lost.items()],
+            "Restored:": [name for name in self.restored if name not in self.removed],
+            "Removed": [name for name in self.restored if name in self.removed],
+            "Left alone, as changed since:": self.changed_since,
+            "Could not restore:": [f"{name} ({reason})" for name, reason in self.lost.items()],
         }
-        return [f"{title}: {few(dict.fromkeys(names), _NAMED)}." for title, names in groups.items() if names]
+        return [f"{title} {few(dict.fromkeys(names), _NAMED)}." for title, names in groups.items() if names]
 
 
 def is_in_doubt(name: str, mark: ValueMark | None, later: Iterable[CellRun], shell: Any) -> bool:
@@ -168,9 +169,9 @@ class HeldChanges:
 
 
 def restore_and_hold(
-    changes: TurnChanges, later: Sequence[CellRun], report: UndoReport, but: Set[str], *, with_files: bool
+    changes: TurnChanges, later: Sequence[CellRun], report: UndoReport, but: Set[str], keys: Set[str]
 ) -> HeldChanges:
-    """Take a run's changes back, but for these variables, and hold on to them."""
+    """Take back a run's variables, but for these, and the files with these keys. Hold on to what is taken back."""
     files, held = changes.files, VariableChanges(changes.variables.shell, math.inf)
     for name, item in changes.variables.watched.items():
         if item.snapshot and name not in but:
@@ -178,7 +179,7 @@ def restore_and_hold(
     with held.tracking(CodeFacts(), Scope()):
         restore_variables(changes.variables, later, report, but)
     held.free_unchanged()
-    writes, takings = changes.writes_to_undo() if with_files else [], []
+    writes, takings = [write for write in changes.writes_to_undo() if write.key in keys], []
     for key, write in net_writes(writes).items():
         copy = None
         with contextlib.suppress(OSError):  # it then can't be brought back, and that is reported

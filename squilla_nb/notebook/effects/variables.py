@@ -201,6 +201,12 @@ class VariableChanges:
         """Return the variables that the run has changed in any way."""
         return {*self.new, *(name for name, item in self.watched.copy().items() if item.is_changed)}
 
+    def has_copy_of(self, name: str) -> bool:
+        """Whether a changed variable's old value is at hand."""
+        watched = self.watched.get(name)
+        is_copied = watched is None or not watched.is_changed or watched.snapshot is not None
+        return is_copied and self.old.get(name) is not DROPPED
+
     def built_on(self) -> set[str]:
         """Return the variables that running the same code again may change a second time."""
         in_place = {name for name, item in self.watched.items() if item.is_changed}

@@ -74,8 +74,8 @@ def test_the_users_own_changes_never_count_and_are_left_alone(kernel, server, fo
     assert "mine" not in kernel.run("mine = 1\n%agent -y -o said go\nmine = 2").text
     kernel.run("a.append(3); b = 3; d.append(1)")
     (folder / "f").write_text("edited")
-    assert undo(kernel).startswith("Restored: c.\nLeft alone, as changed since: a, b, d, f.")
-    assert kernel.value("a, b, c, d, mine, said") == ([1, 2, 3], 3, 1, [1], 2, "done")
+    assert undo(kernel).startswith("Restored: c.\nRemoved said.\nLeft alone, as changed since: a, b, d, f.")
+    assert kernel.value("a, b, c, d, mine") == ([1, 2, 3], 3, 1, [1], 2)
 
 
 def test_what_cannot_be_restored_is_named_when_the_turn_ends(kernel, server, folder):
@@ -89,11 +89,10 @@ def test_what_cannot_be_restored_is_named_when_the_turn_ends(kernel, server, fol
     server.script([("run_python", {"code": code})])
     said = kernel.run("%agent -y go").text
     assert "Changed axes, big · created n · wrote huge.bin" in said
-    assert (
-        "» Undo doesn't cover axes (a part of it can't be copied), big (over the 1 MB for copies), "
-        "db (using it may have had outside effects), huge.bin (a database, or too large to copy)."
-    ) in said
-    lost = undo(kernel).split("\n")[1]
+    not_covered = "axes (a part of it can't be copied), big (over the 1 MB for copies)"
+    assert f"» Undo doesn't cover {not_covered}.\n" in said
+    lost = undo(kernel).split("\n")[2]
+    assert (folder / "huge.bin").stat().st_size == 20_000_001
     assert all(words in lost for words in ["big (changed in place; the limit for copies is 1 MB)", "axes (a part"])
 
 
@@ -172,7 +171,7 @@ def test_a_fitted_pipeline_and_an_overwritten_file_are_listed_and_restored(kerne
     assert turn(kernel, server, "pipe.predict(box.held[['a']])") is None
     refit = "box.held['a'] *= -9; pipe.set_params(decisiontreeregressor__max_depth=1).fit(box.held[['a']], [5, 6, 7]);"
     assert turn(kernel, server, refit, "box.held.to_csv(path / 'data.csv')") == "Changed box, pipe · wrote data.csv"
-    assert "Restored: data.csv" in undo(kernel)
+    assert undo(kernel) == "Restored: pipe, box, data.csv.\n"
     assert kernel.value("state()") == before and (folder / "data.csv").read_bytes().endswith(b"\r\n4,1\r\n")
 
 
@@ -185,7 +184,7 @@ def test_an_undo_that_fails_can_be_tried_again(kernel, server, folder):
     failed = undo(kernel)
     kernel.run(limit.format("resource.RLIM_INFINITY"))
     assert "Could not restore: notes.txt (File too large)" in failed and "run this again" in failed
-    assert undo(kernel).startswith("Restored: notes.txt.\nWhat") and (folder / "notes.txt").read_text() == "old " * 1000
+    assert undo(kernel) == "Restored: notes.txt.\n" and (folder / "notes.txt").read_text() == "old " * 1000
 
 
 def test_no_code_of_an_awkward_object_runs_and_nothing_lazy_is_computed(kernel, server, folder):
