@@ -15,7 +15,8 @@ from .context.prompt import FilledPrompt, filled_in
 from .context.skill_files import FoundSkills, find_skills
 from .context.skills import TurnSkills
 from .context.summary_book import SummaryBook
-from .document.cells import Document
+from .document.cells import CellRun, Document
+from .document.link import CHANGE_TIMEOUT, READ_TIMEOUT
 from .document.reader import DocumentReader
 from .history.entries import StoredRecords, TurnBook
 from .history.marks import Marks
@@ -30,6 +31,7 @@ from .values.summaries import Summariser
 if TYPE_CHECKING:
     from .effects.changes import TurnChanges
     from .effects.write_log import Author, WriteLog
+    from .history.kernel_flow import KernelFlow
     from .history.runs import PastRuns
     from .setup.approval_prompts import ApprovalPrompter
     from .tools.forecast import Forecaster
@@ -52,7 +54,7 @@ class Session:
         self.store = kernel.store
         self.documents = DocumentReader(self.shell, self.cell_log, kernel.notebook_folders)
         self.book = TurnBook(self.mask, self.digest_mask)
-        summaries = SummaryBook(self.store, self.mask, lambda: self.settings.replay == "auto")
+        summaries = SummaryBook(self.store, self.mask, lambda: self.settings.keeps_records)
         self.dialogue = Dialogue(self.book, summaries, self.mask)
         self.models = ModelChoice(self.settings, lambda: self.folder)
         self.toolbox = Toolbox(self._kernel_tools)
@@ -70,6 +72,12 @@ class Session:
         from .history.runs import PastRuns
 
         return PastRuns()
+
+    @functools.cached_property
+    def flow(self) -> "KernelFlow":
+        from .history.kernel_flow import KernelFlow
+
+        return KernelFlow(self.shell, self.cell_log)
 
     @functools.cached_property
     def write_log(self) -> "WriteLog":
@@ -126,27 +134,34 @@ class Session:
     def skills_for(self, prompt: str, state: NotebookState, *, lists_them: bool = True) -> TurnSkills:
         return TurnSkills(self.find_skills(), prompt, lists_them=lists_them and state.privacy != "none")
 
-    def read_notebook(self) -> NotebookState:
-        """Return the notebook as the running cell finds it."""
+    def read_notebook(self, run: CellRun | None = None, timeout: float = READ_TIMEOUT) -> NotebookState:
+        """Return the notebook as this run of a cell finds it, by default the running one."""
         self.kernel.read_project()
-        run = self.cell_log.running()
-        document = self.documents.read(run)
+        run = run or self.cell_log.running()
+        document = self.documents.read(run, timeout)
         records = StoredRecords(self.store, document.path)
         self.kernel.learn_from_document(document)
+        self.flow.follow(document)
         level, note = level_in(document, records, self.settings.privacy, is_set=self.settings.privacy_is_set)
         return NotebookState(
             run, document, self.book.placed(document, records, private=level != "samples"), level, note
         )
 
-    def catch_up(self) -> NotebookState:
+    def catch_up_for_page(self) -> NotebookState:
+        """Catch up for a button, which stands for no cell and can wait longer for a slow page."""
+        state = self.catch_up(CHANGE_TIMEOUT)
+        self.cell_log.forget(state.run)
+        return state
+
+    def catch_up(self, timeout: float = READ_TIMEOUT) -> NotebookState:
         """Read the notebook, and make the conversation the turns above the running cell."""
-        state = self.read_notebook()
+        state = self.read_notebook(timeout=timeout)
         self.dialogue.follow(state, lambda: self.marks(state.document))
         return state
 
     def marks(self, document: Document, *, saves: bool | None = None) -> Marks:
         """Return the notebook's marks. By default, new ones are saved only if someone is there to have meant them."""
-        saves = (_private.someone_can_type() if saves is None else saves) and self.settings.replay == "auto"
+        saves = (_private.someone_can_type() if saves is None else saves) and self.settings.keeps_records
         return Marks(self.store, self.documents, document, saves=saves)
 
     def _kernel_tools(self) -> list[Tool]:

@@ -26,6 +26,9 @@ class Dialogue:
             known = marks()
             for entry in restored:
                 entry.undone = known.is_undone(entry.record.id if entry.record else "")
+        for item in state.placed:
+            source = state.document.cells[item.index].turn_source
+            item.entry.undone |= bool(source and source.is_undone)
         above = state.above
         for entry, turn in zip(above, brought_up_to_date(turns_of(above), state.document), strict=True):
             entry.turn = without_old_cells(turn, state.document, self._mask)

@@ -1,5 +1,6 @@
 """The document and its cells."""
 
+import dataclasses
 import functools
 import re
 from collections import Counter
@@ -9,8 +10,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...journal.record import MARKER, STALE_MARKER, CellMark, privacy_of
-from ...text import as_on_screen, charts, clip, encodable, one_line, paragraphs
+from ...text import as_on_screen, charts, clip, encodable, one_line, paragraphs, turn_source
 from ...text.outputs import of_cell
+from ...text.turn_source import DamagedCell, TurnSource
 from ...types.errors import ToolError
 from ...types.images import MEDIA_TYPES
 from ...types.messages import Display
@@ -132,6 +134,14 @@ class Cell:
     def asks_the_agent(self) -> bool:
         return self.kind == "code" and asks_the_agent(self.source)
 
+    @functools.cached_property
+    def turn_source(self) -> TurnSource | None:
+        """Its prompt and code, if it is one whole %%agent that is not damaged."""
+        try:
+            return turn_source.of_cell(self.source) if self.kind == "code" else None
+        except DamagedCell:
+            return None
+
     @property
     def is_edited(self) -> bool:
         """Whether it has changed since it ran in this kernel."""
@@ -231,6 +241,9 @@ class Document:
     @property
     def has_ids(self) -> bool:
         return self.origin != "log" or any(cell.place for cell in self.cells)
+
+    def seen_from(self, index: int) -> "Document":
+        return dataclasses.replace(self, here=index)
 
     def position(self, cell: Cell) -> int:
         """Return the cell's number, counting from 1."""

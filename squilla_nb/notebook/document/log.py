@@ -46,6 +46,8 @@ class CellLog:
         self.runs: dict[str, CellRun] = {}
         self.deleted: dict[str, float] = {}  # when the front end reported each id
         self.pushed: dict[str, tuple[float, Any]] = {}  # by client, the last notebook that came with a request
+        self.unread: list[CellRun] = []  # the runs with an id that have ended since somebody last emptied this
+        self.on_end: Callable[[], object] | None = None  # is called after each of the front end's cells
         self._shell, self._on_cell, self._mask = shell, on_cell, mask
         self._recent: deque[CellRun] = deque()
         self._listener: OutputListener | None = None
@@ -62,14 +64,19 @@ class CellLog:
         request = ExecuteRequest.running_in(self._shell)
         return self._run or self._begin("", None, dataclasses.replace(request, cell_id=None, id_is_saved=False))
 
+    @property
+    def is_idle(self) -> bool:
+        return self._info is None and self._run is None
+
     def forget(self, run: CellRun) -> None:
         """Drop a run that stands for no cell, so that later documents don't hold it as an empty one."""
         self.runs.pop(run.key, None)
 
-    def add(self, id: str, source: str, beside: CellRun, output: Output | None, error: BaseException | None) -> None:
+    def add(self, id: str, source: str, beside: CellRun, output: Output | None, error: BaseException | None) -> CellRun:
         """Log a cell that a turn has run, as if the front end of the turn's own cell had."""
         run = self._begin(source, beside.count, ExecuteRequest(beside.request.client, id, id_is_saved=True))
         self._end(run, _outputs_of(output) if output else Outputs(), error, None)
+        return run
 
     def since(self, moment: float) -> list[CellRun]:
         """Return the runs of the user's code that began after this time."""
@@ -137,6 +144,8 @@ class CellLog:
         if run is not None:
             error = result and (result.error_before_exec or result.error_in_exec)
             self._end(run, _outputs_of(output), error, steady_text)
+        if self.on_end:
+            self.on_end()
 
     def _begin(self, source: str, count: int | None, request: ExecuteRequest) -> CellRun:
         self._unnamed += request.cell_id is None
@@ -154,6 +163,8 @@ class CellLog:
 
     def _end(self, run: CellRun, outputs: Outputs, error: BaseException | None, compared: str | None) -> None:
         run.ended = time.time()
+        self.unread += [run] if run.request.cell_id else []
+        del self.unread[:-KEPT_RUNS]
         if is_only_ours(run.source):
             return
         self._on_cell(run.source[:KEPT_TEXT])

@@ -64,6 +64,10 @@ class DocumentReader:
             _apply(pushed[1]["cells"], operation, arguments)
         return None
 
+    def hears_answers(self, running: CellRun) -> bool:
+        """Whether the page that ran this cell can say that it has made a change."""
+        return (channel := self._link(running)) is not None and channel.hears_answers
+
     def _link(self, running: CellRun) -> Link | None:
         offer = running.request.link
         if not isinstance(offer, dict) or offer.get("version") != link.VERSION:

@@ -39,6 +39,10 @@ class TurnEntry:
     left_to_cells: Set[str] = frozenset()  # the ids of the calls that its cells took over
 
     @property
+    def is_stale(self) -> bool:
+        return self.turn is not None and bool(self.turn.stale) and not self.undone
+
+    @property
     def is_sent(self) -> bool:
         return self.turn is not None and not self.undone
 
@@ -62,10 +66,12 @@ class StoredRecords:
 
     def __init__(self, store: RecordStore, notebook: Path | None) -> None:
         self.by_id: dict[str, list[Entry]] = {}
+        self._by_code: dict[str, list[Entry]] = {}
         newest: dict[str, Entry] = {}
         for entry in store.entries():
             if not (entry.newer or entry.retired):
                 self.by_id.setdefault(entry.id, []).append(entry)
+                self._by_code.setdefault(entry.code or "", []).append(entry)
                 is_anothers = notebook and entry.home and entry.home.name != notebook.name
                 if entry.cell and is_anothers and not is_distinctive(entry.cell):
                     continue
@@ -77,7 +83,11 @@ class StoredRecords:
 
     def of_cell(self, cell: Cell) -> list[Entry]:
         """Return the newest record of each of the cell's turns."""
-        return self._by_cell.get(cell.place or "", [])
+        digest = cell.turn_source and cell.turn_source.code_digest
+        own = self._by_cell.get(cell.place or "", [])
+        if digest and not own:
+            return sorted(self._by_code.get(digest, ()), key=lambda entry: entry.time)[-1:]
+        return own
 
     def parsed(self, id: str) -> Record | None:
         copies = [entry for entry in self.by_id.get(id, ()) if not entry.is_map]

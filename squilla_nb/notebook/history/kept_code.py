@@ -5,16 +5,18 @@ import itertools
 import json
 
 from ...journal.record import Record, RecordedCall
+from ...types.messages import Call, every_call
 from ..document.cells import Cell, Document
 from ..flow.facts import facts_of
 from ..flow.likeness import stands_in
+from .entries import TurnEntry
 
 _ALIKE = 0.6  # a kept cell that the user has edited is still about this much like its code
 
 
 def code_of(call: RecordedCall) -> str:
-    """Return the code of a call of run_python that worked and that a replay would run, or ""."""
-    is_kept = (call.name, call.status, call.replay) == ("run_python", "ok", "run")
+    """Return the code of a call of run_python that worked or was kept, and that a replay would run, or ""."""
+    is_kept = (call.name, call.replay) == ("run_python", "run") and (call.status == "ok" or call.cell_id)
     return str(json.loads(call.arguments).get("code", "")) if is_kept else ""
 
 
@@ -24,10 +26,28 @@ def _resembles(code: str, cell: Cell) -> bool:
     return stands_in(code, cell.source) or sum(block.size for block in blocks) > _ALIKE * len(words)
 
 
+def is_split_off(record: Record, document: Document) -> bool:
+    """Whether the code that stood in the turn's own cell is now in a plain one, as after splitting that cell."""
+    sources = (cell.turn_source for cell in document.cells)
+    if record.in_cell is None or any(s and s.sections and s.code_digest == record.in_cell.digest for s in sources):
+        return False
+    codes = [code for call in record.every_call if not call.cell_id and (code := code_of(call))]
+    others = (cell for cell in document.cells if cell.kind == "code" and not cell.asks_the_agent)
+    return any(
+        f".{record.in_cell.digest} ----" in cell.source or any(_is_copied(code, cell) for code in codes)
+        for cell in others
+    )
+
+
+def _is_copied(code: str, cell: Cell) -> bool:
+    return bool(facts_of(code).makes & facts_of(cell.source).makes or code in cell.source) and _resembles(code, cell)
+
+
 def calls_in_cells(record: Record, document: Document) -> set[str]:
     """Return the ids of the record's calls whose code stands in a cell, as far as the document shows."""
     below = [cell for cell in document.below if cell.is_users_code]
     is_kept = any(cell.mark.get("kept") and cell.mark.get("turn") == record.id for cell in document.cells)
+    is_kept = (is_kept and record.in_cell is None) or is_split_off(record, document)
     after_keep = [cell for keep, cell in itertools.pairwise(document.below) if keep.commands("keep")]
 
     def is_in_a_cell(call: RecordedCall, code: str) -> bool:
@@ -35,7 +55,9 @@ def calls_in_cells(record: Record, document: Document) -> set[str]:
             return True
         if call.offered:
             return document.as_of < call.offered / 1000 or any(_resembles(code, cell) for cell in below)
-        return bool(record.notebook) and any(stands_in(code, cell.source) for cell in after_keep[:1])
+        return bool(record.notebook and not record.in_cell) and any(
+            stands_in(code, cell.source) for cell in after_keep[:1]
+        )
 
     return {call.id for call in record.every_call if (code := code_of(call)) and is_in_a_cell(call, code)}
 
@@ -43,5 +65,24 @@ def calls_in_cells(record: Record, document: Document) -> set[str]:
 def names_in_cells(record: Record, document: Document) -> set[str]:
     """Return the variables that the turn's cells make or change, those that it was kept as included."""
     in_cells = calls_in_cells(record, document)
-    codes = (code_of(call) for call in record.every_call if call.id in in_cells)
-    return set(record.notebook.owned if record.notebook else ()).union(*(facts_of(code).makes for code in codes))
+    names = set(record.notebook.owned if record.notebook else ())
+    for call in record.every_call:
+        if call.id in in_cells:
+            names.update(facts_of(code_of(call)).makes, call.effect.variables if call.effect else ())
+    return names
+
+
+def calls_of_the_turn(entry: TurnEntry, document: Document) -> list[Call]:
+    """Return a turn's calls, but for scratch work and those that cells own. `document` is seen from its cell."""
+    assert entry.turn is not None
+    calls = [
+        call for call in every_call(entry.turn) if not (call.name == "run_python" and call.arguments.get("scratch"))
+    ]
+    if (record := entry.record) is None:
+        return [call for call in calls if call.id.removesuffix(f"_{entry.turn.id[:6]}") not in entry.left_to_cells]
+    in_cells = calls_in_cells(record, document)
+    gone = [
+        call for call in record.every_call if call.id in in_cells or (call.replay == "never" and call.reads is not None)
+    ]
+    left_to_cells = [(call.name, json.loads(call.arguments)) for call in gone]
+    return [call for call in calls if (call.name, call.arguments) not in left_to_cells]

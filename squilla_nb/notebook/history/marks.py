@@ -78,6 +78,21 @@ class Marks:
     def is_undone_for_good(self, turn: str) -> bool:
         return (mark := self._latest(turn, "undo", "undone", "redone")) is not None and mark.kind == "undone"
 
+    @property
+    def has_undone(self) -> bool:
+        return any(mark.kind in ("undo", "undone") for mark in self._marks)
+
+    def is_left_undone(self, turn: str) -> bool:
+        """Whether the turn was undone by the button, or by a cell that has since been deleted."""
+        mark = self._latest(turn, "undo", "undone", "redone")
+        if mark is None or mark.kind != "undo":
+            return self.is_undone_for_good(turn)
+        return self._document.shows_gone((mark.by or "").partition(" ")[0])
+
+    def is_replaced(self, turn: str) -> bool:
+        """Whether plain cells have taken the place of the turn's."""
+        return self._latest(turn, "replaced") is not None
+
     def stays_undone(self, turn: str) -> bool:
         """Whether the running turn was undone, and no cell below it will undo it again."""
         mark, document = self._latest(turn, "undo", "undone", "redone"), self._document

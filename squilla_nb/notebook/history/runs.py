@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...journal.dependencies import Difference
 from ...journal.record import digest
@@ -31,6 +32,11 @@ class PastRun:
     held: HeldChanges | None = None  # what was taken back of that run
     out: str | None = None  # the variable that it binds
     earlier_turn: str = ""  # its id, if it ran in an earlier kernel and is known only by the files that it wrote
+    source: str = ""  # of its cell, as the run left it
+    is_edited: bool = False  # the code that it holds is not as the agent wrote it
+    is_renewal: bool = False
+    prompt_digest: str = ""  # as a divider gives it
+    outputs: Sequence[dict[str, Any]] = ()  # of its cell
     items: set[tuple[str, int]] = field(default_factory=set)  # of a map, the key and time of those whose calls ran
 
     @property
@@ -57,6 +63,7 @@ class PastRuns:
         self.by_place: dict[str, PastRun] = {}
         self.of_maps: dict[str, list[PastRun]] = {}  # by question
         self.aborted_at: dict[str, set[str]] = {}  # by record, the files at which its replay was aborted
+        self.to_renew: dict[str, Sequence[Difference]] = {}  # by record, why its cell's next run is to renew it
         self.knows_earlier_kernels = False
 
     def push(self, run: PastRun) -> None:
@@ -77,13 +84,18 @@ class PastRuns:
                     earlier.release()
         self.undoable = [*kept, run]
 
+    def move(self, run: PastRun, place: str) -> None:
+        self.by_place.pop(run.place or "", None)
+        self.by_place[place], run.place = run, place
+
     def last_at(self, place: str | None, prompt: str, document: Document) -> PastRun | None:
-        """Return the last run of the magic at this place, or of the same prompt in a cell that was cut and pasted."""
+        """Return the last run of the magic at this place, or of the same prompt in a cell that was pasted or split."""
         if place is None or place in self.by_place:
             return self.by_place.get(place or "")
         for old, run in self.by_place.items():
-            if run.entry.prompt == prompt and document.shows_gone(old.partition("#")[0]):
-                run.place = place
-                self.by_place[place] = self.by_place.pop(old)
+            id = old.partition("#")[0]
+            was_split = document.origin == "link" and (cell := document.get(id)) and not cell.asks_the_agent
+            if run.entry.prompt == prompt and (document.shows_gone(id) or was_split):
+                self.move(run, place)
                 return run
         return None

@@ -44,7 +44,7 @@ class KernelState:
         if (
             (path := named_path(shell))
             and _private.someone_can_type()
-            and os.environ.get("SQUILLA_REPLAY", "auto") == "auto"
+            and os.environ.get("SQUILLA_REPLAY", "auto") in ("auto", "refresh")
         ):
             self.store.rescue(path)
 
@@ -80,7 +80,7 @@ class KernelState:
         """Note the running cell's code, and the secrets in the cells that have not run as they stand."""
         self.code_log.note(document.running.source)
         for cell in document.cells:
-            if cell.run is None or cell.is_edited:  # the others were searched when they ran
+            if cell.run is None or cell.is_edited or cell is document.running:  # the others were searched when they ran
                 self.learn_literal_secrets(cell.source)
 
     def learn_literal_secrets(self, code: str) -> None:

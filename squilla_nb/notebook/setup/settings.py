@@ -48,6 +48,7 @@ class Squilla(Configurable):
     undo_limit_mb = traitlets.Int(256, min=0, help="The size of the copies that one turn keeps for undo.").tag(
         config=True
     )
+    code_in_cell = traitlets.Bool(True, help="Write each turn's code into its own cell.").tag(config=True)
     undo_disk_mb = traitlets.Int(5_000, min=0, help="The size of all the saved copies of files.").tag(config=True)
     budget = traitlets.Float(5.0, min=0, allow_none=True, help="Dollars that a turn may spend unasked.").tag(
         config=True
@@ -132,6 +133,10 @@ class Squilla(Configurable):
     @traitlets.default("replay")
     def _replay_default(self) -> str:
         return checked_mode(None, "auto" if getattr(self.parent, "kernel", None) else "off")
+
+    @property
+    def keeps_records(self) -> bool:
+        return self.replay in ("auto", "refresh")
 
     def update_config(self, config: Config) -> None:
         """Apply what %config was given. The user's functions are set as they are: traitlets would deep-copy them."""
