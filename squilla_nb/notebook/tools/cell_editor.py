@@ -7,6 +7,7 @@ from typing import Any
 from ...types.errors import ToolError
 from ..document.cells import Cell, CellChange, CellRun, Document
 from ..document.link import CHANGE_TIMEOUT, NoAnswer
+from ..document.log import code_digest
 from ..document.reader import DocumentReader
 from .cell_outputs import CellOutputs
 
@@ -26,14 +27,19 @@ class CellEditor:
         """Insert a cell below the lowest of these cells that is still there, or else at the end. Return its id."""
         document, wanted = self.on_screen(), set(after)
         anchor = next((cell for cell in reversed(document.cells) if cell.id in wanted), document.cells[-1])
-        return self._insert(kind, source, anchor.id, mark)
+        return self._insert(kind, source, anchor.id, {"digest": code_digest(source), **mark})
 
-    def insert_before(self, source: str, id: str) -> str:
+    def insert_before(self, source: str, id: str, *, is_marked: bool = True) -> str:
         document = self.on_screen()
         if (cell := document.get(id)) is None:
             raise ToolError("Nothing was changed: the user has deleted that cell.")
         index = document.position(cell) - 1
-        return self._insert("code", source, document.cells[index - 1].id if index else None, {})
+        return self._insert(
+            "code",
+            source,
+            document.cells[index - 1].id if index else None,
+            {"digest": code_digest(source)} if is_marked else None,
+        )
 
     def edit(self, cell: Cell, source: str) -> bool:
         """Replace a cell's source. Return whether the kernel has been sent the old source, and is yet to run it."""
@@ -67,14 +73,20 @@ class CellEditor:
         shown, withheld = outputs.as_json(count, self._mask), count if self._private else None
         self._reader.change(self._run, "setOutputs", wait=False, id=id, outputs=shown, count=count, withheld=withheld)
 
+    def show_as_saved(self, id: str, outputs: Sequence[dict[str, Any]]) -> None:
+        """Give a cell outputs that another one has shown."""
+        count = self._run.count or 0
+        self._reader.change(self._run, "setOutputs", wait=False, id=id, outputs=outputs, count=count, withheld=None)
+
     def on_screen(self) -> Document:
         if (document := self.document()).origin != "link":
             raise NoAnswer
         return document
 
-    def _insert(self, kind: str, source: str, after: str | None, mark: dict[str, Any]) -> str:
+    def _insert(self, kind: str, source: str, after: str | None, mark: dict[str, Any] | None) -> str:
         id = str(uuid.uuid4())
-        cell = {"id": id, "cell_type": kind, "source": source, "metadata": {"squilla": {"turn": self.turn_id, **mark}}}
+        metadata = {} if mark is None else {"squilla": {"turn": self.turn_id, **mark}}
+        cell = {"id": id, "cell_type": kind, "source": source, "metadata": metadata}
         self._reader.change(self._run, "insert", after=after, cell=cell)
         self.changes.append(CellChange(id, None, source))
         return id

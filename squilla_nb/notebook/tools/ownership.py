@@ -74,6 +74,7 @@ class Placement:
     outputs: CellOutputs | None = None
     follows: Sequence["TurnsCell | Placement"] = ()
     precedes: TurnsCell | None = None
+    call_id: str | None = None  # of the call that it takes over whole
 
 
 @dataclass
@@ -116,6 +117,7 @@ def owners_of(steps: Sequence[TurnCall | TurnsCell], modules: set[str]) -> Owner
     made_by_cells: set[str] = set()  # these exist, as the turn saw them, only once its cells have run
     read_by_cells: set[str] = set()
     cells: list[TurnsCell | Placement] = []
+    needed = _needed_by_cells(steps, homes)
     for work in steps:
         if isinstance(work, TurnsCell):
             if work.runs:
@@ -135,6 +137,10 @@ def owners_of(steps: Sequence[TurnCall | TurnsCell], modules: set[str]) -> Owner
             if after:
                 owners.placements.append(placement := Placement(after, follows=list(cells)))
                 cells.append(placement)
+        elif work in needed and work.call_id not in owners.never:
+            placement = Placement(work.source, work.outputs, precedes=needed[work], call_id=work.call_id)
+            owners.placements.append(placement)
+            cells.append(placement)
         elif follows_cells and work.source and work.worked and (work.draws or not work.looks):
             owners.placements.append(placement := Placement(work.source, work.outputs, list(cells)))
             cells.append(placement)
@@ -142,6 +148,25 @@ def owners_of(steps: Sequence[TurnCall | TurnsCell], modules: set[str]) -> Owner
             continue
         made_by_cells |= work.step.makes - modules
     return owners
+
+
+def _needed_by_cells(
+    steps: Sequence[TurnCall | TurnsCell], homes: dict[TurnCall, TurnsCell]
+) -> dict[TurnCall, TurnsCell]:
+    """Return the calls that make what the turn's cells need, each with the first cell that it must precede."""
+    needed: dict[TurnCall, TurnsCell] = {}
+    wanted: dict[str, TurnsCell] = {}
+    for work in reversed(steps):
+        if isinstance(work, TurnsCell) and work.id:
+            wanted = {name: cell for name, cell in wanted.items() if name not in work.step.binds}
+            wanted |= dict.fromkeys(work.step.reads, work)
+        elif isinstance(work, TurnCall) and work.source and work.worked and work not in homes:
+            users = [cell for name, cell in wanted.items() if name in work.step.makes]
+            if users:
+                needed[work] = first = min(users, key=steps.index)
+                wanted = {name: cell for name, cell in wanted.items() if name not in work.step.binds}
+                wanted |= dict.fromkeys(work.step.reads, first)
+    return needed
 
 
 def _is_overwritten(call: TurnCall, steps: Sequence[TurnCall | TurnsCell]) -> bool:

@@ -10,15 +10,15 @@ from typing import Any
 from ...engine.interfaces import ActiveCall, Proceed, active_call
 from ...engine.turn_messages import TurnMessages
 from ...journal.effect import Effect
-from ...journal.record import InNotebook, NewCell, Record, RecordedCall
+from ...journal.record import CellEdit, InNotebook, NewCell, Record, RecordedCall
 from ...runtime.context import own_call
 from ...runtime.executors.thread import off_loop
 from ...types.errors import ToolError
 from ...types.messages import Result
 from ..document.capture import with_figures
-from ..document.cells import Cell
+from ..document.cells import Cell, CellChange
 from ..document.link import NoAnswer
-from ..document.log import CellLog
+from ..document.log import CellLog, code_digest
 from ..effects.changes import TurnChanges
 from ..flow.facts import CodeFacts, facts_of
 from ..flow.graph import Flow
@@ -41,11 +41,14 @@ class TurnCells:
         self._shell, self._log, self._changes, self._offers = shell, log, changes, offers
         self.told_sources: Callable[[], Mapping[str, str]] = dict  # the cells that the context gave whole, by id
         self.is_live = True  # false in a replay
+        self.earlier: InNotebook | None = None  # what the record that is being renewed did to the notebook
         self.proposals: list[str] = []
         self.unplaced: list[NewCell] = []
         self.notes: list[str] = []
         self.not_shown: set[str] = set()  # the calls whose displays a replay could not show again
+        self._first_change = len(editor.changes)  # those before it are a start over's
         self._added: list[str] = []
+        self._added_after: dict[str, list[str]] = {}  # by a cell's id, that id and those of the cells put after it
         self._replaced: list[Cell] = []  # as they were before the turn edited or deleted them
         self._steps: list[TurnCall | TurnsCell] = []
         self._outputs: dict[str, CellOutputs] = {}
@@ -62,12 +65,14 @@ class TurnCells:
 
     def add(self, kind: str, source: str, after: Cell | None = None) -> str | None:
         """Insert a cell and return its id. If the page is not there, keep the cell for the output, and return None."""
+        below_it = self._added_after.setdefault(after.id, [after.id]) if after else [self.state.run.key, *self._added]
         try:
-            id = self.editor.insert(kind, source, [after.id] if after else [self.state.run.key, *self._added])
+            id = self.editor.insert(kind, source, below_it)
         except NoAnswer:
             self.unplaced.append(NewCell(kind, source))
             return None
         self._added.append(id)
+        below_it.append(id)
         self._steps += [TurnsCell(id, source, is_above=bool(after and self._is_above(after)))] if kind == "code" else []
         return id
 
@@ -177,6 +182,9 @@ class TurnCells:
                 self.unplaced.append(NewCell("code", placement.source))
                 continue
             ids[placement] = id
+            if placement.call_id:
+                self._owners.standing[placement.call_id] = TurnsCell(id, placement.source)
+                self.not_shown.add(placement.call_id)
             self._added.append(id)
             self._log.add(id, placement.source, self.state.run, None, None)
             if placement.outputs:
@@ -188,7 +196,7 @@ class TurnCells:
         owned = self._owned()
 
         def with_owner(call: RecordedCall) -> RecordedCall:
-            call = dataclasses.replace(call, effect=self._changes.effects.get(call.id))
+            call = dataclasses.replace(call, effect=self._changes.effects.get(call.id, call.effect))
             if (step := ran.get(call.id)) is None:
                 return call
             call = dataclasses.replace(call, reads=tuple(sorted(step.facts.reads & self._names)), looks=step.looks)
@@ -199,8 +207,16 @@ class TurnCells:
                 return dataclasses.replace(call, cell_id=home.id, offered=offered)
             return call
 
-        cells = dict.fromkeys([*self._added, *(cell.place or cell.id for cell in self._replaced)])
-        notebook = InNotebook(self.state.privacy, tuple(cells), tuple(sorted(owned)), tuple(self.unplaced))
+        earlier = self.earlier or InNotebook()
+        cells = dict.fromkeys([*earlier.cells, *self._added, *(cell.place or cell.id for cell in self._replaced)])
+        edits = map(_as_edit, self.editor.changes[self._first_change :])
+        notebook = InNotebook(
+            self.state.privacy,
+            tuple(cells),
+            tuple(sorted(owned.union(earlier.owned))),
+            (*earlier.unplaced, *self.unplaced),
+            (*earlier.edits, *edits),
+        )
         return dataclasses.replace(record.with_calls(with_owner), notebook=notebook)
 
     @property
@@ -222,6 +238,11 @@ class TurnCells:
 
     def _written(self, id: str | None) -> TurnsCell | None:
         return next((step for step in self._steps if isinstance(step, TurnsCell) and id and step.id == id), None)
+
+
+def _as_edit(change: CellChange) -> CellEdit:
+    before = code_digest(change.before.source) if change.before else None
+    return CellEdit(change.id, before, None if change.source is None else code_digest(change.source))
 
 
 def _likeness(one: str, other: str) -> float:

@@ -153,7 +153,7 @@ def test_kept_code_is_left_to_its_cell_and_keep_adds_it_only_once(page, server, 
 def test_keep_starts_a_new_cell_after_each_table_so_that_run_all_shows_them_all(page, server, kernel):
     codes = [HALVE, "pd.DataFrame({'first': [x]})", "x += 1", "pd.DataFrame({'second': [x]})"]
     server.script(*map(python, codes))
-    nb = page("import pandas as pd; x = 8", "%agent -y tables", "%squilla keep")
+    nb = page("import pandas as pd; x = 8", "pass\n%agent -y tables", "%squilla keep")
     nb.run_all()
     assert nb.sources[2:] == ["\n\n".join(codes[:2]), "\n\n".join(codes[2:]), "%squilla keep"]
     assert after_run_all(nb, server, "x") == 5
@@ -163,7 +163,7 @@ def test_keep_starts_a_new_cell_after_each_table_so_that_run_all_shows_them_all(
 @pytest.mark.parametrize("restarts", [False, True])
 def test_keep_makes_a_cell_of_a_replay_with_scratch_work_and_a_failure(page, server, restarts):
     server.script(python("print(x)", scratch=True), python("x / missing"), python(HALVE))
-    nb = page("x = 8", "%agent -y halve it")
+    nb = page("x = 8", "pass\n%agent -y halve it")
     nb.run_all()
     if restarts:
         nb.restart(), nb.run(0)
@@ -174,7 +174,7 @@ def test_keep_makes_a_cell_of_a_replay_with_scratch_work_and_a_failure(page, ser
 @pytest.mark.parametrize(("then", "now"), [("", "step = 2"), ("step = 2", "")])
 def test_keep_makes_no_cell_of_a_replay_in_which_other_code_fails(page, server, then, now):
     server.script(python("x += 1"), python("x /= step"))
-    nb = page(f"x = 7; {then}", "%agent -y add one and divide")
+    nb = page(f"x = 7; {then}", "pass\n%agent -y add one and divide")
     nb.run_all(), nb.restart(), nb.run(0, f"x = 7; {now}"), nb.run(1, check=False)
     seen, kept = nb.kernel.value("x"), nb.add("%squilla keep")
     assert len(nb.cells) == 3 and "--fresh" in kept.printed
