@@ -116,6 +116,7 @@ def kernel(module_kernel, server, folder):
     kernel.answers.clear()
     kernel.on_comm, kernel.runs_widgets = None, False
     kernel.ended.clear()
+    kernel.widgets.clear()
     kernel.run(f"%cd -q {folder}\n{PATIENCE.format(seconds=0.02)}\n{FORGET}")
     kernel.run(PRELUDE.format(url=server.url))
     yield kernel

@@ -17,6 +17,7 @@ from jupyter_client.manager import KernelManager
 from .live_view import LiveScene
 
 POLL = 0.05 if sys.platform == "win32" else 0.002  # seconds; under Wine, each look at a socket is costly
+TIMEOUT = int(os.environ.get("TEST_TIMEOUT", "60"))  # seconds for which a test waits for a kernel
 TAKES_CLICKS = ipykernel.version_info >= (7, 4)
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -160,7 +161,7 @@ class Kernel:
     def interrupt(self):
         self.manager.interrupt_kernel()
 
-    def until(self, condition, timeout=60):
+    def until(self, condition, timeout=TIMEOUT):
         give_up = time.monotonic() + timeout
         while not (found := condition()):
             assert time.monotonic() < give_up, f"the kernel never got there: {[c.outputs for c in self.cells.values()]}"

@@ -4,6 +4,7 @@ It sends what JupyterLab sends. With `source="link"` it also answers as our exte
 browser/test_link.py checks the real extension.
 """
 
+import json
 import uuid
 
 import nbformat
@@ -34,6 +35,7 @@ class Page:
         self.kernel, self.source, self.name, self._prelude = kernel, source, name, prelude
         self.cells = [code(cell) if isinstance(cell, str) else cell for cell in cells]
         self.answers_the_link = True
+        self.offered = None  # the Refresh that the kernel has offered
         self._deleted, self._comm = [], uuid.uuid4().hex
         self.restart()
 
@@ -46,6 +48,7 @@ class Page:
 
     def restart(self):
         """Start a new session with no variables, in the same process."""
+        self.views, self._views_comm = {}, None  # what the kernel says of each cell's turn
         self.kernel.run(FORGET)
         self.kernel.run(self._prelude)
         if self.source != "log":
@@ -58,21 +61,65 @@ class Page:
     def delete(self, index):
         self._deleted.append(self.cells.pop(index)["id"])
 
+    def strip_outputs(self):
+        """Do what nbstripout does, and lose the journal too, as a clone has none."""
+        for cell in self.cells:
+            cell.update({"outputs": [], "execution_count": None} if cell["cell_type"] == "code" else {})
+        self.save()
+        (self.kernel.folder / ".squilla" / "journal.jsonl").unlink(missing_ok=True)
+
+    def edit(self, index, old, new):
+        assert old in self.cells[index]["source"]
+        self.cells[index]["source"] = self.cells[index]["source"].replace(old, new)
+
+    def _ask_kernel(self, call, cell_id):
+        self.kernel.on_comm = self._on_comm
+        line = f"get_ipython().magics_manager.registry['AgentMagics'].{call}"
+        metadata = {"squilla_link": {"version": 1, "comm": self._comm}}
+        return self.kernel.run(line, cell_id=cell_id, client=self._comm, history=False, **metadata).printed.strip()
+
+    def buttons(self, index):
+        return self.views[self.id(index)]["actions"]
+
+    def press(self, index, button):
+        """Press a button under a turn, and return what it says."""
+        return self._ask_kernel(f"press({self.views[self.id(index)]['view']!r}, {button!r})", self.id(index))
+
+    def say_order(self):
+        """Tell the kernel which cells there are, as the page does after any change."""
+        cells = [cell["id"] for cell in self.cells if cell["cell_type"] == "code"]
+        self.kernel.say(self._views_comm, kind="order", notebook=self.name, cells=cells)
+
+    def mark(self, index):
+        """Return why the kernel last said that a cell's answer is out of date, or ""."""
+        return self.views[self.id(index)].get("outdated", "")
+
+    def plan_refresh(self):
+        return json.loads(self._ask_kernel("plan_refresh()", self.id(0)))
+
+    def refresh(self, plan=None, **options):
+        """Run the cells that a Refresh lists, up to the first that fails. Return their runs, by index."""
+        ran = {}
+        for row in (plan or self.plan_refresh())["cells"]:
+            if all(cell.status == "ok" for cell in ran.values()):
+                ran[self._index(row["id"])] = self.run(self._index(row["id"]), wish="renew", **options)
+        return ran
+
     def add(self, source, index=None, **options):
         """Insert a cell, by default at the end, and run it."""
         index = len(self.cells) if index is None else index
         self.cells.insert(index, code(source))
         return self.run(index, **options)
 
-    def run(self, index, source=None, *, check=True, answers=()):
-        """Run a cell, after typing over it. `answers` are typed at its prompts."""
+    def run(self, index, source=None, *, check=True, answers=(), wish=None):
+        """Run a cell, after typing over it. `answers` are typed at its prompts, and `wish` is a button's."""
         cell = self.cells[index]
         cell.update(source=cell["source"] if source is None else source, outputs=[], execution_count=None)
         if self.source == "file":
             self.save()
         metadata = {"deletedCells": self._deleted}
         if self.source == "link":
-            metadata["squilla_link"] = {"version": 1, "comm": self._comm}
+            metadata["squilla_link"] = {"version": 1, "comm": self._comm, **({wish: True} if wish else {})}
             metadata["squilla_link"] |= {} if TAKES_CLICKS else {"notebook": self._read({})}
         self._deleted, self.kernel.on_comm = [], self._on_comm
         self.kernel.answers.extend(answers)
@@ -93,6 +140,9 @@ class Page:
         return ran
 
     def _on_comm(self, id, request):
+        if "squilla_views" in request:
+            self._views_comm = id
+            self.views |= {view["cell"]: view for view in request["squilla_views"].get("views", ())}
         if id == self._comm and self.answers_the_link:
             try:
                 answer = {"result": getattr(self, f"_{request['operation']}")(request)}
@@ -121,6 +171,12 @@ class Page:
     def _edit(self, request):
         cell = self.cells[self._index(request["id"], request["expected"])]
         cell.update(source=request["source"], metadata=cell["metadata"] | {"squilla": request["mark"]})
+
+    def _rewrite(self, request):
+        self.cells[self._index(request["id"], request["expected"])]["source"] = request["source"]
+
+    def _offerRefresh(self, request):
+        self.offered = request["plan"]
 
     def _mark(self, request):
         self.cells[self._index(request["id"])]["metadata"]["squilla"] = request["mark"]

@@ -172,6 +172,8 @@ def _skills_lines(session: Session) -> list[str]:
 @command("[NAME]")
 def status(session: Session, rest: str) -> str:
     """Show the model, approval, tools, cost and background turns, or one of those turns."""
+    from . import refreshing  # imported late, to keep %load_ext fast
+
     background = [f"{NOTE}{state_of(session, handle)}" for handle in session.background_turns.named(rest)]
     if rest:
         return "\n".join(background)
@@ -192,6 +194,7 @@ def status(session: Session, rest: str) -> str:
         NOTE + _confinement_line(session),
     ]
     lines += [NOTE + line for line in session.kernel.origins.lines()]
+    lines += [NOTE + line for line in refreshing.status_lines(session, state)]
     lines += [NOTE + state.privacy_note] if state.privacy_note else []
     lines += [NOTE + files] if state.privacy != "none" and (files := _instructions_line(session)) else []
     lines += [NOTE + line for line in _skills_lines(session)]

@@ -57,18 +57,18 @@ def keep(session: Session, _: str) -> str:
     from ..history.runs import key_of
     from . import keeping
 
-    state, code, notes = session.catch_up(), "", list[str]()
+    state = session.catch_up()
     marks, cells, meant = session.marks(state.document), state.document.cells, state.latest
+    kept = keeping.Kept("")
     if (bound := marks.bound("keep")) is not None:
         meant = next((item for item in state.placed if key_of(item.entry, cells[item.index].place) in bound), None)
-        notes += (
-            [] if meant else ["This cell stays bound to the turn that it first kept. To keep another, use a new cell."]
-        )
+        advice = "This cell stays bound to the turn that it first kept. To keep another, use a new cell."
+        kept = keeping.Kept(keeping.REPLACED if any(map(marks.is_replaced, bound)) else "", [advice])
     if meant and meant.entry.turn:
-        code, notes = keeping.keep(session, state, meant, attended=_private.someone_can_type())
-        if code and bound is None:
+        kept = keeping.keep(session, state, meant, attended=_private.someone_can_type())
+        if kept.text and bound is None:
             marks.add("keep", [key_of(meant.entry, cells[meant.index].place)])
-    return f"\n{NOTE}".join([code or "The last turn ran no code that worked.", *notes])
+    return f"\n{NOTE}".join([kept.text or "The last turn ran no code that worked.", *kept.notes])
 
 
 @command()
@@ -94,20 +94,17 @@ def refresh(session: Session, _: str) -> str:
     state = session.catch_up()
     records = StoredRecords(session.store, state.document.path)
     stale = [turn.id for turn in turns_of(state.conversation) if turn.stale]
-    session.store.retire(stale)
     marks, cells = session.marks(state.document, saves=True), state.document.cells
     recorded = {item.entry.record.id for item in state.placed if item.entry.record}
     recorded |= {shown.id for cell in cells for shown in cell.records}
     recorded |= {entry.id for cell in cells if cell.asks_the_agent for entry in records.of_cell(cell)}
-    if unmarked := sorted(id for id in recorded.difference(stale) if not marks.wants_renewal(id)):
+    if unmarked := sorted(id for id in recorded if not marks.wants_renewal(id)):
         marks.add("renew", unmarked)
     note = (
         f"\n{NOTE}Any {'other ' * bool(stale)}turn that proves stale when it next runs will ask at once. Now Run All."
     )
     if not stale:
-        return "No turn in this conversation is stale. A turn is found to be when its cell runs." + note * bool(
-            recorded
-        )
+        return "No turn in this conversation is stale." + note * bool(recorded)
     return f"{plural(len(stale), 'stale turn')} will ask the model when run again.{note}"
 
 

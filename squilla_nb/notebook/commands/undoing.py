@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...text import few, one_line, plural
 from ...types.errors import ToolError, UsageError
-from ..document.cells import CellChange
+from ..document.cells import CellChange, CellRun
 from ..document.link import NoAnswer
 from ..effects.changes import net_writes
 from ..effects.restoring import UndoReport, restore_files, restore_variables
@@ -16,8 +16,9 @@ from ..history.state import NotebookState
 from ..session import Session
 from ..tools.cell_editor import CellEditor
 from ..view import NOTE
+from . import own_cell, refreshing
 
-_NOTHING = "Nothing to undo. Only the latest turn that changed something is kept."  # saved notebooks hold these words
+_NOTHING = "Nothing to undo."
 
 
 def undo(session: Session, rest: str) -> str:
@@ -27,13 +28,13 @@ def undo(session: Session, rest: str) -> str:
     count, state = int(rest or 1), session.catch_up()
     _add_earlier_kernels_runs(session, state)
     stack = session.runs.undoable
-    marks = session.marks(state.document)
+    marks = session.marks(state.document, saves=True)
     bound = marks.bound("undo", count)
     meant = stack[-count:] if bound is None else [run for run in stack if run.key in bound]
     if not (runs := [run for run in meant if not run.is_undone]):
         return f"\n{NOTE}".join([_NOTHING, *_why_nothing(stack, is_bound=bound is not None)])
 
-    said, notes = _undo_runs(session, state, runs)
+    said, notes = _undo_runs(session, state, runs, by=state.run)
     marks.add("undo", [run.key for run in meant], count, [run.place for run in meant])
     if bound is None and len(meant) < count:
         notes.append(f"Only {plural(len(meant), 'turn')} could be reached.")
@@ -69,24 +70,32 @@ def _add_earlier_kernels_runs(session: Session, state: NotebookState) -> None:
 
 def undo_for_good(session: Session, state: NotebookState, run: PastRun) -> str:
     """Undo one turn with no cell to do it again, so that from now on it runs nothing. Return what to show."""
-    said, notes = _undo_runs(session, state, [run])
+    said, notes = _undo_runs(session, state, [run], by=None)
     session.marks(state.document, saves=True).add("undone", [run.key], places=[run.place])
-    ending = "Run All leaves it undone." if run.is_undone else "Mend the cause and undo again, to restore the rest."
-    return " ".join([*said.splitlines(), *notes, ending])
+    own_cell.comment_out_undone(session, session.read_notebook(state.run))
+    notes += [] if run.is_undone else ["Mend the cause and undo again, to restore the rest."]
+    return " ".join([*said.splitlines(), *notes])
 
 
-def _undo_runs(session: Session, state: NotebookState, runs: Sequence[PastRun]) -> tuple[str, list[str]]:
-    """Take back these runs and tell the model. Return what was restored, and further notes."""
+def _undo_runs(
+    session: Session, state: NotebookState, runs: Sequence[PastRun], *, by: CellRun | None
+) -> tuple[str, list[str]]:
+    """Take back these runs, `by` a cell or for good, and tell the model. Return what was restored, and notes."""
     editor = CellEditor(session.documents, state.run, session.mask, private=False)
     report, notes = UndoReport(), list[str]()
     for run in reversed(runs):
+        restored = len(report.restored)
         notes += _undo_run(session, run, editor, report)
+        session.flow.note_undo((run.place or "").partition("#")[0], report.restored[restored:], by)
     said = report.lines()
     if outside := dict.fromkeys(what for run in runs for what in run.changes.outside):
         notes.append(f"Undo can't take back {few(outside)}.")
     if session.screens.pages:
         session.screens.pages.tell()
     session.dialogue.notes.append("\n".join(["The user undid a turn of yours, which is left out here.", *said, *notes]))
+    changed = {name for run in runs for name in run.changes.variables.names()}
+    if by is None and changed.intersection([*report.changed_since, *report.lost]):
+        notes += filter(None, [refreshing.offer(session, state, session.flow.freshness().causes.keys())])
     return "\n".join(said) or "No variable or file had changed.", notes
 
 
@@ -111,7 +120,7 @@ def _undo_run(session: Session, run: PastRun, editor: CellEditor, report: UndoRe
         writes = [write for write in writes if not write.by_code]
     restore_files(changes.files, writes, report)
     for change in reversed(changes.cells):
-        if change not in changes.restored_cells and _undo_cell(change, editor, of_cells):
+        if change not in changes.restored_cells and undo_cell(change, editor, of_cells):
             changes.restored_cells.add(change)
     notes = [*of_code.lines(), *of_cells.lines()]
     run.entry.undone, run.is_undone = True, not (report.can_retry or of_code.can_retry or of_cells.can_retry)
@@ -124,7 +133,7 @@ def _undo_run(session: Session, run: PastRun, editor: CellEditor, report: UndoRe
     return notes
 
 
-def _undo_cell(change: CellChange, editor: CellEditor, report: UndoReport) -> bool:
+def undo_cell(change: CellChange, editor: CellEditor, report: UndoReport) -> bool:
     """Take back one change to a cell. Return false if it is worth trying again."""
     try:
         document = editor.on_screen()

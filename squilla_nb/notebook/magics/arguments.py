@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...features.typed_answers import TypedAnswer
+from ...text import turn_source
+from ...text.turn_source import DamagedCell, TurnSource
 from ...types.errors import UsageError
 from .. import flags
 from ..context.prompt import evaluate
@@ -21,11 +23,20 @@ class MagicArguments:
     out: str | None
     tools: list[str]
     deadline: float | None
+    source: TurnSource  # the magic's body, with any code that stands below the prompt
+    renews: bool = False  # these two come from the page's buttons, Refresh and Redo
+    redoes: bool = False
 
     @classmethod
     def read(cls, line: str, body: str) -> "MagicArguments":
         given, text = flags.parse(line, flags.AGENT_FLAGS)
-        text = "\n".join(filter(None, [text, body.replace("\r\n", "\n").strip("\n")]))
+        try:
+            source = turn_source.read(body)
+        except DamagedCell as error:
+            raise UsageError(f"{error} Nothing ran.") from None
+        if source.sections and flags.EACH in given:
+            raise UsageError("A cell with --each holds no code. Move the code to a cell of its own, or delete it.")
+        text = "\n".join(filter(None, [text, source.head.strip("\n")]))
         if not text.strip():
             raise UsageError('There is no prompt. Write it after "%agent", or on the lines below "%%agent".')
         if (out := given.get(flags.OUT)) is not None and (not out.isidentifier() or keyword.iskeyword(out)):
@@ -38,7 +49,8 @@ class MagicArguments:
                 raise UsageError(f"{flag.name} is for a turn per item. Add --each and the items, or take it out.")
         if flags.PLAN in given and flags.EACH in given:
             raise UsageError("--plan is for one turn. Take it out; with --each, an item has only the tools in --tools.")
-        return cls(text, given, out, tools, _seconds(given[flags.DEADLINE]) if flags.DEADLINE in given else None)
+        deadline = _seconds(given[flags.DEADLINE]) if flags.DEADLINE in given else None
+        return cls(text, given, out, tools, deadline, source)
 
     @property
     def plans(self) -> bool:

@@ -23,6 +23,7 @@ from ...types.tool import Preview, Tool
 from .. import flags
 from ..commands.buttons import TurnButtons
 from ..commands.export.literals import as_code, handle_as_code
+from ..commands.marking import OutOfDateMarks
 from ..context.privacy import outputs_approved_by
 from ..document.capture import displays_captured, with_figures
 from ..effects.observer import Observer
@@ -83,6 +84,7 @@ class AgentCell(abc.ABC):
         self._notes += self._overridden_flags()
         self._skills = session.skills_for(arguments.text, state, lists_them=not self.is_map)
         self._view = session.screens.new_view(state, TurnButtons(session, past, self.is_map), awaits=awaits)
+        OutOfDateMarks.follow(session, state.run, state.document.path.name if state.document.path else "")
         try:
             self._run = self._prepare()
         except BaseException:
@@ -327,7 +329,7 @@ class AgentCell(abc.ABC):
             self._view.discard()
         else:
             self._view.finish(ending)
-            self._past.displays = self._view.timeline.displays
+            self._past.displays, self._past.outputs = self._view.timeline.displays, self._view.outputs
 
     def _closing_notes(self, turn: Turn) -> list[str]:
         notes = [self._trial.conclude()] if self._trial else []

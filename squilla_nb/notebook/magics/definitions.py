@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import json
 import signal
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -146,8 +147,11 @@ class AgentMagics(Magics):
 
             arguments = MagicArguments.read(line, body)
             link = ExecuteRequest.running_in(self.session.shell).link
-            if isinstance(link, dict) and link.get("fresh"):  # the user has clicked "Ask again"
-                arguments = dataclasses.replace(arguments, given={**arguments.given, flags.FRESH: ""})
+            clicked = link if isinstance(link, dict) else {}
+            given = {**arguments.given, flags.FRESH: ""} if clicked.get("fresh") else arguments.given
+            arguments = dataclasses.replace(
+                arguments, given=given, renews=bool(clicked.get("renew")), redoes=bool(clicked.get("redo"))
+            )
             kind = MapCell if flags.EACH in arguments.given else TurnCell
             cell = kind(self.session, arguments, local_ns)
             cell.prepare(awaits=awaits)
@@ -158,6 +162,13 @@ class AgentMagics(Magics):
         with self._running_magic():
             if pages := self.session.screens.pages:
                 print(visible(self.session.mask(pages.press(view, button))))
+
+    def plan_refresh(self, cell: str | None = None) -> None:
+        """What the page runs to learn which cells a Refresh would run."""
+        from ..commands import refreshing
+
+        with self._running_magic():
+            print(json.dumps(refreshing.plan(self.session, self.session.catch_up_for_page(), cell)))
 
     def refuse_several_lines(self) -> None:
         with self._running_magic():

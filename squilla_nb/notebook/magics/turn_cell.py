@@ -1,18 +1,22 @@
 """A cell that is one turn of the conversation."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...assembly import Spec, address_of, model_name, new_turn
 from ...engine.interfaces import ActiveCall
 from ...engine.turn import TurnRun
-from ...journal.matching import Match, QuestionKey
-from ...journal.record import Record, digest
-from ...journal.turn_journal import TurnJournal, look_up
+from ...journal.matching import Match, QuestionKey, RecordStore
+from ...journal.playback import Playback
+from ...journal.record import Record
+from ...journal.renewal import RenewalTerms, can_be_continued
+from ...journal.turn_journal import TurnJournal
 from ...types.messages import Turn, every_call
 from ...types.tool import Tool
 from .. import flags
+from ..commands import own_cell
 from ..compat.summaries import summaries_as_in
 from ..context.briefing import Briefer
 from ..context.instructions import Instructions
@@ -20,19 +24,20 @@ from ..context.light import Lightener
 from ..context.prompt import FilledPrompt
 from ..document.capture import with_figures
 from ..document.offering import offer_cells
-from ..effects.changes import net_writes
 from ..effects.locations import key_of_name
-from ..history import kept_code
-from ..history.runs import PastRun
-from ..replay import hazards
+from ..history import kept_code, turn_code
+from ..history.runs import PastRun, key_of
+from ..replay import hazards, out_of_date, renewed
 from ..replay.circumstances import ReplayFacts
-from ..replay.dependencies import Excuses, KernelInputs, last_error, recorded_privacy
+from ..replay.dependencies import Excuses, KernelInputs, recorded_privacy
 from ..replay.fingerprints import InputFingerprints, named_in_prompt
 from ..replay.last_run import RunStanding
-from ..replay.notes import with_replay
+from ..replay.notes import about_lost_work, with_replay
 from ..replay.plan import ReplayPlan, plan_replay
+from ..replay.playback import of_its_method
 from ..replay.unfinished import UnfinishedWork
 from ..setup import planning
+from ..setup.saved_model import saved_model
 from ..setup.system_prompt import system_prompt
 from ..tools.cell_editor import CellEditor
 from ..tools.scratch.routing import why_not_confined
@@ -40,7 +45,10 @@ from ..tools.turn_cells import TurnCells
 from ..values.summaries import Summariser
 from ..view.state import Ending
 from .cell import AgentCell
-from .rewording import Rewording
+from .finding import RecordFinder
+from .outcome import TurnOutcome
+from .own_code import OwnCode
+from .rewording import Ask, Rewording
 
 _HOW_TO_ASK = 'run this cell once with --fresh, or after "%squilla refresh"'
 _ONLY_LOOKED = "This turn could only look. To go ahead, say so in a new agent cell without --plan."
@@ -49,100 +57,166 @@ _ONLY_LOOKED = "This turn could only look. To go ahead, say so in a new agent ce
 class TurnCell(AgentCell):
     def _prepare(self) -> TurnRun:
         session, arguments, past = self._session, self._arguments, self._past
+        if own_cell.comment_out_undone(session, self._state):
+            self._state = session.catch_up()
         self._is_fresh = flags.FRESH in arguments.given
-        self._renews = False
         self._journal: TurnJournal | None = None
         self._unfinished: UnfinishedWork | None = None
         self._plan = ReplayPlan()
-        self._rewording = Rewording(session, past)
+        self._terms = RenewalTerms()
         self._last = session.runs.last_at(self._place, arguments.text, self._state.document)
-        past.typed, past.can_start_over = self._digest([], session.mask), not self._name
+        self._finder = RecordFinder(
+            session, arguments, self._answer and self._answer.schema, self._place, self._notebook()
+        )
+        self._code = OwnCode(session, self._state, arguments)
+        self._rewording = Rewording(session, past, self._last, self._code)
+        past.typed, past.can_start_over = self._finder.typed, not self._name
+        session.flow.note_no_run(self._state.run)
         self._tools()  # a bad name fails before any question
         try:
             return self._turn()
         except BaseException:
-            self._rewording.bring_back()
+            self._rewording.bring_back(self._state)
             raise
 
     def _turn(self) -> TurnRun:
         """Find the record, plan what runs, ask the user where the plan says so, and return the run."""
         session = self._session
         prompt, found = self._find_record()
-        record = found.record if found and not self._is_fresh else None
-        if record is None and session.settings.replay != "strict":
+        playback = self._playback_of(found.record if found and not self._is_fresh else None)
+        record = playback.record if playback else None
+        compared = None if playback is None or playback.is_derived else record
+        if (record is None and session.settings.replay != "strict") or self._is_second_try:
             self._settle_on_a_model()
-        self._cells = self._new_cells(is_live=record is None)
+        self._cells = self._new_cells(record)
         spec, briefer = self._turn_spec(), session.briefer(self._state, prompt, self._last_answer())
-        self._inputs = self._new_inputs(prompt, briefer, record)
+        self._out_of_date = self._tell_of_out_of_date(briefer)
+        self._inputs = self._new_inputs(prompt, briefer, compared)
         if session.settings.replay != "off":
-            self._inputs.measure(record)
+            self._inputs.measure(compared)
             self._observer.on_code = self._inputs.fingerprints.before_code
-        if record:
-            self._plan = self._agreed(self._plan_for(record, spec.tools))
+        if playback:
+            self._plan = self._agreed(self._plan_for(playback, spec.tools))
         else:
             self._unfinished = UnfinishedWork(self._changes.files)
             self._observer.gate = self._unfinished.gate
             briefer.remark(self._rewording.for_model or self._unfinished.for_model())
-        self._journal = self._new_journal(prompt, found, record)
+        self._journal = self._new_journal(prompt, found, playback)
         if self._arguments.plans and self._asks_the_model:
             planning.refuse_outside_agent(self._model)
-        return self._new_run(spec, prompt, briefer, record)
+        return self._new_run(spec, prompt, briefer, compared)
+
+    @property
+    def _ask(self) -> Ask | None:
+        return self._view.ask_first if self._attended else None
 
     def _find_record(self) -> tuple[FilledPrompt, Match | None]:
         """Return the prompt and its record. If this is another question than last time, first deal with that run."""
-        session, last = self._session, self._last
-        if last is None:
-            return self._look_up()
-        same = self._look_up() if last.typed == self._past.typed and not self._is_fresh else None
-        if same and same[1] and same[1].record and same[1].record.id == last.key:
-            return same
-        is_renewal = same is not None and session.store.is_retired(last.key)
-        ask = self._view.ask_first if self._attended and self._approval != "all" and not is_renewal else None
-        if self._name or not self._rewording.leave(last, self._standing(last), self._state, ask):
-            return same or self._look_up()
-        self._state = session.catch_up()
-        return self._look_up(is_as_typed=True)
+        code, last = self._code, self._last
+        prompt, found = self._look_up()
+        record = found.record if found else None
+        if code.source.is_undone and self._arguments.redoes:
+            code.redo()
+        code.is_replaced = code.exists and (self._is_fresh or code.is_for_another_prompt)
+        if record and code.is_gone(record) and not (self._is_fresh or code.puts_back(record, self._ask)):
+            self._is_fresh = True
+        is_answered = bool(record and not self._is_fresh)
+        if code.exists and not code.is_replaced:
+            return prompt, found if record is None or code.is_known_to(record) else None
+        is_same_turn = record and (last.key == record.id if last else not code.exists)
+        if record and is_answered and (is_same_turn or code.is_known_as_old(record)):
+            return prompt, found
+        # An earlier release marked stale records so, to have them renewed.
+        is_renewal = bool(last and last.typed == self._past.typed and self._session.store.is_retired(last.key))
+        asks_always = self._approval != "all" and not is_renewal
+        if not self._name and self._rewording.leave(
+            self._state, self._ask, asks_always=asks_always, is_fresh=self._is_fresh
+        ):
+            self._state = self._session.catch_up()
+            return self._look_up(is_as_typed=True)
+        return prompt, found
 
     def _standing(self, last: PastRun) -> RunStanding:
         return RunStanding(last.changes, self._state.document, self._session.cell_log, self._session.runs)
 
     def _look_up(self, *, is_as_typed: bool = False) -> tuple[FilledPrompt, Match | None]:
-        session, text, last = self._session, self._arguments.text, self._last
-        prompt = session.filled_in(text, self._namespace())
-        # A value in the prompt that the turn itself has changed doesn't make it another question.
-        if last and last.typed == self._past.typed and prompt.wholes != last.wholes and not is_as_typed:
-            now = self._standing(last)
-            if any(now.of(name) != "new" for name in named_in_prompt(text) & last.changes.variables.names()):
-                prompt = prompt._replace(wholes=list(last.wholes))
-        if session.settings.replay == "off":
-            return prompt, None
-        taken = [item.entry.turn.id for item in self._state.placed if item.entry.turn and item.is_current]
-        question = self._question(prompt)
-        return prompt, look_up(
-            session.store, self._main, question, self._model, by_order=not self._attended, taken=taken
-        )
-
-    def _digest(self, wholes: Sequence[str], mask: Callable[[str], str]) -> str:
-        arguments, schema = self._arguments, self._answer and self._answer.schema
-        plan = ["plan"] if arguments.plans else []  # without it, a question keeps the digest that it had
-        return digest(mask(arguments.text), wholes, schema, sorted(arguments.tools), *plan)
+        finder, code, last = self._finder, self._code, self._last
+        is_unchanged = last and not (is_as_typed or self._is_fresh)
+        prompt = finder.prompt(self._namespace(), (last, self._standing(last)) if last and is_unchanged else None)
+        code.prompt_digest = self._past.prompt_digest = finder.prompt_digest(prompt)
+        find = functools.partial(finder.find, self._question(prompt), self._state, self._model)
+        found = find(code.source.code_digest if code.exists else "", by_order=not self._attended)
+        return prompt, found or (find("", by_order=not self._attended) if code.is_for_another_prompt else None)
 
     def _question(self, prompt: FilledPrompt) -> QuestionKey:
-        typed, error = self._session.mask(self._arguments.text), last_error(self._state.document)
-        model, default = model_name(self._model_spec), self._session.models.default_name()
-        asked = self._digest(prompt.wholes, self._session.mask)
-        former = self._digest(prompt.former_wholes, self._session.digest_mask)
-        return QuestionKey(asked, typed, model, self._place, error, self._notebook(), former, default)
+        return self._finder.question(prompt, self._state, model_name(self._model_spec))
 
-    def _plan_for(self, record: Record, tools: Sequence[Tool]) -> ReplayPlan:
-        session, inputs, files = self._session, self._inputs, self._changes.files
-        self._name_the_turn(record.id)
+    def _playback_of(self, record: Record | None) -> Playback | None:
+        """Return what the cell plays, or None if it asks the model, and settle when a replay goes on to ask it."""
+        session, code, mode = self._session, self._code, self._session.settings.replay
         self._marks = session.marks(self._state.document)
-        self._renews = self._marks.wants_renewal(record.id) and session.settings.replay == "auto"
-        self._entry.undone = self._marks.stays_undone(record.id)
-        last = self._last if self._last and self._last.key == record.id else None
+        self._is_second_try = record is not None and record.id in session.runs.to_renew
+        if record is None and mode == "strict" and not code.is_undone:
+            return None
+        played = code.playback(record, key_of(self._entry, self._place), runs_unasked=self._approval != "none")
+        if played is None:
+            return None
+        self._entry.undone = code.is_undone or self._marks.stays_undone(played.record.id)
+        if self._entry.undone:
+            return played
+        if record and self._is_second_try:
+            differences = session.runs.to_renew.pop(record.id)
+            if not played.is_derived and (self._is_private or not can_be_continued(record)):
+                played = of_its_method(played, kept_code.calls_in_cells(record, self._state.document), differences)
+        if played.is_derived or self._is_second_try:
+            self._rewording.take_back(self._state)
+        self._terms = self._renewal_terms(played)
+        return played
+
+    def _renewal_terms(self, played: Playback) -> RenewalTerms:
+        session, mode, out = self._session, self._session.settings.replay, self._arguments.out
+        if mode == "strict":
+            return RenewalTerms()
+        has_model = bool(self._model_spec or session.models.default or saved_model())
+        is_wanted = mode == "refresh" or self._arguments.renews or self._marks.wants_renewal(played.record.id)
+        if not played.has_answer:
+            is_wanted = has_model = has_model or bool(out and self._attended and self._settle_on_a_model())
+        can_continue = played.is_derived or (can_be_continued(played.record) and not self._is_private)
+        return RenewalTerms(
+            is_wanted=is_wanted or self._is_second_try,
+            binds=None if self._name else out,
+            can_continue=not self._name and (self._is_second_try or (can_continue and has_model)),
+            may_change_code=not self._code.source.is_edited,
+            on_start=self._on_renewal,
+        )
+
+    def _on_renewal(self) -> None:
+        self._cells.is_live = self._past.is_renewal = True
+        self._name_the_turn(self._run.context.id)
+
+    def _tell_of_out_of_date(self, briefer: Briefer) -> set[str]:
+        """Tell the model which variables are out of date, and return those that this cell does not itself give."""
+        freshness = self._session.flow.freshness(without=self._state.run.key)
+        briefer.remark(out_of_date.for_model(freshness) if self._state.privacy != "none" else "")
+        return freshness.names()
+
+    def _plan_for(self, played: Playback, tools: Sequence[Tool]) -> ReplayPlan:
+        session, inputs, files, record = self._session, self._inputs, self._changes.files, played.record
+        self._name_the_turn(record.id)
+        inputs.excuses = Excuses(everything=played.is_derived)
+        last = self._last if self._last and (self._last.key == record.id or played.is_derived) else None
         standing = self._standing(last) if last else None
-        facts = ReplayFacts(record, self._state, tools, files, session.store, standing, self._attended, self._past.out)
+        facts = ReplayFacts(
+            record,
+            self._state,
+            tools,
+            files,
+            session.store,
+            standing,
+            self._attended,
+            self._past.out,
+            played.is_derived,
+        )
         aborted_at = session.runs.aborted_at.get(record.id, set())
         now = dataclasses.replace(
             facts.circumstances(inputs.differences_at_start(record), aborted_at, is_undone=self._entry.undone),
@@ -151,10 +225,11 @@ class TurnCell(AgentCell):
         )
         files.allowed = facts.allowed() if self._attended or not now.approves_all else None
         plan = plan_replay(now)
-        inputs.excuses = Excuses(files=now.own_results, everything=now.is_undone)
+        inputs.excuses = Excuses(files=now.own_results, everything=now.is_undone or played.is_derived)
         if last and plan.reason == "as left" and now.is_as_left:
             inputs.excuses = Excuses(last.changes.variables.names(), now.own_results, last.differences)
-        if self._renews and inputs.differences_at_start(record):
+            self._terms = dataclasses.replace(self._terms, can_continue=self._is_second_try)
+        elif self._terms.is_wanted and not self._terms.can_continue and inputs.differences_at_start(record):
             return plan_replay(dataclasses.replace(now, is_being_renewed=True))
         return plan
 
@@ -168,30 +243,36 @@ class TurnCell(AgentCell):
             allowed.update(key_of_name(hazard.subject) for hazard in plan.hazards if hazard.kind == "unforeseen")
         return plan
 
-    def _new_cells(self, *, is_live: bool) -> TurnCells:
+    def _new_cells(self, record: Record | None) -> TurnCells:
         session = self._session
         editor = CellEditor(session.documents, self._state.run, session.mask, private=self._is_private)
         editor.changes = self._changes.cells
         offers = self._attended and not self._name
         cells = TurnCells(session.shell, session.cell_log, self._state, editor, self._changes, offers=offers)
-        cells.is_live = is_live
+        cells.is_live, cells.earlier = record is None, record.notebook if record else None
         return cells
 
-    def _new_journal(self, prompt: FilledPrompt, found: Match | None, record: Record | None) -> TurnJournal | None:
-        session, document = self._session, self._state.document
-        if session.settings.replay == "off":
+    def _new_journal(self, prompt: FilledPrompt, found: Match | None, played: Playback | None) -> TurnJournal | None:
+        session, document, mode = self._session, self._state.document, self._session.settings.replay
+        if mode == "off" and played is None:
             return None
+        record = played.record if played and not played.is_derived else None
         in_cells = kept_code.calls_in_cells(record, document) if record else set()
         owned = kept_code.names_in_cells(record, document) if record else set()
-        if in_cells and not self._plan.skipped:
-            self._notes.append("Code that now stands in a cell is left to that cell.")
+        excused = {call.id for call in (record.every_call if record else ()) if owned.intersection(call.reads or ())}
+        if record and not self._entry.undone:
+            self._notes += filter(None, [about_lost_work(record, document)])
         return TurnJournal(
-            *(session.store, self._main, self._question(prompt), self._inputs, self._model, found),
-            strict=session.settings.replay == "strict",
+            *(RecordStore([]) if mode == "off" else session.store, self._main, self._question(prompt)),
+            *(self._inputs, self._model, found),
+            strict=mode == "strict",
             fresh=self._is_fresh,
             in_background=bool(self._name),
             skipped=in_cells | self._plan.skipped,
-            excused={call.id for call in (record.every_call if record else ()) if owned.intersection(call.reads or ())},
+            excused=excused,
+            playback=played,
+            terms=self._terms,
+            one_off=not self._attended,
         )
 
     def _new_run(self, spec: Spec, prompt: FilledPrompt, briefer: Briefer, record: Record | None) -> TurnRun:
@@ -253,6 +334,7 @@ class TurnCell(AgentCell):
         session, given, document = self._session, self._arguments.given, self._state.document
         mask = session.digest_mask
         fingerprints = InputFingerprints(self._changes.variables, mask, self._arguments.out, record)
+        fingerprints.takes_all |= self._terms.can_continue and bool(self._terms.is_wanted or self._terms.binds)
         values = {} if session.settings.replay == "off" else prompt.others
         base_url = given.get(flags.BASE_URL) or session.models.base_url_for(self._model_spec)
         masker = session.masker if session.settings.mask_secrets else None
@@ -275,6 +357,7 @@ class TurnCell(AgentCell):
             in_background=bool(self._name),
             configured_privacy=session.settings.privacy,
             configured_effort=self._effort,
+            built_on_below=session.flow.given_from(self._state.run.key),
             summaries=summaries_as_in(
                 record, session.shell, masker, lambda: session.summariser_at(self._state.privacy)
             ),
@@ -284,88 +367,91 @@ class TurnCell(AgentCell):
     def _asks_the_model(self) -> bool:
         return self._journal is None or self._journal.asks_the_model
 
-    @property
-    def _stand_in(self) -> PastRun | None:
-        """The last run of the same record, if this one ran none of its code, so that that one still stands."""
-        last, plan = self._last, self._plan
-        return last if last and last.key == self._past.key and plan.skipped and plan.skips_all else None
-
     def _settle(self, turn: Turn) -> None:
-        session, past, last, journal = self._session, self._past, self._last, self._journal
-        changes, record = self._changes, journal.record if journal else None
-        self._entry.record = journal.kept if journal else None
-        self._entry.played = record
+        journal, past = self._journal, self._past
+        self._old_code = self._code.source.code
+        if journal and journal.kept and turn.status in ("ok", "cut_short") and self._may_write_code(journal):
+            journal.kept = self._code.write(journal.kept, is_new=journal.record is None)
+        self._entry.record = journal.kept if journal and self._session.settings.replay != "off" else None
+        self._entry.played = journal.record if journal else None
+        past.source, past.is_edited = self._state.run.source, self._code.source.is_edited
         super()._settle(turn)
-        if last and record and last.key == past.key and not self._stand_in:
-            changes.variables.inherit(last.changes.variables)
-            if past.held is None and changes.is_complete:  # a replay holds on to what the turn started over from
-                past.held, past.replaced = last.held, last.replaced
-        is_idle = not (changes.summary() or changes.variables.built_on() or changes.outside)
-        if self._stand_in:
-            self._stand_in.entry = self._entry
-        elif is_idle and not changes.is_complete and not self._rewording.was_kept:
-            self._rewording.bring_back()
-        elif self._place:
-            session.runs.by_place[self._place] = past
-        if past.held or (
-            record and not self._stand_in and not self._entry.undone and net_writes(changes.writes_to_undo())
-        ):
-            session.runs.push(past)
-        for run in self._unfinished.runs if self._unfinished and changes.is_complete else ():
-            session.write_log.mark_finished(run)
-        if journal and record:
-            session.runs.aborted_at[record.id] = set(self._observer.aborted_at)
-            self._mark_replay(turn, journal, record)
+        self._outcome = TurnOutcome(self._session, self._state, past, self._last, self._plan)
+        self._outcome.remember(self._rewording)
+        for run in self._unfinished.runs if self._unfinished and self._changes.is_complete else ():
+            self._session.write_log.mark_finished(run)
+        if journal and journal.playback:
+            self._session.runs.aborted_at[journal.playback.record.id] = set(self._observer.aborted_at)
+            self._mark_replay(turn, journal, journal.playback)
 
-    def _mark_replay(self, turn: Turn, journal: TurnJournal, record: Record) -> None:
+    def _may_write_code(self, journal: TurnJournal) -> bool:
+        is_running_later = self._name or self._entry.undone or journal.awaits_renewal
+        return self._session.settings.keeps_records and not is_running_later
+
+    def _mark_replay(self, turn: Turn, journal: TurnJournal, played: Playback) -> None:
         """Note what this replay has shown, or has changed, of the turn's standing."""
-        marks, is_undone = self._marks, self._plan.reason == "undone"
-        self._past.differences = self._inputs.lasting(journal.replay.differences)
-        if marks.is_undone(record.id) and not (is_undone and marks.is_undone_for_good(record.id)):
-            marks.add("undone" if is_undone else "redone", [record.id], places=[self._place])
+        session, marks, id, is_undone = self._session, self._marks, played.record.id, self._plan.reason == "undone"
+        self._past.differences = [] if journal.was_renewed else self._inputs.lasting(journal.replay.differences)
+        if marks.is_undone(id) and not (is_undone and marks.is_undone_for_good(id)):
+            marks.add("undone" if is_undone else "redone", [id], places=[self._place])
         has_failed = turn.status == "failed" and all(call.status != "denied" for call in every_call(turn))
-        if self._renews and (turn.stale or has_failed):
-            self._session.store.retire([record.id])
-            self.is_superseded = not self._name
-        elif self._renews and turn.replayed:
-            self._session.marks(self._state.document, saves=True).add("current", [record.id])
-
-    def _bind_answer(self, value: object) -> None:
-        """Bind --out as part of what the turn changed. Under an older record's rules, undo leaves it."""
-        name, record = self._arguments.out, self._entry.record
-        if not name or self._name:
-            return
-        if record and record.rules < 4:
-            self._session.shell.user_ns[name] = value
-        elif self._plan.reason != "undone":
-            run = self._stand_in or self._past
-            run.changes.variables.bind(name, value, self._last.changes.variables if self._last else None)
-            self._changes.report_any()
+        is_beyond_mending = self._terms.is_wanted and has_failed and not (journal.renewal or played.is_derived)
+        if self._name and (journal.awaits_renewal or is_beyond_mending):
+            session.store.retire([id])  # this cell has handed out its result, so the next run asks
+        elif (journal.awaits_renewal or is_beyond_mending) and not self._is_second_try:
+            session.runs.to_renew[id] = journal.replay.differences
+            self.is_superseded = True
+        elif turn.replayed and not turn.stale and marks.wants_renewal(id):
+            session.marks(self._state.document, saves=True).add("current", [id])
 
     def _conclude(self, ending: Ending) -> Ending:
         turn, journal, cells, mask = ending.turn, self._journal, self._cells, self._session.mask
-        if (answered := turn.status in ("ok", "cut_short")) and not self.is_superseded:
-            self._bind_answer(turn.value)
+        has_answer = not (journal and journal.record and journal.playback and not journal.playback.has_answer)
+        answered = turn.status in ("ok", "cut_short") and has_answer
+        if answered and not (self.is_superseded or self._name):
+            self._outcome.bind(turn.value)
         if answered or self._name:
             self._entry.bound = self._as_bound(turn)
-        own = filter(None, [*self._rewording.notes, hazards.note(self._plan)])
-        notes = [*map(mask, own), *ending.notes, *cells.notes]
+        self._entry.left_to_cells = cells.not_shown
+        used = self._outcome.note_in_flow(turn)
+        own = [*self._rewording.notes, hazards.note(self._plan), *self._code.notes, *self._about_renewal(turn)]
+        own += [out_of_date.note(used & self._out_of_date)] if answered else []
+        notes = [*map(mask, filter(None, own)), *ending.notes, *cells.notes]
         proposals = list(map(mask, cells.proposals))
-        if self._asks_the_model and not self._name and not self._state.has_link:  # else each Run All would add them
+        is_new = journal is None or journal.playback is None
+        if is_new and not self._name and not self._state.has_link:  # else each Run All would add them
             notes += offer_cells(self._session.shell, proposals)
         notes += [_ONLY_LOOKED] if answered and self._arguments.plans else []
-        record, self._entry.left_to_cells = self._entry.record, cells.not_shown
+        record, stand_in = self._entry.record, self._outcome.stand_in
         unplaced = record.notebook.unplaced if record and record.notebook else cells.unplaced
+        in_cell = self._code.calls_shown(turn)
         ending = dataclasses.replace(
             ending,
             notes=notes,
             proposals=proposals,
             unplaced=[dataclasses.replace(cell, source=mask(cell.source)) for cell in unplaced],
-            not_shown=cells.not_shown,
-            displays=self._stand_in.displays if self._stand_in and self._plan.reason == "as left" else None,
+            not_shown=cells.not_shown - in_cell.keys(),
+            in_cell=set(in_cell.values()),
+            displays=stand_in.displays if stand_in and self._plan.reason == "as left" else None,
         )
         if journal is None:
             return ending
-        ending = dataclasses.replace(ending, record=journal.record if turn.replayed else None)
-        stored = journal.for_output(self._listing_tools)
+        if journal.was_renewed and answered and journal.playback:
+            before = self._old_code or turn_code.lasting_code(journal.playback.record)
+            after = self._code.source.code or turn_code.lasting_code(journal.kept or journal.playback.record)
+            ending = dataclasses.replace(ending, code_diff=mask(renewed.code_diff(before, after)))
+        is_as_recorded = turn.replayed and not journal.replay.is_derived
+        ending = dataclasses.replace(ending, record=journal.record if is_as_recorded else None)
+        stored = journal.for_output(self._listing_tools) if self._session.settings.replay != "off" else None
         return with_replay(ending, journal.replay, stored, in_journal=journal.in_journal)
+
+    def _about_renewal(self, turn: Turn) -> list[str]:
+        journal = self._journal
+        if not (journal and journal.playback) or turn.status not in ("ok", "cut_short") or self._entry.undone:
+            return []
+        if not journal.playback.has_answer:
+            return [] if journal.was_renewed else [renewed.why_unanswered(journal.unanswered)]
+        document = self._state.document
+        markdown = ((number, cell.source) for number, cell in enumerate(document.cells, 1) if cell.kind == "markdown")
+        old = journal.playback.record.rounds[-1].text
+        return list(renewed.notes(old, turn.text, markdown)) if journal.was_renewed else []

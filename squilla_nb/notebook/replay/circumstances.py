@@ -23,6 +23,7 @@ from ..flow.paths import WRITING
 from ..flow.syntax import statements
 from ..history import kept_code
 from ..history.state import NotebookState
+from ..history.turn_code import is_scratch
 from .last_run import RunStanding
 from .plan import Circumstances, FileState, KnownWrite, PlannedCall, standing_of
 
@@ -39,6 +40,7 @@ class ReplayFacts:
     last: RunStanding | None
     is_attended: bool
     out: str | None
+    is_derived: bool = False  # the record was made from code that may differ from what last ran
 
     def circumstances(
         self, differences: Sequence[Difference], aborted_at: Set[str], *, is_undone: bool
@@ -53,14 +55,15 @@ class ReplayFacts:
         files = {path: self._file_state(path, change) for path, change in self._changes.items()}
         own_results = {path for path, state in files.items() if state.standing in ("left", "built on")}
         inputs = (item for item in differences if item.kind in ("variable", "file", "value"))
-        is_same = all(item.name in own_results for item in inputs)
+        is_same = not self.is_derived and all(item.name in own_results for item in inputs)
         in_cells = {*kept_code.names_in_cells(record, self.state.document), self.out or ""}
         at_risk = last.variables_at_risk(in_cells) if last else []
         may_repeat = at_risk or own_results or any(call.effect and call.effect.outside for call in self._running)
+        is_comparable = bool(may_repeat) and not self.is_derived
         return Circumstances(
             [self._planned(call, is_same) for call in calls],
             variables_at_risk=at_risk,
-            is_as_left=bool(may_repeat and last and last.changes.is_complete and last.is_as_left(in_cells)),
+            is_as_left=bool(is_comparable and last and last.changes.is_complete and last.is_as_left(in_cells)),
             files=files | self._files_of_older_record(differences, but=files.keys()),
             unforeseen=self._unforeseen(aborted_at),
             is_attended=self.is_attended,
@@ -70,7 +73,7 @@ class ReplayFacts:
         """Return the existing files that the replay may change. An older record doesn't say which those were."""
         recorded = (change.path for call in self.record.every_call if call.effect for change in call.effect.files)
         logged = (write.key for write in self._logged if self._is_own(write))
-        return {*map(key_of_name, recorded), *logged} if self.record.rules >= 4 else None
+        return {*map(key_of_name, recorded), *logged} if self.record.rules >= 4 and not self.is_derived else None
 
     @functools.cached_property
     def _running(self) -> list[RecordedCall]:
@@ -82,6 +85,7 @@ class ReplayFacts:
             for call in self.record.every_call
             if (policy := policies.get(call.name)) and policy.replay == "run" and call.replay != "never"
             if call.started is not None and call.status in ("ok", "error") and call.id not in in_cells
+            if not is_scratch(call)
             if policy.code or (self.last and not policy.workspace)
         ]
 

@@ -74,6 +74,7 @@ class KernelInputs(TurnInputs):
     configured_privacy: str
     configured_effort: str | None  # wherever it was set; records before version 3 hold that
     summaries: Mapping[str, str] = field(default_factory=dict)  # of variables, as an older record's release words them
+    built_on_below: Set[str] = frozenset()  # the variables whose values come from this turn or from cells below it
     excuses: Excuses = field(default_factory=Excuses)
 
     def __post_init__(self) -> None:
@@ -84,8 +85,9 @@ class KernelInputs(TurnInputs):
 
     def measure(self, record: Record | None) -> None:
         """Measure what the turn starts from, on the kernel's thread."""
-        if record is None:
+        if self.fingerprints.takes_all:
             self.fingerprints.take(named_in_prompt(self.prompt) | self._read_above())
+        if record is None:
             return
         self.fingerprints.take(record.digests("variable", "variable above").keys() - self._excused(record))
         self._changed_files = [*self._compare_files(record), *older.changed_files(record, self._shell)]
@@ -95,7 +97,11 @@ class KernelInputs(TurnInputs):
         return KernelNamespace(self._shell).facts(cell.source).reads if cell and cell.run else frozenset()
 
     def _excused(self, record: Record) -> set[str]:
-        return {*kept_code.names_in_cells(record, self._document), *self.excuses.variables, self.out or ""}
+        in_cells = kept_code.names_in_cells(record, self._document)
+        if record.rules >= 4 and record.notebook:  # the cells that keep its code stand below it, so they run later
+            kept = (in_cells - set(record.notebook.owned)) & record.digests("variable").keys()
+            in_cells -= kept - self.built_on_below
+        return {*in_cells, *self.excuses.variables, self.out or ""}
 
     def completed(self, record: Record, sources: Mapping[str, Source | None], scope: Scope) -> Record:
         record = self.cells.completed(record)

@@ -38,9 +38,10 @@ class InputFingerprints:
         self, changes: VariableChanges, mask: Callable[[str], str], out: str | None, record: Record | None
     ) -> None:
         self._changes, self._mask, self._out = changes, mask, out
-        self._recorded = record.digests("variable", "variable above") if record else None
+        self._recorded = record.digests("variable", "variable above") if record else {}
         self._is_old = record is not None and record.rules < 4
         self._details: dict[str, str] = {}  # how each variable differs from the record's
+        self.takes_all = record is None  # a replay that may be renewed needs what a new record does
         self.before: dict[str, str] = {}
         self.read: set[str] = set()
         self.made: set[str] = set()  # bound by the turn's code, whatever they held before
@@ -60,9 +61,9 @@ class InputFingerprints:
         }
 
     def take(self, names: Set[str], check: Check = never_stop) -> None:
-        if (then := self._recorded) is None:
-            self.before |= self.now(names - self.before.keys(), check)
-            return
+        then = self._recorded
+        if self.takes_all:
+            self.before |= self.now(names - self.before.keys() - then.keys(), check)
         # One that differs is tried again before each call, as it may be another name for what an earlier call changes.
         differing = {name for name in names & then.keys() if self.before.get(name) != then[name]}
         for name, value in self._values(differing).items():

@@ -3,9 +3,13 @@
 import dataclasses
 from typing import Any
 
-from ...journal.record import MARKER, MAX_IN_OUTPUT, STALE_MARKER, encoded
+from ...journal.record import MARKER, MAX_IN_OUTPUT, STALE_MARKER, Record, encoded
 from ...journal.replaying import Replay
 from ...journal.staleness import banner
+from ...text import plural
+from ..document.cells import Document
+from ..document.log import code_digest
+from ..view.drawing import REPLAYED
 from ..view.state import Ending
 
 
@@ -16,7 +20,8 @@ def with_replay(ending: Ending, replay: Replay, stored: dict[str, Any] | None, *
         skipped = dict.fromkeys(
             call.name for call in not_run if call.replay != "never" and call.id not in replay.skipped
         )
-        notes.append("Replayed, with no model call." + (f" Not re-run: {', '.join(skipped)}." if skipped else ""))
+        if not replay.is_derived:
+            notes.append(REPLAYED + (f" Not re-run: {', '.join(skipped)}." if skipped else ""))
         if replay.left_alone:
             notes.append(f"Not written, as changed since: {', '.join(dict.fromkeys(replay.left_alone))}.")
     metadata: dict[str, Any] = {MARKER: stored} if stored else {}
@@ -33,3 +38,19 @@ def with_replay(ending: Ending, replay: Replay, stored: dict[str, Any] | None, *
         recorded=replay.calls,
         not_run=replay.not_run,
     )
+
+
+def about_lost_work(record: Record, document: Document) -> str:
+    """Return a note if what the turn did to cells has since been taken back, or ""."""
+    if record.notebook is None or document.origin == "log":
+        return ""
+    before = {edit.id: edit.before for edit in reversed(record.notebook.edits)}
+    after = {edit.id: edit.after for edit in record.notebook.edits}
+    now = {id: (cell := document.get(id)) and code_digest(cell.source) for id in before}
+    taken_back = [id for id in before if now[id] == before[id] != after[id]]
+    deleted = sum(before[id] is None for id in taken_back)
+    if deleted and any(cell.mark.get("turn") == record.id and cell.id not in before for cell in document.cells):
+        deleted = 0  # they have only been given other ids
+    parts = [f"{plural(deleted, 'cell')} that it added {'are' if deleted > 1 else 'is'} deleted"] if deleted else []
+    parts += [f"cell {document.position_of(id)} is as it was before" for id in taken_back if before[id]]
+    return f"Its work is gone: {'; '.join(parts)}. To have it done again, use Ask again or --fresh." if parts else ""

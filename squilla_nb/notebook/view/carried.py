@@ -26,7 +26,11 @@ def fold(timeline: Timeline, metadata: Mapping[str, Any], drawn: str) -> str:
     for record in _records(metadata.get(MARKER)):
         for title, text in _texts(record):
             pieces = (visible(piece).strip() for piece in GAP.split(text))
-            if text not in prose and not all(piece in shown for piece in pieces):
+            if (
+                text not in prose
+                and text.strip() not in timeline.in_cell
+                and not all(piece in shown for piece in pieces)
+            ):
                 parts.append(drawing.remark(title) + markup.code(text))
         pictures = (image for call in record.calls for image in call.images if image.base64 not in drawn)
         parts += [markup.picture(image.media_type, image.base64) for image in pictures]
@@ -51,6 +55,8 @@ def _texts(record: Record) -> Iterator[tuple[str, str]]:
         for call in round.calls:
             name = one_line(call.name, 64)
             for argument, value in json.loads(call.arguments).items():
+                if isinstance(value, bool):
+                    continue
                 text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
                 yield f"{name}: {one_line(argument, 64)}", text
             yield f"{name}: result", call.result

@@ -19,6 +19,7 @@ FRAME = (
     "font-size:13px;line-height:1.4"
 )
 FOLDS = '<span aria-hidden="true" style="opacity:.7">▾</span>'
+REPLAYED = "Replayed, with no model call."
 WAITS_FOR_YOU = "Waiting for you"
 ROW = "display:flex;align-items:center;gap:6px;min-height:21px"
 
@@ -260,9 +261,9 @@ def arguments(values: Mapping[str, Any], limit: int) -> str:
     return "".join(parts)
 
 
-def details(row: TimelineRow, limit: int) -> str:
+def details(row: TimelineRow, limit: int, *, with_arguments: bool = True) -> str:
     """What opens under a row: its arguments and output, with about `limit` characters of each."""
-    body = arguments(row.arguments, limit)
+    body = arguments(row.arguments, limit) if with_arguments else ""
     if row.output and not row.child:  # a lane ends with its answer
         rule = "margin-top:5px;padding-top:5px;border-top:1px solid rgba(128,128,128,.2)" if body else ""
         body += f'<div style="{rule}">{markup.code(clip(row.output, limit).rstrip())}</div>'
@@ -316,7 +317,7 @@ def remark(line: str, colour: str | None = None, style: str = "") -> str:
 
 def remarks(timeline: Timeline) -> str:
     """What the user must see even when the timeline is folded."""
-    lines = [remark(notice) for notice in timeline.notices[-20:]]
+    lines = [remark(notice) for notice in timeline.notices[-20:] if notice != REPLAYED]  # the heading has it
     if timeline.progress:
         share = timeline.progress.progress
         lines.append(remark(timeline.progress.text) + (_track((share, BLUE)) if share else ""))

@@ -6,7 +6,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -30,6 +30,10 @@ class Buttons(Protocol):
     def names(self) -> Sequence[str]: ...
 
     def press(self, name: str) -> str: ...
+
+    @property
+    def is_approved(self) -> bool:
+        """Whether this user has approved the code that stands in the turn's cell."""
 
 
 @dataclass
@@ -67,6 +71,8 @@ class Pages:
         self._shell = shell
         self._last_in_cell: ViewPlace | None = None  # that of the running cell's latest magic
         self._entries: dict[str, _ViewEntry] = {}
+        self.marks: Mapping[str, str] = {}  # by cell, why its answer is out of date
+        self.on_order: Callable[[str, list[str]], object] | None = None  # is given a notebook's name and its cells' ids
         self._lock, self._reminded = threading.RLock(), 0.0
         self._comm = _private.silent_comm(shell, f"views-{os.urandom(6).hex()}", TARGET)
         Inbox(self._act).listen(self._comm)
@@ -130,7 +136,7 @@ class Pages:
         with self._lock:
             news = []
             for id, entry in self._entries.items():
-                if (summary := _summary(id, entry)) != entry.told or even_if_told(entry):
+                if (summary := _summary(id, entry, self.marks)) != entry.told or even_if_told(entry):
                     news.append(summary)
                     entry.told = summary
             if news:
@@ -142,17 +148,19 @@ class Pages:
         match message.get("kind"):
             case "hello":
                 self.tell(lambda _: True)
+            case "order" if self.on_order and isinstance(cells := message.get("cells"), list):
+                self.on_order(str(message.get("notebook")), list(map(str, cells)))
             case "arrived" if entry and entry.ending:
                 entry.has_arrived = True
             case "describe" if entry:
                 cell = {"source": entry.placement.run.source, "above": entry.placement.above, "outputs": entry.ending}
-                self._send({"described": {**_summary(id, entry), **cell}})
+                self._send({"described": {**_summary(id, entry, self.marks), **cell}})
 
     def _send(self, news: dict[str, Any]) -> None:
         self._comm.send({"squilla_views": news})
 
 
-def _summary(id: str, entry: _ViewEntry) -> dict[str, Any]:
+def _summary(id: str, entry: _ViewEntry, marks: Mapping[str, str]) -> dict[str, Any]:
     run = entry.placement.run
     summary = {
         "view": id,
@@ -171,6 +179,10 @@ def _summary(id: str, entry: _ViewEntry) -> dict[str, Any]:
         look["text"] = own["data"]["text/plain"][:_PLAIN_TEXT]
         look["record"] = own["metadata"].get(MARKER, {}).get("id")
         actions = entry.placement.buttons.names()
+        summary["approved"] = entry.placement.buttons.is_approved
+        if mark := marks.get(run.key):
+            summary["outdated"] = mark
+            actions = list(dict.fromkeys(["refresh", *actions]))
     return summary | {"ended": look, "arrived": entry.has_arrived, "actions": actions}
 
 

@@ -77,9 +77,10 @@ class Scene:
         return top
 
     def _details_of(self, row: TimelineRow, limit: int) -> str:
-        version = row.status, row.output, len(row.arguments), limit
+        is_in_cell = str(row.arguments.get("code")).strip() in self._timeline.in_cell
+        version = row.status, row.output, len(row.arguments), limit, is_in_cell
         if row not in self._details or self._details[row][0] != version:
-            self._details[row] = version, drawing.details(row, limit)
+            self._details[row] = version, drawing.details(row, limit, with_arguments=not is_in_cell)
         return self._details[row][1]
 
 

@@ -40,6 +40,8 @@ class Ending:
     not_shown: Set[str] = frozenset()  # the calls whose displays are not outputs of the turn
     displays: Sequence[Display] | None = None  # those of the last run, where this one ran nothing
     banner: str = ""
+    code_diff: str = ""  # how a renewal changed the turn's code
+    in_cell: Set[str] = frozenset()  # the code of the calls that its cell shows
     metadata: dict[str, Any] = field(default_factory=dict)
     record: Record | None = None  # the one that was replayed to its end
     recorded: Mapping[str, RecordedCall] = field(default_factory=dict)  # its calls, by their ids in this run
@@ -63,6 +65,8 @@ class Timeline:
         self.proposals: Sequence[str] = ()
         self.unplaced: Sequence[NewCell] = ()
         self.banner = ""
+        self.code_diff = ""
+        self.in_cell: Set[str] = frozenset()
         self.carried = ""  # HTML that shows the rest of what the output's record holds
         self.listing = self.plain_listing = self.all_answers = ""
         self.replayed = False
@@ -115,6 +119,12 @@ class Timeline:
             case events.TextWithdrawn(text):
                 self.replies[-1].withdrawn = text
                 self.replies[-1].text.clear()
+            case events.RenewalStarted():
+                self.replayed = False
+                self.rows = [row for row in self.rows if row not in self.replies or row.made_calls]
+                self.replies = [row for row in self.replies if row.made_calls]
+                for reply in self.replies:
+                    reply.text.clear()
             case events.RetryScheduled(attempt, delay):
                 self._retry = TimelineRow("model", at, remark=f"attempt {attempt} in {delay:.1f} s")
                 self.rows.append(self._retry)
@@ -242,6 +252,7 @@ class Timeline:
         self.close(ending.turn)
         self.notices += ending.notes
         self.changes, self.banner = ending.changes, ending.banner
+        self.code_diff, self.in_cell = ending.code_diff, ending.in_cell
         self.proposals, self.unplaced = ending.proposals, ending.unplaced
         hidden = {id(item) for call_id in ending.not_shown & self.calls.keys() for item in self.calls[call_id].displays}
         self.displays = [item for item in self.displays if id(item) not in hidden]

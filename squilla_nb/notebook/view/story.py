@@ -123,6 +123,9 @@ class Story:
 
     def _left(self) -> Iterator[Part]:
         timeline = self._timeline
+        if timeline.code_diff:
+            diff = markup.scrolling(markup.code(timeline.code_diff, "diff"), 320)
+            yield Part("diff", f'<div class="squilla-diff">{drawing.remark("Its code had to change:")}{diff}</div>')
         cells = [(PROPOSED, source, "python") for source in timeline.proposals]
         cells += [
             (UNPLACED.format(c.kind), c.source, "python" if c.kind == "code" else "text") for c in timeline.unplaced

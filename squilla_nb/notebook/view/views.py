@@ -136,6 +136,8 @@ class TerminalView(View):
                 ready = (self._word + text).rstrip(_KEY_CHARACTERS)
                 self._word = (self._word + text)[len(ready) :]
                 self._write(self.timeline.mask(ready))
+            case events.RenewalStarted():
+                self._line("[That answer is stale, and is being renewed.]")
             case events.TextWithdrawn():
                 self._line("[That text was withdrawn.]")
             case events.ModelRequestStarted(_, _, str(caveat)) if not self._caveat_shown:

@@ -74,7 +74,7 @@ def test_a_file_is_not_divided_twice_after_a_restart(asked, kernel, grams, above
     declined = nb.run_all(answers=["n"])[-1]
     assert "already changed m.csv" in declined.prompts[0] and grams() == 1
     nb.restart(), kernel.run("%squilla approve all"), [nb.run(index) for index in range(len(above))]
-    unattended = kernel.attempt("%agent -y go", cell_id=nb.id(-1))
+    unattended = kernel.attempt(nb.sources[-1], cell_id=nb.id(-1))
     assert "nobody is here to ask" in unattended.error and grams() == 1
     nb.run(-1, answers=["y"])
     assert grams() == 0.001
@@ -138,8 +138,11 @@ def test_an_ordinary_replay_asks_nothing(asked, server, database, folder):
     nb = asked(code, f"import pandas as pd\n{CONNECT}")
     for restart in (False, True, True):
         restart and nb.restart()
+        written = os.stat("out.csv").st_mtime_ns
         again = nb.run_all()[-1]
-        assert "wrote" in again.text and "Stale" not in again.text and "not run again" not in again.text
+        assert (
+            os.stat("out.csv").st_mtime_ns > written and "Stale" not in again.text and "not run again" not in again.text
+        )
 
 
 def test_an_old_approval_deletes_no_other_folder(asked, kernel, folder):
@@ -149,7 +152,7 @@ def test_an_old_approval_deletes_no_other_folder(asked, kernel, folder):
     assert "Deleted tmp/a" in nb.first.text
     nb.run(0, "folder = 'results'")
     assert "would overwrite or delete results/a" in nb.run(1, answers=["n"]).prompts[0]
-    assert "nobody is here" in kernel.attempt("%agent -y go", cell_id=nb.id(1)).error
+    assert "nobody is here" in kernel.attempt(nb.sources[1], cell_id=nb.id(1)).error
     assert files(folder) == {"results/a": b"results"}
     nb.run(1, answers=["y"]), nb.add("%squilla undo")
     assert files(folder) == {"results/a": b"results", "tmp/a": b"tmp"}
@@ -159,7 +162,7 @@ def test_a_replay_is_aborted_at_a_file_that_nobody_foresaw_and_then_asks(asked, 
     (folder / "a.log").write_text("a")
     code = "import glob\nfor name in glob.glob('*.log'):\n    try: os.remove(name)\n    except Exception: pass"
     nb = asked(python(code))
-    (folder / "mine.log").write_text("mine")
+    (folder / "a.log").write_text("a"), (folder / "mine.log").write_text("mine")
     assert "Stopped before it touched mine.log" in nb.run(0, check=False).error and (folder / "mine.log").exists()
     assert "mine.log" in nb.run(0, answers=["y"]).prompts[0] and not files(folder)
 
@@ -172,7 +175,8 @@ class Counter(Exchange):
 
 REPEATS = {
     "a loop over files": (
-        "import glob\nfor name in glob.glob('*.csv'):\n    text = open(name).read()\n    open(name, 'w').write(text + 'x')",
+        "import glob\nfor name in glob.glob('*.csv'):\n"
+        "    text = open(name).read()\n    open(name, 'w').write(text + 'x')",
         "open('m.csv').read().count('x')",
     ),
     "a method": ("boxes[0].bump()", "count"),
@@ -199,7 +203,7 @@ def test_a_second_run_repeats_nothing(asked, kernel, grams, folder, code, times)
         nb.restart(), nb.run_all(answers=["n"])
         assert (site.posts if times == "posts" else kernel.value(times)) == 1
         if times == "posts":
-            nb.run(1, "%agent -y --rerun go")
+            nb.edit(1, " -y", " -y --rerun"), nb.run(1)
             assert site.posts == 2 and "Undo can't take back a POST to 127.0.0.1" in nb.add("%squilla undo").printed
 
 
@@ -209,7 +213,7 @@ def test_a_file_that_the_user_filled_in_is_not_overwritten_unasked(asked, kernel
     assert "has changed since this notebook wrote it" in nb.run(0, answers=[""]).prompts[0]
     assert "mine" in (folder / "labels.csv").read_text()
     nb.restart(), kernel.run("%squilla approve all")
-    assert "ran again, though it would overwrite labels.csv" in kernel.run("%agent go", cell_id=nb.id(0)).text
+    assert "ran again, though it would overwrite labels.csv" in kernel.run(nb.sources[0], cell_id=nb.id(0)).text
     kernel.run("%squilla undo")
     assert "mine" in (folder / "labels.csv").read_text()
 

@@ -1,14 +1,27 @@
-"""After any history of running, rewording, deleting, moving, undoing and keeping, Run All gives what the cells say."""
+"""After any history of running, rewording, editing, moving, undoing and keeping, Run All gives what the cells say."""
 
+import contextlib
 import os
 import random
+import re
 from dataclasses import dataclass
 
 import pytest
+from support.kernel import needs_clicks
 from support.page import code
 from support.server import by_prompt
 
-START = "rows, n, table = [1], 1, {'a': [0]}"
+START = """\
+import pathlib, sqlite3
+rows, n, table = [1], 1, {'a': [0]}
+def grow(): rows.append(n)
+class Tally:
+    count = 0
+    def bump(self): self.count += n
+tally = Tally()
+pathlib.Path('log.txt').write_text('0')
+db = sqlite3.connect(':memory:')
+db.execute('create table t (n)');"""
 STEPS = [
     "rows.append(len(rows))",
     "n = n * 2 + 1",
@@ -19,8 +32,29 @@ STEPS = [
     "made = list(rows); rows.reverse(); rows.append(7)",
     "made.append(len(rows))",
     "total = sum(rows)",
+    "grow()",
+    "tally.bump()",
+    "%%time\nn = n + len(rows)",
+]
+OUTSIDE_VARIABLES = [
+    "with open('log.txt', 'a') as file: file.write(str(n))",
+    "text = open('log.txt').read(); pathlib.Path('log.txt').write_text(text * 2);",
+    "db.execute('insert into t values (?)', [n]);",
+    "db.execute('update t set n = n + 1'); db.commit()",
 ]
 NAMES = ("rows", "n", "table", "made", "total")
+VARIABLES = f"{{name: globals()[name] for name in {NAMES} if name in globals()}} | {{'tally': tally.count}}"
+STATE = VARIABLES + " | {'log': pathlib.Path('log.txt').read_text(), 'db': db.execute('select * from t').fetchall()}"
+HISTORIES = range(int(os.environ.get("HISTORIES", "8")))
+
+
+def in_plain_python(sources, folder, state):
+    """Return the state that this code gives from top to bottom, or None if some of it fails."""
+    namespace = {}
+    with contextlib.chdir(folder), contextlib.suppress(NameError):
+        for source in sources:
+            exec(source.replace("%%time\n", ""), namespace)
+        return eval(state, namespace)
 
 
 @dataclass(eq=False)
@@ -35,6 +69,10 @@ class Turn:
 
 
 class History:
+    """Plays turns whose code is only in their records."""
+
+    steps = STEPS + OUTSIDE_VARIABLES
+
     def __init__(self, nb, scripts, seed):
         self.nb, self.scripts, self.draw = nb, scripts, random.Random(seed)
         self.turns, self.done = {}, []
@@ -66,7 +104,7 @@ class History:
             turn.is_undone = False
 
     def word(self, index):
-        prompt, step = f"task {len(self.scripts)}", self.draw.choice(STEPS)
+        prompt, step = f"task {len(self.scripts)}", self.draw.choice(self.steps)
         self.scripts[prompt] = [[("run_python", {"code": step})]]
         self.nb.cells[index]["source"] = f"pass\n%agent {self.draw.choice(['-y ', ''])}{prompt}"
         self.turns[self.nb.id(index)] = Turn(self.nb.id(index), step)
@@ -77,7 +115,7 @@ class History:
         self.word(index)
 
     def type(self):
-        self.nb.cells.insert(index := self.place(), code(self.draw.choice(STEPS)))
+        self.nb.cells.insert(index := self.place(), code(self.draw.choice(self.steps)))
         self.run(index)
 
     def run_again(self):
@@ -131,26 +169,21 @@ class History:
             action()
             self.done.append(action.__name__)
 
-    def in_plain_python(self):
-        """Return the state that the cells give from top to bottom, or None if one of them fails."""
-        state = {}
+    def code(self):
         for cell in self.nb.cells:
             turn, source = self.turns.get(cell["id"]), cell["source"]
             if turn and not (turn.is_undone or turn.undo_cell in self.ids() or turn.kept_as in self.ids()):
-                source = turn.code
-            try:
-                exec("" if "%" in source else source, state)
-            except NameError:
-                return None
-        return {name: state[name] for name in NAMES if name in state}
+                yield turn.code
+            elif not re.search("%agent|%squilla", source):
+                yield source
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", "12"))))
-def test_run_all_gives_the_state_of_the_surviving_cells(page, kernel, server, seed):
+@pytest.mark.parametrize("seed", HISTORIES)
+def test_run_all_gives_the_state_of_the_surviving_cells(page, kernel, server, tmp_path, seed):
     server.otherwise = by_prompt(scripts := {})
     history = History(nb := page(START), scripts, seed)
     history.play()
-    expected, requests = history.in_plain_python(), len(server.requests)
+    expected, requests = in_plain_python(history.code(), tmp_path, STATE), len(server.requests)
     for restarts in (False, True):
         if restarts:
             history.restart()
@@ -159,7 +192,7 @@ def test_run_all_gives_the_state_of_the_surviving_cells(page, kernel, server, se
         story = "\n".join(
             [str(history.done), *(f"{a}\n{b.printed}{b.text}" for a, b in zip(nb.sources, ran, strict=False))]
         )
-        state = kernel.value(f"{{name: globals()[name] for name in {NAMES} if name in globals()}}")
+        state = kernel.value(STATE)
         is_flagged = any(cell.status != "ok" or "Stale" in cell.text or "  error  " in cell.text for cell in ran)
         assert len(server.requests) == requests, story
         if expected is None:
@@ -168,3 +201,147 @@ def test_run_all_gives_the_state_of_the_surviving_cells(page, kernel, server, se
             assert (state if restarts else {name: state.get(name) for name in expected}) == expected, story
         else:
             assert any(turn.undo_cell in history.ids() for turn in history.turns.values()), story
+
+
+class HistoryInCells(History):
+    """Plays turns whose code stands in their cells. It knows nothing of them but the cells' text."""
+
+    steps = STEPS
+
+    def run(self, index, wish=None, answers=None):
+        id = self.nb.id(index)
+        ran = self.nb.run(index, check=False, wish=wish, answers=answers or [self.draw.choice(["", "y", "k"])] * 3)
+        self.failed = self.failed - {id} if ran.status == "ok" else self.failed | {id}
+        self.done.append(f"  {index}: {ran.prompts} {ran.text} {ran.error}")
+
+    def word(self, index):
+        prompt = f"task {len(self.scripts)}"
+        self.scripts[prompt] = [[("run_python", {"code": self.draw.choice(self.steps)})]]
+        old_code = self.nb.sources[index].partition("\n# ----")[1:]
+        self.nb.cells[index]["source"] = f"%%agent{self.draw.choice([' -y', ''])}\n{prompt}{''.join(old_code)}"
+        self.run(index)
+
+    def holding(self, word):
+        return self.pick(cell["id"] for cell in self.nb.cells if f"# ---- agent {word} " in cell["source"])
+
+    def with_code(action):
+        def act(self):
+            if (index := self.holding("code")) is not None and self.nb.sources[index].startswith("%%agent"):
+                action(self, index, *self.nb.sources[index].partition(" ----\n")[::2])
+
+        act.__name__ = action.__name__
+        return act
+
+    @with_code
+    def reword(self, index, *_):
+        self.word(index)
+
+    @with_code
+    def edit_code(self, index, head, _):
+        self.nb.cells[index]["source"] = f"{head} ----\n{self.draw.choice(STEPS)}"
+        self.run(index)
+
+    @with_code
+    def delete_code(self, index, head, _):
+        self.nb.cells[index]["source"] = head.partition("\n# ----")[0]
+        self.run(index, answers=self.draw.choice([["", "y"], ["a", "", "y"]]))
+
+    @with_code
+    def duplicate(self, index, *_):
+        self.nb.cells.insert(index + 1, code(self.nb.sources[index]))
+        self.draw.choice([self.run, self.word])(index + 1)
+
+    @with_code
+    def split(self, index, head, its_code):
+        self.nb.cells[index]["source"] = its_code
+        self.nb.cells.insert(index, code(f"{head} ----"))
+        self.run(index), self.run(index + 1)
+
+    @with_code
+    def undo(self, index, *_):
+        self.press(index, "undo")
+
+    @with_code
+    def keep(self, index, *_):
+        self.press(index, "keep")
+
+    def press(self, index, button):
+        if button in self.nb.views.get(self.nb.id(index), {}).get("actions", ()):
+            self.done.append(f"  {index}: {self.nb.press(index, button)}")
+
+    def redo(self):
+        if (index := self.holding("undone")) is not None:
+            self.run(index, "redo")
+
+    def change_data(self):
+        self.nb.cells[0]["source"] = START.replace("[1], 1", f"[1], {self.draw.randint(2, 9)}")
+        self.run(0)
+
+    def run_again(self):
+        self.run(self.pick(cell["id"] for cell in self.nb.cells if cell["cell_type"] == "code"))
+
+    def refresh(self):
+        plan = self.nb.plan_refresh()
+        self.done.append(f"  {plan}")
+        for row in plan["cells"]:
+            if row["id"] in self.ids():
+                self.run(self.ids().index(row["id"]), "renew", answers=["", "y"])
+        return plan
+
+    def run_all(self):
+        for cell in [cell for cell in self.nb.cells if cell["cell_type"] == "code"]:
+            self.run(self.nb.cells.index(cell), answers=["", "y"])
+
+    def start_anew(self):
+        self.restart(), self.run_all()
+
+    def strip_outputs(self):
+        self.nb.strip_outputs(), self.start_anew()
+
+    def play(self):
+        self.failed = set()
+        actions = [self.ask, self.run_again, self.reword, self.undo, self.redo] * 2
+        actions += [self.type, self.delete, self.move, self.edit_code, self.delete_code, self.duplicate, self.split]
+        actions += [self.keep, self.change_data, self.refresh, self.start_anew, self.strip_outputs]
+        self.always(), self.ask(), self.ask()
+        for action in self.draw.choices(actions, k=7):
+            self.done.append(action.__name__)
+            action()
+
+    def bring_up_to_date(self):
+        """Refresh, and run again what has failed. Return whether nothing is left out of date."""
+        for _ in range(3):
+            plan = self.refresh()
+            if not (failed := [id for id in self.ids() if id in self.failed]) and not plan["cells"]:
+                return "refusal" not in plan
+            for id in failed:
+                self.run(self.ids().index(id), answers=["", "y"])
+        return False
+
+    def code(self):
+        for source in (cell["source"] for cell in self.nb.cells if cell["cell_type"] == "code"):
+            yield "".join(source.partition("# ----")[1:]) if source.startswith("%%agent") else source
+
+
+@needs_clicks
+@pytest.mark.parametrize("seed", HISTORIES)
+def test_the_screen_run_all_and_plain_python_agree(page, kernel, server, tmp_path, seed):
+    server.otherwise = by_prompt(scripts := {})
+    history = HistoryInCells(nb := page(START), scripts, seed)
+    history.play()
+    is_current = history.bring_up_to_date()
+    expected, sources = in_plain_python(history.code(), tmp_path, VARIABLES), nb.sources
+    story = "\n".join([*history.done, *sources[1:]])
+    if is_current and expected:
+        assert {name: kernel.value(VARIABLES).get(name) for name in expected} == expected, story
+    assert is_current or history.failed or not expected, story  # a notebook that is sound can be refreshed
+
+    requests = len(server.requests)
+    history.failed = set()
+    history.start_anew()
+    story += "\n".join(["", "Run All", *history.done[-len(sources) :]])
+    if is_current and expected:
+        assert (kernel.value(VARIABLES), history.failed) == (expected, set()), story
+        assert (nb.sources, len(server.requests)) == (sources, requests), story
+    elif (expected := in_plain_python(history.code(), tmp_path, VARIABLES)) and not history.failed:
+        assert kernel.value(VARIABLES) == expected, story

@@ -91,8 +91,8 @@ FRAME = "import pandas as pd\ndf = pd.DataFrame({'n': [0] * 5000 + rows + [0] * 
 @pytest.mark.parametrize(
     ("before", "prompt", "answer", "says"),
     [
-        (f"{LOAD}\n{FRAME}", "Describe df", "Fine.", "Stale: `df`: column `n` differs. To"),
-        (f"{LOAD}\n{FRAME}", "Describe $`df`", "Fine.", "Stale: `df`: column `n` differs. To"),
+        (f"{LOAD}\n{FRAME}\ndel rows", "Describe df", "Fine.", "Stale: `df`: column `n` differs. To"),
+        (f"{LOAD}\n{FRAME}\ndel rows", "Describe $`df`", "Fine.", "Stale: `df`: column `n` differs. To"),
         (LOAD, "What is there?", "Only `rows`.", "`rows` has changed"),
         (f"{LOAD}\nprint(sum(rows))", "Why?", "So.", "the output of the cell above has changed"),
         ("open('AGENTS.md', 'w').write(open('data.txt').read());", "Why?", "So.", "AGENTS.md has changed"),
@@ -102,6 +102,7 @@ FRAME = "import pandas as pd\ndf = pd.DataFrame({'n': [0] * 5000 + rows + [0] * 
 def test_each_dependency_makes_a_replay_stale(lab, kernel, server, folder, before, prompt, answer, says):
     def run_all(check=True):
         lab("load", before)
+        kernel.answers.append("k")  # keep the old value
         return lab("a", f"%agent -o said {prompt}", check)
 
     server.script(answer)
@@ -130,7 +131,7 @@ def test_a_stale_turn_still_runs_its_code_and_refresh_asks_again_even_after_a_re
     lab.restart()
     assert [lab(*cell) for cell in cells][1].text.endswith("Seven.")
     later = lab("hello", "%agent hello")
-    assert "1 turn that it never saw" in later.text and not stale(later)
+    assert "Renewed" in later.text  # it was told of `total`
 
 
 @pytest.mark.parametrize("mode", ["auto", "off"])
@@ -189,7 +190,7 @@ def test_a_warning_that_shows_only_once_does_not_make_a_replay_stale(lab, server
 
 
 def test_a_record_over_a_megabyte_stays_in_the_journal_and_says_so(lab, server):
-    server.script([("run_python", {"code": f"'{n}' * 28_000"}) for n in range(40)])
+    server.script([("run_python", {"code": f"# {str(n % 10) * 28_000}"}) for n in range(40)])
     cell = lab("a", "%agent -y go")
     assert "over 1 MB" in cell.text and not cell.outputs[0]["metadata"] and replayed(lab("a", "%agent go"))
 

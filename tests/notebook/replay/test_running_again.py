@@ -59,16 +59,17 @@ def test_it_shows_its_plots_again_and_can_still_be_undone(page, server, weight):
 def test_a_result_that_was_changed_further_asks_first(converted, weight):
     nb = converted()
     nb.add("df['w'] += 1")
+    nb.edit(1, "-o said ", "")
     declined = nb.run(1, answers=[""])
     assert "already changed df. Run its code again" in declined.prompts[0] and weight() == 5.2
     assert "a second time on df, as you chose" in nb.run(1, answers=["y"]).text and weight() == 0.0052
     nb.add("df = df.assign(w=7000.0)")
-    assert "since all calls are approved" in nb.run(1, "%agent -y convert to kg").text and weight() == 7
+    assert nb.run(1, "pass\n%agent -y convert to kg", answers=[""]).prompts and weight() == 7000
 
 
 def test_a_cell_above_that_loads_other_data_makes_it_afresh(converted, weight):
     nb = converted()
-    nb.run(0, LOAD.replace("4200", "9000"))
+    nb.run(0, LOAD.replace("4200", "9000")), nb.edit(1, "-o said ", "")
     again = nb.run(1)
     assert (weight(), again.prompts) == (9, []) and "Stale: `df`: column `w` differs" in again.text
 
@@ -84,20 +85,21 @@ def test_an_insert_or_an_append_is_not_repeated(page, kernel, server, folder):
     server.script(python("db.execute('insert into t values (1)');"), "In.", python("open('log', 'a').write('x');"))
     nb = page(DATABASE, "%agent -y insert", "%agent -y log it")
     nb.run_all()
-    assert "used db, which may have had outside effects" in nb.run(1).text and "changed log" in nb.run(2).text
+    assert "already changed db" in nb.run(1).text and "changed log" in nb.run(2).text
     assert (kernel.value(ROWS), (folder / "log").read_text()) == (1, "x")
     nb.run_all()
     assert (kernel.value(ROWS), (folder / "log").read_text()) == (1, "x")
-    assert "any outside effects of that stay" in nb.run(1, "%agent -y insert one").text
-    assert "any outside effects of that stay" in server.said("user")[-1]
+    nb.edit(1, "\ninsert\n", "\ndo nothing\n")
+    assert "Started over. Restored: db." in nb.run(1).text and kernel.value(ROWS) == 0
 
 
 def test_a_turn_that_only_made_names_replays_and_undo_still_removes_them(page, kernel, server):
     server.script(python("mark('ran'); n, rows = 1, [1]"))
     nb = page("%agent -y make")
     nb.run(0), (kernel.folder / "ran").unlink(), nb.run(0)
+    assert (kernel.folder / "ran").exists()
     nb.add("%squilla undo")
-    assert (kernel.folder / "ran").exists() and kernel.value("{'n', 'rows'} & {*globals()} == set()")
+    assert kernel.value("{'n', 'rows'} & {*globals()} == set()")
 
 
 @pytest.mark.parametrize("cell", ["pass\n%agent convert it to kg", "pass\n%agent --fresh convert to kg"])
@@ -131,7 +133,7 @@ def test_approving_all_starts_over_unasked_but_leaves_files(page, kernel, server
     nb = page("%agent -y write")
     nb.run(0)
     again = nb.run(0, "%agent -y think again")
-    assert "Restored: n (removed). Left as they are: out.txt." in again.text and (folder / "out.txt").exists()
+    assert "Removed n. Left as they are: out.txt." in again.text and (folder / "out.txt").exists()
     assert "Left as they are: out.txt" in server.said("user")[-1] and not again.prompts
 
 

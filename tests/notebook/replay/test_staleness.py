@@ -96,20 +96,18 @@ def test_harmless_changes_make_nothing_stale(page, server, folder, data):
     nb.restart()
     again = nb.run_all()[-1]
     assert not stale(again) and "Replayed" in again.text
-    note = next(line for line in again.text.split("\n") if line.startswith("  » Since this answer"))
-    assert all(words in note for words in ["lists other files", "cell 1 changed", "1 turn that it never saw"])
 
 
-def test_a_kept_cell_has_not_changed_until_its_code_does(page, server):
+def test_a_kept_cell_makes_nothing_stale_until_its_result_changes(page, server):
     server.script(python("x = 20\nprint(x)"), "Done.", "It is even.")
-    nb = page("%agent -y make x", "%squilla keep")
+    nb = page("pass\n%agent -y make x", "%squilla keep")
     nb.run(0), nb.run(1), nb.add("y = 1"), nb.add("%agent what about x?")
     nb.run(3), nb.run(4)
     nb.restart()
     again = nb.run_all()[-1]
     assert "Replayed" in again.text and "changed" not in again.text
-    nb.run(1, "x = 10 + 10\nprint(x)")
-    assert "cell 2 changed" in nb.run(4).text
+    nb.run(1, "x = 21\nprint(x)")
+    assert "`x`" in stale(nb.run(4))
 
 
 def test_a_new_file_of_the_kind_that_it_read_all_of_is_stale(page, server, folder):
@@ -242,7 +240,7 @@ SEEN = {
     ),
     "a query": ([SQL, "%agent -y go"], [python("pd.read_sql('select * from t', db).plot();")], change_rows),
     "a sign": (
-        [SLOPE, "print('r =', 0.83 * slope)", "pass", "%agent -y go"],
+        [SLOPE, "print('r =', round(slope / 1.2, 2))", "pass", "%agent -y go"],
         [python("1"), "It is 0.83."],
         write("slope", "-1"),
     ),

@@ -20,11 +20,11 @@ from ...flow.facts import facts_of
 from ...flow.graph import Flow, Step
 from ...flow.syntax import as_source, statements
 from ...history.entries import TurnEntry
+from ...history.kept_code import calls_of_the_turn
 from ...history.state import NotebookState
 from ...links import refuse_link
 from ...session import Session
 from ...view import NOTE
-from ..keeping import calls_of_the_turn
 from . import file_writes
 from .conversation import UNDONE, answer, conversation_as_markdown, described, question
 from .literals import as_code, definitions_for
