@@ -1,47 +1,56 @@
 // The buttons under a finished turn. They are no part of its output, so no saved file has them.
 
-import { askAfresh } from "./link.js";
+import { DIVIDER } from "./editor.js";
+import { refresh, withCode } from "./refresh.js";
+import { askKernel, cellRunner, withNextRun } from "./running.js";
 
-/** @import { CellWidget, Json, Kernel, Panel, Summary } from "./types.js" */
+/** @import { CellWidget, Kernel, Panel, Summary } from "./types.js" */
 
 /** @type {Record<string, [label: string, hint: string]>} */
 const BUTTONS = {
+  refresh: ["Refresh", "List the cells that would bring this up to date"],
+  write: ["Put code in cell", "Write this turn's code below its prompt"],
   undo: ["Undo", "Take back what this turn changed"],
-  keep: ["Keep as cells", "Put this turn's code into a cell below"],
+  keep: ["Keep as cells", "Make plain cells of this turn's code"],
   again: ["Ask again", "Run this cell, and ask the model afresh"],
 };
+const UNFOLDED = 14; // lines of code that a folded cell shows
 
 /** @type {WeakMap<CellWidget, { bar: HTMLElement, view: string, isCurrent(): boolean }>} */
 const offered = new WeakMap();
 /** @type {WeakSet<CellWidget>} */
 const watched = new WeakSet();
 
-/** @type {{ run(panel: Panel, cell: CellWidget): unknown }} Set by the plug-in, which has JupyterLab's own. */
-export const cellRunner = { run() {} };
-
 /** @param {CellWidget} cell */
 export function withdrawActions(cell) {
   offered.get(cell)?.bar.remove();
   offered.delete(cell);
+  cell.node.classList.remove("squilla-long", "squilla-outdated");
 }
 
 /**
- * Has the kernel do what a button says, in its turn among the queued cells. Returns what it says of it.
- * @param {Kernel} kernel
- * @param {Summary} summary
- * @param {string} action
+ * Folds a cell's long code, and returns the button that unfolds it. The fold goes with any change to the cell.
+ * @param {CellWidget} cell
  */
-async function inKernel(kernel, { view, cell }, action) {
-  const values = [view, action].map((value) => JSON.stringify(value));
-  const code =
-    `get_ipython().magics_manager.registry["AgentMagics"].press(${values})`;
-  const request = { code, store_history: false, stop_on_error: false };
-  const future = kernel.requestExecute(request, true, { cellId: cell });
-  let said = "";
-  future.onIOPub = (/** @type {Json} */ { content }) =>
-    said += content.text ?? content.evalue ?? "";
-  await future.done;
-  return said.trim() || "It was not done, as a cell before it failed.";
+function foldLongCode({ node, model: { sharedModel } }) {
+  const lines = sharedModel.source.split("\n");
+  const shown = lines.findIndex((line) => DIVIDER.test(line)) + 1 + UNFOLDED;
+  if (shown <= UNFOLDED || lines.length < shown + 6) return "";
+  if (node.dataset.squillaUnfolded === "true") return "";
+  const button = document.createElement("button");
+  const unfold = () => {
+    node.classList.remove("squilla-long");
+    button.remove();
+  };
+  node.style.setProperty("--squilla-lines", String(shown));
+  node.classList.add("squilla-long");
+  sharedModel.changed.connect((_, change) => change.sourceChange && unfold());
+  button.textContent = `Show all ${lines.length} lines`;
+  button.onclick = () => {
+    node.dataset.squillaUnfolded = "true";
+    unfold();
+  };
+  return button;
 }
 
 /**
@@ -62,13 +71,16 @@ export function offerActions(openView, kernel, cell, summary, isCurrent) {
   async function act(action) {
     const panel = openView();
     if (action === "again" && panel) {
-      askAfresh(summary.cell);
-      return cellRunner.run(panel, cell);
+      withNextRun(summary.cell, "fresh");
+      return cellRunner.run(panel, [cell]);
     }
     const buttons = bar.querySelectorAll("button");
     for (const button of buttons) button.disabled = true;
     status.textContent = "Waiting for the kernel…";
-    status.textContent = await inKernel(kernel, summary, action).catch(String);
+    const done = action === "refresh" && panel
+      ? refresh(panel, summary.cell)
+      : askKernel(kernel, summary.cell, "press", [summary.view, action]);
+    status.replaceChildren(...withCode(await done.catch(String) ?? ""));
     for (const button of buttons) button.disabled = false;
   }
 
@@ -76,12 +88,21 @@ export function offerActions(openView, kernel, cell, summary, isCurrent) {
     const [textContent, title] = BUTTONS[action];
     const button = document.createElement("button");
     button.onclick = ({ detail }) => detail < 2 && act(action);
+    button.dataset.action = action;
     return Object.assign(button, { textContent, title });
   });
   bar.className = "squilla-bar-of-buttons";
   bar.dataset.actions = summary.actions?.join(" ") ?? "";
   bar.dataset.lmSuppressShortcuts = "true";
-  bar.replaceChildren(...buttons, status);
+  const mark = document.createElement("p");
+  mark.append(...withCode(summary.outdated ?? ""));
+  cell.node.classList.toggle("squilla-outdated", Boolean(summary.outdated));
+  bar.replaceChildren(
+    summary.outdated ? mark : "",
+    ...buttons,
+    summary.approved ? foldLongCode(cell) : "",
+    status,
+  );
   if (!bar.parentNode && buttons.length) cell.node.append(bar);
   offered.set(cell, { bar, view: summary.view, isCurrent });
   if (!watched.has(cell)) {

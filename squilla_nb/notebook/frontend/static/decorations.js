@@ -1,8 +1,9 @@
-// What we draw in a notebook: a mark on the cells that the agent wrote, a button under a cell that has failed,
+// What we draw in a notebook: a mark on the cells that the agent wrote, a button under a cell that has failed or is undone,
 // and one in place of the outputs that a turn's later ones have replaced.
 
 import { FOLLOW_UP } from "./handover.js";
 import { hasLoadedUs, LOADS_US } from "./link.js";
+import { cellRunner, withNextRun } from "./running.js";
 
 /** @import { CellWidget, Panel } from "./types.js" */
 
@@ -11,6 +12,7 @@ const SETTINGS = [
   /^%squilla +model +(?!.*--(save|forget|check))\S.*/gm,
   /^%squilla +privacy +\S.*/gm,
 ];
+const UNDONE = /^\s*(#.*\n\s*)*%%agent\b[^]*\n# ---- agent undone /;
 const PROMPT = "Fix the cell above.";
 
 /** @type {WeakSet<CellWidget>} */
@@ -109,6 +111,8 @@ function foldEarlierOutputs({ node, model: { outputs }, outputArea }) {
 function watch(panel, cell) {
   /** @type {HTMLButtonElement | undefined} */
   let button;
+  /** @type {HTMLButtonElement | undefined} */
+  let redo;
 
   function drawButton() {
     if (!hasFailed(panel, cell)) return button?.remove();
@@ -120,6 +124,23 @@ function watch(panel, cell) {
         askBelow(panel, cell, (index) => agentCell(panel, index, PROMPT)),
     });
     if (!button.parentNode) cell.node.append(button);
+  }
+
+  function drawRedo() {
+    const { id, source } = cell.model.sharedModel;
+    const isUndone = source.includes("agent undone") && UNDONE.test(source);
+    cell.node.classList.toggle("squilla-undone", isUndone);
+    if (!isUndone || panel.model.readOnly) return redo?.remove();
+    redo ??= Object.assign(document.createElement("button"), {
+      className: "squilla-ask",
+      textContent: "Redo",
+      title: "Bring this turn's code back, and run it",
+      onclick: () => {
+        withNextRun(id, "redo");
+        cellRunner.run(panel, [cell]);
+      },
+    });
+    if (!redo.parentNode) cell.node.append(redo);
   }
 
   function drawMark() {
@@ -137,6 +158,10 @@ function watch(panel, cell) {
   cell.model.outputs?.changed.connect(drawButton);
   cell.model.metadataChanged.connect(drawMark);
   cell.ready.then(drawButton);
+  cell.model.sharedModel.changed.connect((_, change) =>
+    change.sourceChange && drawRedo()
+  );
+  cell.ready.then(drawRedo);
   const fold = () => queueMicrotask(() => foldEarlierOutputs(cell));
   cell.outputArea?.outputLengthChanged.connect(fold);
   cell.ready.then(fold);

@@ -1,6 +1,7 @@
 // The page's end of the link. Each execute request names a comm, on which the kernel then reads and edits the notebook.
 
 import { operations } from "./operations.js";
+import { wishes } from "./running.js";
 
 /** @import { Json, Kernel, Panel } from "./types.js" */
 
@@ -15,12 +16,6 @@ export const randomId = () =>
 const TAB = sessionStorage.getItem("squilla-tab") ?? randomId(); // it outlasts a reload
 sessionStorage.setItem("squilla-tab", TAB);
 const PAGE = `squilla-${TAB}-${randomId()}`;
-
-/** @type {Set<string>} The ids of the cells whose next run is to ask the model, recorded or not. */
-const afresh = new Set();
-
-/** @param {string} cell */
-export const askAfresh = (cell) => afresh.add(cell);
 
 /** @type {Set<string>} The comms of the notebooks that are open. One that is opened again starts anew, as after a reload. */
 const comms = new Set();
@@ -118,7 +113,8 @@ export function link(openView, kernel) {
     }
     /** @type {Json} */
     const squilla_link = { version: VERSION, comm };
-    if (afresh.delete(metadata.cellId)) squilla_link.fresh = true;
+    const wish = content.store_history !== false && wishes.get(metadata.cellId);
+    if (wish && wishes.delete(metadata.cellId)) squilla_link[wish] = true;
     if (
       !kernelReads && USES_US.test(content.code) &&
       performance.now() - lastSent > BURST

@@ -1,6 +1,7 @@
 // What the kernel may ask of a notebook. A change goes through the shared model, so JupyterLab's undo takes it back.
 
 import { describe } from "./reading.js";
+import { offerRefresh } from "./refresh.js";
 
 /** @import { Json, Panel } from "./types.js" */
 
@@ -58,6 +59,30 @@ export const operations = {
     });
     return { queued: cell.executionState === "running" };
   },
+
+  // It is no edit of the user's: it stays off their undo stack, and leaves the cell clean and the cursor in place.
+  rewrite(panel, { id, expected, source }) {
+    if (panel.model.readOnly) throw new Error("the notebook is read-only");
+    const { model } = panel.content.widgets[indexOf(panel, id, expected)];
+    const wasDirty = model.isDirty &&
+      model.sharedModel.executionState !== "running";
+    let same = 0;
+    while (same < expected.length && expected[same] === source[same]) same++;
+    if (/[\ud800-\udbff]/.test(expected[same - 1] ?? "")) same--;
+    model.sharedModel.transact(
+      () =>
+        model.sharedModel.updateSource(
+          same,
+          expected.length,
+          source.slice(same),
+        ),
+      false,
+      "squilla",
+    );
+    model.isDirty = wasDirty;
+  },
+
+  offerRefresh: (panel, { plan }) => offerRefresh(panel, plan),
 
   delete(panel, { id, expected }) {
     const index = indexOf(panel, id, expected);

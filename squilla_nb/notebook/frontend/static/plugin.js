@@ -1,8 +1,10 @@
 // Our plug-in for JupyterLab and Notebook 7.
 
-import { cellRunner } from "./actions.js";
 import { decorate } from "./decorations.js";
+import { promptAsProse } from "./editor.js";
 import { link } from "./link.js";
+import { refresh } from "./refresh.js";
+import { cellRunner } from "./running.js";
 import { REVEAL } from "./sight.js";
 import { Views } from "./views.js";
 
@@ -12,11 +14,22 @@ import { Views } from "./views.js";
 const served = new WeakSet(); // two views of one notebook share its context
 
 /**
- * @param {{ shell: { activateById(id: string): void } }} app
+ * @param {{ shell: { activateById(id: string): void }, commands: Json }} app
  * @param {{ widgetAdded: Signal<Panel>, forEach(visit: (panel: Panel) => void): void,
- *   find(test: (panel: Panel) => boolean): Panel | undefined }} notebooks
+ *   find(test: (panel: Panel) => boolean): Panel | undefined, currentWidget: Panel | null }} notebooks
+ * @param {Json | null} palette
+ * @param {Json | null} menus
  */
-function activate(app, notebooks) {
+function activate(app, notebooks, palette, menus) {
+  const command = "squilla:refresh";
+  app.commands.addCommand(command, {
+    label: "Refresh Out-of-Date Cells…",
+    isEnabled: () => Boolean(notebooks.currentWidget),
+    execute: () => notebooks.currentWidget && refresh(notebooks.currentWidget),
+  });
+  palette?.addItem({ command, category: "Notebook Operations" });
+  menus?.runMenu.addGroup([{ command }], 100);
+
   for (const name of ["live.css", "style.css"]) {
     const { href } = new URL(name, import.meta.url);
     const sheet = document.createElement("link");
@@ -70,14 +83,36 @@ function activate(app, notebooks) {
   notebooks.widgetAdded.connect((_, panel) => serve(panel));
 }
 
-/** @param {Json} notebookPackage */
-export function plugin({ INotebookTracker, NotebookActions }) {
-  cellRunner.run = ({ content, sessionContext }, cell) =>
-    NotebookActions.runCells(content, [cell], sessionContext);
-  return {
+/**
+ * Returns our plug-ins.
+ * @param {(name: string) => Promise<Json>} load Gives one of the packages that JupyterLab shares.
+ */
+export async function plugins(load) {
+  const [notebook, apputils, mainmenu, editors, view] = await Promise.all([
+    "@jupyterlab/notebook",
+    "@jupyterlab/apputils",
+    "@jupyterlab/mainmenu",
+    "@jupyterlab/codemirror",
+    "@codemirror/view",
+  ].map(load));
+  cellRunner.run = ({ content, sessionContext }, cells) =>
+    notebook.NotebookActions.runCells(content, cells, sessionContext);
+  const prose = editors.EditorExtensionRegistry
+    .createImmutableExtension.bind(null, promptAsProse(view));
+  return [{
     id: "squilla-nb:link",
     autoStart: true,
-    requires: [INotebookTracker],
+    requires: [notebook.INotebookTracker],
+    optional: [apputils.ICommandPalette, mainmenu.IMainMenu],
     activate,
-  };
+  }, {
+    id: "squilla-nb:editor",
+    autoStart: true,
+    requires: [editors.IEditorExtensionRegistry],
+    activate: (/** @type {unknown} */ _, /** @type {Json} */ registry) =>
+      registry.addExtension({
+        name: "squilla-nb:prose",
+        factory: () => prose(),
+      }),
+  }];
 }

@@ -20,10 +20,10 @@
       packages = scope;
     },
     async get() {
-      const { plugin } = await import(new URL("plugin.js", script.src).href);
+      const { plugins } = await import(new URL("plugin.js", script.src).href);
       const exported = {
         __esModule: true,
-        default: plugin(await sharedPackage("@jupyterlab/notebook")),
+        default: await plugins(sharedPackage),
       };
       return () => exported;
     },

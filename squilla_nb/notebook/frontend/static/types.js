@@ -19,6 +19,9 @@
  * @property {() => Json[]} getOutputs
  * @property {(outputs: Json[]) => void} setOutputs
  * @property {(source: string) => void} setSource
+ * @property {(start: number, end: number, text: string) => void} updateSource
+ * @property {(change: () => void, undoable: boolean, origin: string) => void} transact
+ * @property {Signal<{ sourceChange?: unknown }>} changed
  * @property {{ stopCapturing(): void } | null} undoManager
  */
 
@@ -107,6 +110,15 @@
  * @property {{ text?: string, record?: string | null, error?: string }} [ended] How to know its output and its cell's error.
  * @property {boolean} [arrived] Whether any page has had that output.
  * @property {string[]} [actions]
+ * @property {string} [outdated] Why its answer is out of date.
+ * @property {boolean} [approved] Whether this user has approved the code in its cell.
  */
+
+/**
+ * A cell that a Refresh would run.
+ * @typedef {{ id: string, number: number, title: string, why: string, seconds: number, writes: string }} RefreshRow
+ */
+
+/** @typedef {{ cells: RefreshRow[], refusal?: string }} RefreshPlan */
 
 export {};

@@ -89,6 +89,7 @@ export class Views {
   /** @type {Map<string, { cell: string, count?: number }>} This page's requests to run cells, by their ids, in order. */
   #requests = new Map();
   #comm = "";
+  #order = "";
 
   /**
    * @param {() => Panel | undefined} openView
@@ -112,6 +113,9 @@ export class Views {
     kernel.disposed.connect(() => this.end()); // as when its notebook is closed
     kernel.connectionStatusChanged.connect(() => this.#greet());
     openView()?.context.ready.then(() => this.#greet());
+    openView()?.model.cells.changed.connect(() =>
+      queueMicrotask(() => this.#sayOrder())
+    );
   }
 
   /**
@@ -157,6 +161,7 @@ export class Views {
     }
     this.#restored.clear();
     this.#requests.clear();
+    this.#comm = this.#order = "";
   }
 
   /**
@@ -181,7 +186,21 @@ export class Views {
       if (comm.target_name !== TARGET) continue;
       this.#comm = id;
       this.#say("hello");
+      this.#sayOrder();
     }
+  }
+
+  /** Tells the kernel which code cells there are, if that has changed, so that it can say what is out of date. */
+  #sayOrder() {
+    const panel = this.openView();
+    if (!panel?.context.isReady || !this.#comm) return;
+    const cells = panel.model.sharedModel.cells
+      .filter((cell) => cell.cell_type === "code").map((cell) => cell.id);
+    if (this.#order === String(cells)) return;
+    this.#order = String(cells);
+    const notebook = panel.context.path.split("/").at(-1);
+    const content = { kind: "order", notebook, cells, id: randomId() };
+    send(this.kernel, this.#comm, { content });
   }
 
   /**
