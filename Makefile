@@ -47,7 +47,7 @@ docs: $(VENV)/.has-test
 
 soak: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.soak $(INTERRUPTS)
-	HISTORIES=$(HISTORIES) $(BIN)/pytest -q -n 2 tests/notebook/test_histories.py
+	HISTORIES=$(HISTORIES) $(BIN)/pytest -q -n 2 tests/notebook/replay/test_histories.py
 
 bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.notebook_layer
@@ -59,6 +59,8 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.context
 	$(BIN)/python -m benchmarks.outputs
 	$(BIN)/python -m benchmarks.replay
+	$(BIN)/python -m benchmarks.effects
+	$(BIN)/python -m benchmarks.refresh
 	$(BIN)/python -m benchmarks.link
 	$(BIN)/python -m benchmarks.live_view
 	$(BIN)/python -m benchmarks.big_data
