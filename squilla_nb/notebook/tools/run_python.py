@@ -30,8 +30,7 @@ def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[
         """Run code in the user's live kernel, like a cell: magics and await work. Returns prints, last value, plots.
 
         Args:
-            scratch: True for all that only looks, computes or plots. It runs on a throw-away copy of the kernel, beside
-                other scratch calls and with no approval. It keeps nothing, not even for the next call.
+            scratch: Run it on a throw-away copy, and keep nothing.
         """
         on_code(code)
         with taken_back(shell, code, room_to_take_back(undo_limit_mb())) if scratch else contextlib.nullcontext():

@@ -178,7 +178,7 @@ def test_a_secret_in_a_chart_is_masked(kernel, server):
 
 
 def test_all_the_code_is_sent_before_any_table_if_it_fits(page, server):
-    steps = [f"step_{n} = {n}  # {'a long remark ' * 25}\nprint('row {n} ' * 200)  # end of {n}" for n in range(14)]
+    steps = [f"step_{n} = {n}  # {'a long remark ' * 25}\nprint('row {n} ' * 200)  # end of {n}" for n in range(24)]
     page(*steps, "%agent Is there a leak?").run_all()
     context = server.said("user")[0]
     assert all(step in context for step in steps) and "row 13 row 13" in context and "[output left out]" in context
