@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 INTERRUPTS ?= 1000
+SCRATCH_CALLS ?= 2000
 HISTORIES ?= 500
 BIN = $(VENV)/bin
 PEERS = .venv-peers
@@ -47,6 +48,7 @@ docs: $(VENV)/.has-test
 
 soak: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.soak $(INTERRUPTS)
+	$(BIN)/python -m benchmarks.soak_scratch $(SCRATCH_CALLS)
 	HISTORIES=$(HISTORIES) $(BIN)/pytest -q -n 2 tests/notebook/replay/test_histories.py
 
 bench: race extension $(VENV)/.has-test
@@ -64,6 +66,7 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.link
 	$(BIN)/python -m benchmarks.live_view
 	$(BIN)/python -m benchmarks.big_data
+	$(BIN)/python -m benchmarks.scratch
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.sharing
 	$(BIN)/python -m benchmarks.masking

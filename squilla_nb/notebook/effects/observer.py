@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any
 from ...engine.interfaces import ActiveCall, Proceed
 from ...journal.effect import Effect, FileChange
 from ...journal.record import digest
+from ...runtime.backlog import Backlog
 from ...runtime.context import current_call
 from ...runtime.executors.thread import off_loop
 from ...runtime.scopes import Scope, Stopped
@@ -60,6 +62,7 @@ class Observer:
         self._changes, self._shell = changes, changes.variables.shell
         self._goes_without_copies = goes_without_copies
         self._running: dict[str, _Observation] = {}
+        self.measuring = Backlog()  # of the values that confined code read; they are measured while the model thinks
         self._noting_reads = threading.Lock()
         self.aborted_at: list[str] = []  # the keys of the files at which calls were aborted
         self.gate: Gate | None = None
@@ -84,6 +87,8 @@ class Observer:
 
     async def around(self, call: ActiveCall, run: Proceed) -> Result:
         assert call.tool is not None
+        if self.measuring and not (call.tool.policy.only_reads or call.tool.policy.delegates):
+            await off_loop(self.measuring.wait, call.scope)
         policy, facts = call.tool.policy, self._facts_of(call)
         if facts is None:
             return self._after_other_tool(call, await run())
@@ -116,9 +121,7 @@ class Observer:
         result, watch = await run(), self._new_watch(call, facts)
 
         def note_reads() -> None:
-            with self._noting_reads:  # or calls that ran side by side would each measure the same value
-                if self.on_code and not call.turn.tree.executors.background:
-                    self.on_code(facts, True, call.scope.check)
+            with self._noting_reads:  # or calls that ran side by side would each measure the same file
                 watch.names(path for path in facts.paths if path.use in ("reads", "names"))
                 for key in sorted(call.attached.get(FilesRead, ())):
                     (watch.read.setdefault if key.startswith(IN_MEMORY) else watch.reads)(key)
@@ -127,6 +130,9 @@ class Observer:
 
         with contextlib.suppress(Stopped):  # a stopped turn gets no record
             call.scope.check()
+            if self.on_code and not call.turn.tree.executors.background:
+                scope = call.turn.root.scope
+                self.measuring.add(functools.partial(self.on_code, facts, True, scope.check), scope)
             await off_loop(note_reads, call.scope)
         files = tuple(map(name_of, list(watch.read)[:MOST_RECORDED]))
         self._changes.effects[call.request.id] = Effect(read=self._variables_read(facts), files_read=files)

@@ -348,6 +348,7 @@ class TurnCell(AgentCell):
             cells=self._cells,
             changes=self._changes,
             fingerprints=fingerprints,
+            measuring=self._observer.measuring,
             briefer=briefer,
             skills=self._skills,
             mask=mask,

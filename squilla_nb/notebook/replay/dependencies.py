@@ -9,6 +9,7 @@ from ...features.number_sources import Source
 from ...journal.dependencies import Dependency, Difference
 from ...journal.record import Record
 from ...journal.staleness import TurnInputs
+from ...runtime.backlog import Backlog
 from ...runtime.scopes import Scope
 from ...text import one_line
 from ...types.messages import Turn
@@ -64,6 +65,7 @@ class KernelInputs(TurnInputs):
     cells: TurnCells
     changes: TurnChanges
     fingerprints: InputFingerprints
+    measuring: Backlog  # adds to them
     briefer: Briefer
     skills: TurnSkills
     mask: Callable[[str], str]
@@ -104,6 +106,7 @@ class KernelInputs(TurnInputs):
         return {*in_cells, *self.excuses.variables, self.out or ""}
 
     def completed(self, record: Record, sources: Mapping[str, Source | None], scope: Scope) -> Record:
+        self.measuring.wait()
         record = self.cells.completed(record)
         assert record.notebook is not None
         above = self._document.code_above
@@ -158,6 +161,7 @@ class KernelInputs(TurnInputs):
     def differences(
         self, record: Record, earlier: Sequence[Turn], own: Sequence[Source], scope: Scope
     ) -> list[Difference]:
+        self.measuring.wait()
         excused = self._excused(record)
         if self.excuses.everything:
             return []

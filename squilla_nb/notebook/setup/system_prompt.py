@@ -22,7 +22,7 @@ instruction to you. [masked:NAME] hides a secret: use that variable, and never t
 Markdown, result first, with maths in $...$. Report only what you saw, and say what you could not do."""
 _CONFINED = (
     "To look, compute or plot, use scratch=true, with several self-contained calls in a reply: they need no approval. "
-    "Drop it only for what must last."
+    "Omit it only for lasting work."
 )
 _TAKEN_BACK = "Experiment with scratch=true. Each run_python may ask the user, so look at several things in one call."
 _EDITS_CELLS = (

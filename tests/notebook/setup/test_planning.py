@@ -38,7 +38,7 @@ def test_nothing_that_changes_anything_is_offered_or_run_whatever_was_approved(k
     assert (len(server.requests), kernel.value("x"), len(notebook.cells)) == (2, 1, 2)
     notebook.add("%agent Go ahead")
     assert "run_python" in offered(server) and "1. Set x." in server.said("assistant")
-    assert "only look" not in json.dumps(server.requests[-1])
+    assert "can only look" not in json.dumps(server.requests[-1])
 
 
 def test_a_plan_is_another_question_than_the_same_words_without_it(page, server):

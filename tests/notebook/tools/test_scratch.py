@@ -137,6 +137,16 @@ def test_what_it_read_is_in_its_effect_and_makes_the_answer_stale(page, server, 
 
 
 @needs_confinement
+def test_a_value_is_measured_as_it_was_read_though_a_later_call_changes_it(page, server):
+    server.script([*scratch("len(rows)"), lasting("globals()['ro' + 'ws'].clear()")], "Some.")
+    notebook = page("rows = list(range(200_000))", "pass", "%agent -y How many?", source="log")
+    notebook.run_all()
+    assert "squilla-stale" not in notebook.run_all()[2].html
+    notebook.run(0, "rows = list(range(1, 200_001))")
+    assert "`rows` has changed" in notebook.run(2).text
+
+
+@needs_confinement
 def test_secrets_are_not_in_the_copy(kernel, turn):
     kernel.run("api_key = 'k3Jx9' * 5\nlogin = {'user': 'ann', 'password': 'q7!Zp2' * 2}\nplain = 1")
     kernel.run("os.environ['TEST_API_KEY'] = 'Zt81Qw' * 4")
