@@ -15,22 +15,21 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._pieces)
 
-    def add(self, work: Callable[[], object], scope: Scope) -> None:
-        """Start the work on a thread, where it runs after all that was added before it, unless the scope stops."""
+    def add(self, work: Callable[[], object]) -> None:
+        """Start the work on a thread, where it runs after all that was added before it."""
         earlier = [thread for thread, _ in self._pieces[-1:]]
 
         def in_order() -> None:
             for thread in earlier:
                 thread.join()
-            scope.check()
             work()
 
-        worker = Worker(job := Job(in_order, scope))
+        worker = Worker(job := Job(in_order, Scope()))
         worker.start()
         self._pieces.append((worker, job))
 
     def wait(self) -> None:
-        """Block until all has been done. Raises what a piece of work raised, or Stopped."""
+        """Block until all has been done. Raises what a piece of work raised."""
         for thread, job in list(self._pieces):
             thread.join()
             job.result()

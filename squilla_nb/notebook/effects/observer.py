@@ -131,8 +131,8 @@ class Observer:
         with contextlib.suppress(Stopped):  # a stopped turn gets no record
             call.scope.check()
             if self.on_code and not call.turn.tree.executors.background:
-                scope = call.turn.root.scope
-                self.measuring.add(functools.partial(self.on_code, facts, True, scope.check), scope)
+                check = until_soon_after(call.turn.root.scope)()
+                self.measuring.add(functools.partial(self.on_code, facts, True, check))
             await off_loop(note_reads, call.scope)
         files = tuple(map(name_of, list(watch.read)[:MOST_RECORDED]))
         self._changes.effects[call.request.id] = Effect(read=self._variables_read(facts), files_read=files)

@@ -7,7 +7,8 @@ from typing import Any
 
 import threadpoolctl
 
-_HANGS_AFTER_A_FORK = "0.3.30"  # this OpenBLAS, in an LU decomposition, unless its threads were started again first
+# These OpenBLAS releases can hang in an LU decomposition, unless their threads were started again first.
+_HANGS_AFTER_A_FORK = ("0.3.29.dev", "0.3.30")
 
 
 def loaded_pools() -> list[Any]:
