@@ -99,7 +99,7 @@ class TurnJournal:
         self.recorder = Recorder(question.notebook.path if question.notebook else None)
         self.observer: Recorder | Replayer = self.recorder
         self.refusing_model: Model | None = None  # replaces the model when it may not be asked
-        self._terms, self._one_off = terms, one_off
+        self.terms, self._one_off = terms, one_off
         self.renewal: Renewal | None = None  # if the replay may go on to ask the model
         self.was_renewed = False
         self.awaits_renewal = False  # it is to be renewed, but not from this replay
@@ -110,7 +110,7 @@ class TurnJournal:
             self.refusing_model = _RefusingModel(why)
 
     def _set_up_replay(self, playback: Playback, model: Model, skipped: Set[str], excused: Set[str]) -> None:
-        record, replay, terms = playback.record, self.replay, self._terms
+        record, replay, terms = playback.record, self.replay, self.terms
         self._store.used.add(record.id)
         replay.skipped = skipped | playback.skipped
         replay.excused = excused
@@ -142,11 +142,11 @@ class TurnJournal:
             return await self._record(turn, numbers)
         await self._check_staleness(turn, numbers)
         is_due = bool(self.stale or self.replay.failure) or not self.playback.has_answer
-        if is_due and (self._terms.is_wanted or (self.stale and await self._user_wants_renewal(turn))):
+        if is_due and (self.terms.is_wanted or (self.stale and await self._user_wants_renewal(turn))):
             if self.renewal:
                 return await self._renew(self.renewal, turn, go_live)
             self.awaits_renewal = True
-        if (name := self._terms.binds) and not self.playback.has_answer:
+        if (name := self.terms.binds) and not self.playback.has_answer:
             raise ReplayError(f"The code has run, but no model is chosen to give {name} its value. Choose one first.")
         if self.stale:
             turn.say(staleness.note_for_model(list(dict.fromkeys(item.words for item in self.replay.differences))))
@@ -155,7 +155,7 @@ class TurnJournal:
 
     async def _user_wants_renewal(self, turn: TurnMessages) -> bool:
         """Ask, if the stale answer would be bound to a variable. Raises ReplayError if nobody can answer."""
-        if (name := self._terms.binds) is None:
+        if (name := self.terms.binds) is None:
             return False
         if not turn.context.can_ask:
             raise staleness.unbound_error(self.stale, name)
@@ -168,12 +168,12 @@ class TurnJournal:
         replayed, rounds = list(turn.messages), turn.rounds
         self.record, self.was_renewed = None, True
         renewal.hand_over(turn)
-        self._terms.on_start()
+        self.terms.on_start()
         handed_over = turn.rounds
         try:
             await go_live()
         except (ModelError, UsageError) as error:
-            if self.playback.has_answer or self._terms.binds or turn.rounds > handed_over:
+            if self.playback.has_answer or self.terms.binds or turn.rounds > handed_over:
                 raise
             if self.replay.failure:
                 raise ReplayError(self.replay.failure) from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...journal.belonging import Notebook
 from ...journal.matching import Match, QuestionKey
-from ...journal.record import digest
+from ...journal.record import Record, digest
 from ...journal.turn_journal import look_up
 from ...text.turn_source import DIGEST_LENGTH
 from ...types.model import Model
@@ -19,60 +19,109 @@ from ..replay.fingerprints import named_in_prompt
 from ..replay.last_run import RunStanding
 from ..session import Session
 from .arguments import MagicArguments
+from .own_code import OwnCode
+from .rewording import Ask, Rewording
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A cell's question, and what is recorded for it."""
+
+    state: NotebookState  # as it is once the cell's last run has been dealt with
+    prompt: FilledPrompt
+    question: QuestionKey
+    match: Match | None
+    is_fresh: bool  # the user wants a new answer, recorded or not
+
+    @property
+    def record(self) -> Record | None:
+        """The record to replay."""
+        return self.match.record if self.match and not self.is_fresh else None
 
 
 @dataclass
 class RecordFinder:
     session: Session
     arguments: MagicArguments
+    namespace: Callable[[], Mapping[str, Any]]
     schema: Mapping[str, Any] | None  # of --type
+    model: Model
+    model_name: str | None
     place: str | None
     notebook: Notebook | None
+    code: OwnCode
+    last: PastRun | None  # the cell's last run in this kernel
+    ask: Ask | None  # None if nobody is there
 
     @property
     def typed(self) -> str:
         """A digest of the question as it was typed."""
         return self._digest([], self.session.mask)
 
-    def prompt(self, namespace: Mapping[str, Any], last: tuple[PastRun, RunStanding] | None) -> FilledPrompt:
-        """Fill in the prompt. A value that the turn's `last` run has changed doesn't make it another question."""
-        text = self.arguments.text
-        prompt = self.session.filled_in(text, namespace)
-        if last is None or last[0].typed != self.typed or prompt.wholes == last[0].wholes:
-            return prompt
-        run, now = last
-        if any(now.of(name) != "new" for name in named_in_prompt(text) & run.changes.variables.names()):
-            return prompt._replace(wholes=list(run.wholes))
-        return prompt
+    def find(self, state: NotebookState, rewording: Rewording | None, *, is_fresh: bool, approves_all: bool) -> Finding:
+        """Find the record. If this is another question than last time, first deal with that run, through `rewording`."""
+        code, last = self.code, self.last
+        found = self._look_up(state, is_fresh=is_fresh, is_as_typed=is_fresh)
+        code.is_replaced = code.exists and (is_fresh or code.is_for_another_prompt)
+        if found.record and code.is_gone(found.record) and not code.puts_back(found.record, self.ask):
+            found = dataclasses.replace(found, is_fresh=True)
+        record = found.record
+        if code.exists and not code.is_replaced:
+            return found if record is None or code.is_known_to(record) else dataclasses.replace(found, match=None)
+        is_same_turn = record and (last.key == record.id if last else not code.exists)
+        if rewording is None or is_same_turn or (record and code.is_known_as_old(record)):
+            return found
+        is_renewal = last is not None and last.typed == self.typed and self.session.store.is_retired(last.key)
+        if not rewording.leave(state, self.ask, asks_always=not (approves_all or is_renewal), is_fresh=found.is_fresh):
+            return found
+        return self._look_up(self.session.catch_up(), is_fresh=found.is_fresh, is_as_typed=True)
 
-    def prompt_digest(self, prompt: FilledPrompt) -> str:
+    def _look_up(self, state: NotebookState, *, is_fresh: bool, is_as_typed: bool) -> Finding:
+        code = self.code
+        prompt = self.session.filled_in(self.arguments.text, self.namespace())
+        prompt = prompt if is_as_typed else self._as_last_asked(prompt, state)
+        code.prompt_digest = self._prompt_digest(prompt)
+        question = self._question(prompt, state)
+        match = self._match(question, state, code.source.code_digest if code.exists else "")
+        if match is None and code.is_for_another_prompt:  # it may have been reworded back
+            match = self._match(question, state, "")
+        return Finding(state, prompt, question, match, is_fresh)
+
+    def _as_last_asked(self, prompt: FilledPrompt, state: NotebookState) -> FilledPrompt:
+        """Return the prompt with its old values, if only the turn itself has changed them. It is the same question."""
+        session, last = self.session, self.last
+        if last is None or last.typed != self.typed or prompt.wholes == last.wholes:
+            return prompt
+        now = RunStanding(last.changes, state.document, session.cell_log, session.runs)
+        changed = named_in_prompt(self.arguments.text) & last.changes.variables.names()
+        return prompt._replace(wholes=list(last.wholes)) if any(now.of(name) != "new" for name in changed) else prompt
+
+    def _prompt_digest(self, prompt: FilledPrompt) -> str:
         """Return the digest by which a divider knows its prompt. Editors strip the spaces at the ends of lines."""
         words = self.session.mask(self.arguments.text).split()
         return digest(words, prompt.wholes, self.schema, self.arguments.plans)[:DIGEST_LENGTH]
 
-    def question(self, prompt: FilledPrompt, state: NotebookState, model: str | None) -> QuestionKey:
+    def _question(self, prompt: FilledPrompt, state: NotebookState) -> QuestionKey:
         session = self.session
         return QuestionKey(
             self._digest(prompt.wholes, session.mask),
             session.mask(self.arguments.text),
-            model,
+            self.model_name,
             self.place,
             last_error(state.document),
             self.notebook,
             self._digest(prompt.former_wholes, session.digest_mask),
-            session.models.default_name(),
         )
 
-    def find(
-        self, question: QuestionKey, state: NotebookState, model: Model, code: str, *, by_order: bool
-    ) -> Match | None:
-        """Find the record. `code` is the digest of the code that the cell holds, or ""."""
+    def _match(self, question: QuestionKey, state: NotebookState, code: str) -> Match | None:
+        """Look the question up. `code` is the digest of the code that the cell holds, or ""."""
         session = self.session
         if session.settings.replay == "off":
             return None
         taken = [item.entry.turn.id for item in state.placed if item.entry.turn and item.is_current]
         question = dataclasses.replace(question, code=code or None)
-        return look_up(session.store, session.dialogue.conversation, question, model, by_order=by_order, taken=taken)
+        conversation = session.dialogue.conversation
+        return look_up(session.store, conversation, question, self.model, by_order=self.ask is None, taken=taken)
 
     def _digest(self, wholes: Sequence[str], mask: Callable[[str], str]) -> str:
         arguments = self.arguments

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from ...types.messages import Turn
+from ...journal.turn_journal import TurnJournal
+from ...types.messages import Turn, every_call
 from ..effects.changes import net_writes
 from ..history.kernel_flow import output_of
+from ..history.marks import Marks
 from ..history.runs import PastRun
 from ..history.state import NotebookState
 from ..replay.plan import ReplayPlan
@@ -46,6 +48,29 @@ class TurnOutcome:
             runs.by_place[run.place] = run
         if run.held or (was_played and not stand_in and not run.entry.undone and net_writes(changes.writes_to_undo())):
             runs.push(run)
+
+    def mark_replay(self, turn: Turn, journal: TurnJournal, marks: Marks, *, is_last: bool) -> bool:
+        """Note what a replay has shown of the turn's standing. Return whether the cell must run again to renew it.
+
+        Args:
+            is_last: This run was already such a second try.
+        """
+        assert journal.playback is not None
+        session, played, is_undone = self.session, journal.playback, self.plan.reason == "undone"
+        id = played.record.id
+        if marks.is_undone(id) and not (is_undone and marks.is_undone_for_good(id)):
+            marks.add("undone" if is_undone else "redone", [id], places=[self.run.place])
+        has_failed = turn.status == "failed" and all(call.status != "denied" for call in every_call(turn))
+        could_not_go_on = journal.terms.is_wanted and has_failed and not (journal.renewal or played.is_derived)
+        if not (journal.awaits_renewal or could_not_go_on):
+            if turn.replayed and not turn.stale and marks.wants_renewal(id):
+                session.marks(self.state.document, saves=True).add("current", [id])
+            return False
+        if self.run.entry.in_background:
+            session.store.retire([id])  # this cell has handed out its result, so its next run asks
+        elif not is_last:
+            session.runs.to_renew[id] = journal.replay.differences
+        return id in session.runs.to_renew
 
     def bind(self, value: object) -> None:
         """Bind --out as part of what the turn changed. Under an older record's rules, undo leaves it."""

@@ -1,19 +1,18 @@
 """A cell that is one turn of the conversation."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...assembly import Spec, address_of, model_name, new_turn
 from ...engine.interfaces import ActiveCall
 from ...engine.turn import TurnRun
-from ...journal.matching import Match, QuestionKey, RecordStore
+from ...journal.matching import RecordStore
 from ...journal.playback import Playback
 from ...journal.record import Record
 from ...journal.renewal import RenewalTerms, can_be_continued
 from ...journal.turn_journal import TurnJournal
-from ...types.messages import Turn, every_call
+from ...types.messages import Turn
 from ...types.tool import Tool
 from .. import flags
 from ..commands import own_cell
@@ -26,13 +25,13 @@ from ..document.capture import with_figures
 from ..document.offering import offer_cells
 from ..effects.locations import key_of_name
 from ..history import kept_code, turn_code
-from ..history.runs import PastRun, key_of
+from ..history.runs import key_of
 from ..replay import hazards, out_of_date, renewed
 from ..replay.circumstances import ReplayFacts
 from ..replay.dependencies import Excuses, KernelInputs, recorded_privacy
 from ..replay.fingerprints import InputFingerprints, named_in_prompt
 from ..replay.last_run import RunStanding
-from ..replay.notes import about_lost_work, with_replay
+from ..replay.notes import about_lost_work, about_renewal, with_replay
 from ..replay.plan import ReplayPlan, plan_replay
 from ..replay.playback import of_its_method
 from ..replay.unfinished import UnfinishedWork
@@ -45,10 +44,10 @@ from ..tools.turn_cells import TurnCells
 from ..values.summaries import Summariser
 from ..view.state import Ending
 from .cell import AgentCell
-from .finding import RecordFinder
+from .finding import Finding, RecordFinder
 from .outcome import TurnOutcome
 from .own_code import OwnCode
-from .rewording import Ask, Rewording
+from .rewording import Rewording
 
 _HOW_TO_ASK = 'run this cell once with --fresh, or after "%squilla refresh"'
 _ONLY_LOOKED = "This turn could only look. To go ahead, say so in a new agent cell without --plan."
@@ -59,18 +58,16 @@ class TurnCell(AgentCell):
         session, arguments, past = self._session, self._arguments, self._past
         if own_cell.comment_out_undone(session, self._state):
             self._state = session.catch_up()
-        self._is_fresh = flags.FRESH in arguments.given
         self._journal: TurnJournal | None = None
         self._unfinished: UnfinishedWork | None = None
         self._plan = ReplayPlan()
         self._terms = RenewalTerms()
         self._last = session.runs.last_at(self._place, arguments.text, self._state.document)
-        self._finder = RecordFinder(
-            session, arguments, self._answer and self._answer.schema, self._place, self._notebook()
-        )
         self._code = OwnCode(session, self._state, arguments)
+        if self._code.source.is_undone and arguments.redoes:
+            self._code.redo()
         self._rewording = Rewording(session, past, self._last, self._code)
-        past.typed, past.can_start_over = self._finder.typed, not self._name
+        past.can_start_over = not self._name
         session.flow.note_no_run(self._state.run)
         self._tools()  # a bad name fails before any question
         try:
@@ -82,8 +79,9 @@ class TurnCell(AgentCell):
     def _turn(self) -> TurnRun:
         """Find the record, plan what runs, ask the user where the plan says so, and return the run."""
         session = self._session
-        prompt, found = self._find_record()
-        playback = self._playback_of(found.record if found and not self._is_fresh else None)
+        found = self._find_record()
+        self._state, prompt = found.state, found.prompt
+        playback = self._playback_of(found.record)
         record = playback.record if playback else None
         compared = None if playback is None or playback.is_derived else record
         if (record is None and session.settings.replay != "strict") or self._is_second_try:
@@ -101,55 +99,30 @@ class TurnCell(AgentCell):
             self._unfinished = UnfinishedWork(self._changes.files)
             self._observer.gate = self._unfinished.gate
             briefer.remark(self._rewording.for_model or self._unfinished.for_model())
-        self._journal = self._new_journal(prompt, found, playback)
+        self._journal = self._new_journal(found, playback)
         if self._arguments.plans and self._asks_the_model:
             planning.refuse_outside_agent(self._model)
         return self._new_run(spec, prompt, briefer, compared)
 
-    @property
-    def _ask(self) -> Ask | None:
-        return self._view.ask_first if self._attended else None
-
-    def _find_record(self) -> tuple[FilledPrompt, Match | None]:
-        """Return the prompt and its record. If this is another question than last time, first deal with that run."""
-        code, last = self._code, self._last
-        prompt, found = self._look_up()
-        record = found.record if found else None
-        if code.source.is_undone and self._arguments.redoes:
-            code.redo()
-        code.is_replaced = code.exists and (self._is_fresh or code.is_for_another_prompt)
-        if record and code.is_gone(record) and not (self._is_fresh or code.puts_back(record, self._ask)):
-            self._is_fresh = True
-        is_answered = bool(record and not self._is_fresh)
-        if code.exists and not code.is_replaced:
-            return prompt, found if record is None or code.is_known_to(record) else None
-        is_same_turn = record and (last.key == record.id if last else not code.exists)
-        if record and is_answered and (is_same_turn or code.is_known_as_old(record)):
-            return prompt, found
-        # An earlier release marked stale records so, to have them renewed.
-        is_renewal = bool(last and last.typed == self._past.typed and self._session.store.is_retired(last.key))
-        asks_always = self._approval != "all" and not is_renewal
-        if not self._name and self._rewording.leave(
-            self._state, self._ask, asks_always=asks_always, is_fresh=self._is_fresh
-        ):
-            self._state = self._session.catch_up()
-            return self._look_up(is_as_typed=True)
-        return prompt, found
-
-    def _standing(self, last: PastRun) -> RunStanding:
-        return RunStanding(last.changes, self._state.document, self._session.cell_log, self._session.runs)
-
-    def _look_up(self, *, is_as_typed: bool = False) -> tuple[FilledPrompt, Match | None]:
-        finder, code, last = self._finder, self._code, self._last
-        is_unchanged = last and not (is_as_typed or self._is_fresh)
-        prompt = finder.prompt(self._namespace(), (last, self._standing(last)) if last and is_unchanged else None)
-        code.prompt_digest = self._past.prompt_digest = finder.prompt_digest(prompt)
-        find = functools.partial(finder.find, self._question(prompt), self._state, self._model)
-        found = find(code.source.code_digest if code.exists else "", by_order=not self._attended)
-        return prompt, found or (find("", by_order=not self._attended) if code.is_for_another_prompt else None)
-
-    def _question(self, prompt: FilledPrompt) -> QuestionKey:
-        return self._finder.question(prompt, self._state, model_name(self._model_spec))
+    def _find_record(self) -> Finding:
+        finder = RecordFinder(
+            self._session,
+            self._arguments,
+            self._namespace,
+            self._answer.schema if self._answer else None,
+            self._model,
+            model_name(self._model_spec),
+            self._place,
+            self._notebook(),
+            self._code,
+            self._last,
+            self._view.ask_first if self._attended else None,
+        )
+        self._past.typed = finder.typed
+        rewording, is_fresh = None if self._name else self._rewording, flags.FRESH in self._arguments.given
+        found = finder.find(self._state, rewording, is_fresh=is_fresh, approves_all=self._approval == "all")
+        self._past.prompt_digest = self._code.prompt_digest
+        return found
 
     def _playback_of(self, record: Record | None) -> Playback | None:
         """Return what the cell plays, or None if it asks the model, and settle when a replay goes on to ask it."""
@@ -205,7 +178,7 @@ class TurnCell(AgentCell):
         self._name_the_turn(record.id)
         inputs.excuses = Excuses(everything=played.is_derived)
         last = self._last if self._last and (self._last.key == record.id or played.is_derived) else None
-        standing = self._standing(last) if last else None
+        standing = RunStanding(last.changes, self._state.document, session.cell_log, session.runs) if last else None
         facts = ReplayFacts(
             record,
             self._state,
@@ -252,7 +225,7 @@ class TurnCell(AgentCell):
         cells.is_live, cells.earlier = record is None, record.notebook if record else None
         return cells
 
-    def _new_journal(self, prompt: FilledPrompt, found: Match | None, played: Playback | None) -> TurnJournal | None:
+    def _new_journal(self, found: Finding, played: Playback | None) -> TurnJournal | None:
         session, document, mode = self._session, self._state.document, self._session.settings.replay
         if mode == "off" and played is None:
             return None
@@ -263,10 +236,14 @@ class TurnCell(AgentCell):
         if record and not self._entry.undone:
             self._notes += filter(None, [about_lost_work(record, document)])
         return TurnJournal(
-            *(RecordStore([]) if mode == "off" else session.store, self._main, self._question(prompt)),
-            *(self._inputs, self._model, found),
+            RecordStore([]) if mode == "off" else session.store,
+            self._main,
+            dataclasses.replace(found.question, default_model=session.models.default_name()),
+            self._inputs,
+            self._model,
+            found.match,
             strict=mode == "strict",
-            fresh=self._is_fresh,
+            fresh=found.is_fresh,
             in_background=bool(self._name),
             skipped=in_cells | self._plan.skipped,
             excused=excused,
@@ -383,27 +360,12 @@ class TurnCell(AgentCell):
             self._session.write_log.mark_finished(run)
         if journal and journal.playback:
             self._session.runs.aborted_at[journal.playback.record.id] = set(self._observer.aborted_at)
-            self._mark_replay(turn, journal, journal.playback)
+            self._past.differences = [] if journal.was_renewed else self._inputs.lasting(journal.replay.differences)
+            self.is_superseded = self._outcome.mark_replay(turn, journal, self._marks, is_last=self._is_second_try)
 
     def _may_write_code(self, journal: TurnJournal) -> bool:
         is_running_later = self._name or self._entry.undone or journal.awaits_renewal
         return self._session.settings.keeps_records and not is_running_later
-
-    def _mark_replay(self, turn: Turn, journal: TurnJournal, played: Playback) -> None:
-        """Note what this replay has shown, or has changed, of the turn's standing."""
-        session, marks, id, is_undone = self._session, self._marks, played.record.id, self._plan.reason == "undone"
-        self._past.differences = [] if journal.was_renewed else self._inputs.lasting(journal.replay.differences)
-        if marks.is_undone(id) and not (is_undone and marks.is_undone_for_good(id)):
-            marks.add("undone" if is_undone else "redone", [id], places=[self._place])
-        has_failed = turn.status == "failed" and all(call.status != "denied" for call in every_call(turn))
-        is_beyond_mending = self._terms.is_wanted and has_failed and not (journal.renewal or played.is_derived)
-        if self._name and (journal.awaits_renewal or is_beyond_mending):
-            session.store.retire([id])  # this cell has handed out its result, so the next run asks
-        elif (journal.awaits_renewal or is_beyond_mending) and not self._is_second_try:
-            session.runs.to_renew[id] = journal.replay.differences
-            self.is_superseded = True
-        elif turn.replayed and not turn.stale and marks.wants_renewal(id):
-            session.marks(self._state.document, saves=True).add("current", [id])
 
     def _conclude(self, ending: Ending) -> Ending:
         turn, journal, cells, mask = ending.turn, self._journal, self._cells, self._session.mask
@@ -415,7 +377,8 @@ class TurnCell(AgentCell):
             self._entry.bound = self._as_bound(turn)
         self._entry.left_to_cells = cells.not_shown
         used = self._outcome.note_in_flow(turn)
-        own = [*self._rewording.notes, hazards.note(self._plan), *self._code.notes, *self._about_renewal(turn)]
+        own = [*self._rewording.notes, hazards.note(self._plan), *self._code.notes]
+        own += about_renewal(turn, journal, self._state.document) if journal and not self._entry.undone else []
         own += [out_of_date.note(used & self._out_of_date)] if answered else []
         notes = [*map(mask, filter(None, own)), *ending.notes, *cells.notes]
         proposals = list(map(mask, cells.proposals))
@@ -445,14 +408,3 @@ class TurnCell(AgentCell):
         ending = dataclasses.replace(ending, record=journal.record if is_as_recorded else None)
         stored = journal.for_output(self._listing_tools) if self._session.settings.replay != "off" else None
         return with_replay(ending, journal.replay, stored, in_journal=journal.in_journal)
-
-    def _about_renewal(self, turn: Turn) -> list[str]:
-        journal = self._journal
-        if not (journal and journal.playback) or turn.status not in ("ok", "cut_short") or self._entry.undone:
-            return []
-        if not journal.playback.has_answer:
-            return [] if journal.was_renewed else [renewed.why_unanswered(journal.unanswered)]
-        document = self._state.document
-        markdown = ((number, cell.source) for number, cell in enumerate(document.cells, 1) if cell.kind == "markdown")
-        old = journal.playback.record.rounds[-1].text
-        return list(renewed.notes(old, turn.text, markdown)) if journal.was_renewed else []

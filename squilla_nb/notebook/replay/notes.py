@@ -6,11 +6,14 @@ from typing import Any
 from ...journal.record import MARKER, MAX_IN_OUTPUT, STALE_MARKER, Record, encoded
 from ...journal.replaying import Replay
 from ...journal.staleness import banner
+from ...journal.turn_journal import TurnJournal
 from ...text import plural
+from ...types.messages import Turn
 from ..document.cells import Document
 from ..document.log import code_digest
 from ..view.drawing import REPLAYED
 from ..view.state import Ending
+from . import renewed
 
 
 def with_replay(ending: Ending, replay: Replay, stored: dict[str, Any] | None, *, in_journal: bool) -> Ending:
@@ -38,6 +41,17 @@ def with_replay(ending: Ending, replay: Replay, stored: dict[str, Any] | None, *
         recorded=replay.calls,
         not_run=replay.not_run,
     )
+
+
+def about_renewal(turn: Turn, journal: TurnJournal, document: Document) -> list[str]:
+    """Return what a renewal has changed, or why code that had no answer still has none."""
+    if journal.playback is None or turn.status not in ("ok", "cut_short"):
+        return []
+    if not journal.playback.has_answer:
+        return [] if journal.was_renewed else [renewed.why_unanswered(journal.unanswered)]
+    markdown = ((number, cell.source) for number, cell in enumerate(document.cells, 1) if cell.kind == "markdown")
+    old = journal.playback.record.rounds[-1].text
+    return list(renewed.notes(old, turn.text, markdown)) if journal.was_renewed else []
 
 
 def about_lost_work(record: Record, document: Document) -> str:

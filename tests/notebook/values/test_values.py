@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-
 from squilla_nb.notebook.effects.named import named_by
 from squilla_nb.notebook.flow.code import structure_digest
+
 from squilla_nb.notebook.values import content as legacy
 from squilla_nb.notebook.values.fingerprints import difference, file_fingerprint, fingerprint
 from squilla_nb.notebook.values.snapshots import Snapshot
