@@ -26,17 +26,17 @@ def _resembles(code: str, cell: Cell) -> bool:
     return stands_in(code, cell.source) or sum(block.size for block in blocks) > _ALIKE * len(words)
 
 
-def is_split_off(record: Record, document: Document) -> bool:
-    """Whether the code that stood in the turn's own cell is now in a plain one, as after splitting that cell."""
+def split_off_to(record: Record, document: Document) -> Cell | None:
+    """Return the plain cell that now has the code which stood in the turn's own, as after splitting that."""
     sources = (cell.turn_source for cell in document.cells)
     if record.in_cell is None or any(s and s.sections and s.code_digest == record.in_cell.digest for s in sources):
-        return False
+        return None
     codes = [code for call in record.every_call if not call.cell_id and (code := code_of(call))]
-    others = (cell for cell in document.cells if cell.kind == "code" and not cell.asks_the_agent)
-    return any(
-        f".{record.in_cell.digest} ----" in cell.source or any(_is_copied(code, cell) for code in codes)
-        for cell in others
-    )
+    for cell in [*document.below, *reversed(document.above)]:
+        is_plain = cell.kind == "code" and not cell.asks_the_agent and cell.mark.get("turn") in (None, record.id)
+        if is_plain and (f".{record.in_cell.digest} ----" in cell.source or any(_is_copied(c, cell) for c in codes)):
+            return cell
+    return None
 
 
 def _is_copied(code: str, cell: Cell) -> bool:
@@ -47,7 +47,7 @@ def calls_in_cells(record: Record, document: Document) -> set[str]:
     """Return the ids of the record's calls whose code stands in a cell, as far as the document shows."""
     below = [cell for cell in document.below if cell.is_users_code]
     is_kept = any(cell.mark.get("kept") and cell.mark.get("turn") == record.id for cell in document.cells)
-    is_kept = (is_kept and record.in_cell is None) or is_split_off(record, document)
+    is_kept = (is_kept and record.in_cell is None) or split_off_to(record, document) is not None
     after_keep = [cell for keep, cell in itertools.pairwise(document.below) if keep.commands("keep")]
 
     def is_in_a_cell(call: RecordedCall, code: str) -> bool:

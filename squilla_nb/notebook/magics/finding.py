@@ -59,7 +59,7 @@ class RecordFinder:
         return self._digest([], self.session.mask)
 
     def find(self, state: NotebookState, rewording: Rewording | None, *, is_fresh: bool, approves_all: bool) -> Finding:
-        """Find the record. If this is another question than last time, first deal with that run, through `rewording`."""
+        """Find the record. If this is another question than last time, `rewording` first deals with that run."""
         code, last = self.code, self.last
         found = self._look_up(state, is_fresh=is_fresh, is_as_typed=is_fresh)
         code.is_replaced = code.exists and (is_fresh or code.is_for_another_prompt)

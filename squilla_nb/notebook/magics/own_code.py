@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 
 from ...journal.playback import Playback
 from ...journal.record import InCell, Record
@@ -85,7 +86,7 @@ class OwnCode:
             return Playback.of(record) if record else playback.without_record((), key, runs_unasked=False)
         if not self.exists or self.is_replaced:
             self.notes += [_OLD_CODE] if record and self.exists else []
-            return Playback.of(record) if record else None
+            return Playback.of(self._with_its_holder(record)) if record else None
         if record is None:
             self._warn_of_missing_files()
             return playback.without_record(source.sections, key, runs_unasked=runs_unasked)
@@ -96,6 +97,12 @@ class OwnCode:
             self.is_replaced = True
             return Playback.of(record)
         return playback.of_edited_code(source.sections, record, runs_unasked=runs_unasked)
+
+    def _with_its_holder(self, record: Record) -> Record:
+        """Return the record with the cell that its code was split off to, so that a renewal leaves the code there."""
+        if (cell := kept_code.split_off_to(record, self._state.document)) is None:
+            return record
+        return record.with_calls(lambda call: replace(call, cell_id=cell.id) if kept_code.code_of(call) else call)
 
     def holds(self, record: Record) -> bool:
         return playback.holds(self.source.sections, record, self._elsewhere(record))
@@ -137,7 +144,7 @@ class OwnCode:
         """Whether the record says that its code stands in this cell, and no cell has it."""
         if self.exists or self.is_replaced or not (record.in_cell and self._session.settings.code_in_cell):
             return False
-        return not kept_code.is_split_off(record, self._state.document)
+        return kept_code.split_off_to(record, self._state.document) is None
 
     def puts_back(self, record: Record, ask: Callable[[Question], Answer] | None) -> bool:
         """Ask about code that is gone, and put it back if the user wants. Raises ReplayError if nobody is there."""

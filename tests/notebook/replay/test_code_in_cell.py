@@ -199,6 +199,8 @@ def test_a_split_cell_runs_nothing_twice(analysis, server, masses, at):
     assert masses() == KG
     nb.restart(), nb.run_all()
     assert masses() == KG and len(server.requests) == 2
+    nb.run(0, "masses = [4000.0, 7000.0]"), nb.run(1, wish="renew"), nb.run_all()
+    assert masses() == [4, 7]
 
 
 def test_starting_over_replaces_the_code_and_the_old_wording_brings_it_back(analysis, server, masses):
