@@ -10,14 +10,15 @@ from tests.support.batches import SERVICES
 from .report import table, verdict
 
 PROGRAM = """
-import json, resource, sys, time
+import json, pathlib, sys, time
 from squilla_nb import Agent
 
 def run(prompt, count):
     agent = Agent(sys.argv[1], base_url=sys.argv[2], api_key="k" * 12, journal="journal.jsonl")
     rows = [f"Paper {number}. " + "Some words. " * 10 for number in range(count)]
     assert all(agent.map_sync(prompt, rows, batch=True))
-    return time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    status = pathlib.Path("/proc/self/status").read_text()  # ru_maxrss would start at our parent's peak
+    return time.process_time(), int(status.partition("VmHWM:")[2].split()[0])
 
 before = run("Warm up: $`item`", 50)
 print(json.dumps([after - start for start, after in zip(before, run("Label: $`item`", int(sys.argv[3])))]))

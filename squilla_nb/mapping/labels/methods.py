@@ -81,7 +81,7 @@ def _setups(made: Provenance) -> Iterator[str]:
 def _setup_in_words(setup: Setup | None) -> str:
     if setup is None:
         return "recorded without their settings or means of access"
-    access = [setup.access, "as a batch job" if setup.is_batch else "", "by squilla_nb", setup.version]
+    access = ["by squilla_nb", setup.version, "as a batch job" if setup.is_batch else "", setup.access]
     settings = f"the settings {setup.fields} and otherwise the defaults" if setup.fields else "the default settings"
     masks = ", and with any detected keys and passwords masked" if setup.masks_secrets else ""
     return f"obtained {' '.join(filter(None, access))}, with {settings}{masks}"
