@@ -39,7 +39,7 @@ def contents_of(cell: SavedCell) -> Iterator[Content]:
         yield json_content(METADATA, cell.metadata)
     for output in cell.outputs:
         if output["output_type"] in ("stream", "error"):
-            lines = [output.get("text"), output.get("evalue"), *(output.get("traceback") or ())]
+            lines = [output.get("text"), output.get("evalue"), *_as_list(output.get("traceback"))]
             text = as_on_screen(_without_repeats("\n".join(map(joined, lines))))
             yield Content(OUTPUT, text, may_print_tables=output["output_type"] == "stream")
         yield from _of_display(output["data"])
@@ -69,6 +69,10 @@ def json_content(where: str, value: Any) -> Content:
     table = {name: values[:_EXAMPLES] for name, values in columns.items() if name != "name" and len(values) > 1}
     text = _without_repeats(_without_files("\n\n".join(texts)))
     return Content(where, text, (table,) if where == OUTPUT else (), may_print_tables=where == RECORD)
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _of_display(data: dict[str, Any]) -> Iterator[Content]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..features.masking import Masker
 from ..journal.belonging import is_distinctive
 from ..journal.record import Record
+from ..text.turn_source import digest_of
 from .notebook_file import SavedCell
 from .sources import AgentMagic
 from .turn_output import TurnOutput
@@ -15,6 +16,11 @@ def changed_since(cell: SavedCell, magic: AgentMagic | None, output: TurnOutput,
     record = output.record
     if not isinstance(record, Record):
         return ""
+    if magic and magic.parts and record.in_cell and not record.replaces:
+        if not magic.parts.sections:
+            return "its code is gone from the cell"
+        if digest_of(magic.parts.sections) != record.in_cell.digest:
+            return "its code has been edited since it was answered"
     for then in record.depends_on("code above"):
         above = by_id.get(then.place or "") if is_distinctive(then.place) else None
         if above and _ran_after(above, cell) and _has_other_code(above, then.digest):
