@@ -7,6 +7,8 @@ from .dependencies import Difference
 from .record import Record
 from .signing import is_trusted
 
+NO_ANSWER = "No answer is saved with this code."
+
 
 @dataclass(frozen=True)
 class Playback:

@@ -1,18 +1,18 @@
 """The turns of a saved notebook, and whether each one's answer can be handed over."""
 
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from ..features.masking import MASK
+from ..journal.playback import NO_ANSWER
 from ..journal.record import Record
 from ..text import one_line
 from ..text.outputs import joined
 from ..types.errors import UsageError
-from .edits import changed_since
+from .edits import changed_since, code_that_worked, is_replaced
 from .notebook_file import SavedCell, SavedNotebook
 from .sources import AgentMagic, agent_magics
 from .turn_output import TurnOutput, UnreadableRecord, read_turn_output
@@ -41,16 +41,14 @@ class SavedTurn:
 
     @property
     def has_code_in_its_cell(self) -> bool:
-        return bool(self.magic.parts and self.magic.parts.sections)
+        parts = self.magic.parts
+        return bool(parts and parts.sections and not (self.record and is_replaced(parts, self.record)))
 
     def code(self) -> list[str]:
         """Return the code that worked, less scratch code and what the turn put into other cells."""
         if self.magic.parts and self.has_code_in_its_cell:
             return [self.magic.parts.code]
-        calls = self.record.every_call if self.record else []
-        ran = (call for call in calls if (call.name, call.status, call.cell_id) == ("run_python", "ok", None))
-        arguments = (json.loads(call.arguments) for call in ran)
-        return [str(given.get("code", "")).strip("\n") for given in arguments if not given.get("scratch")]
+        return code_that_worked(self.record) if self.record else []
 
 
 def turns_of(notebook: SavedNotebook) -> list[SavedTurn]:
@@ -114,6 +112,9 @@ def _standing(cell: SavedCell, magic: AgentMagic | None, output: TurnOutput | No
         return "failed", magic.damage
     if output is None:
         return ("failed", error) if error else ("unanswered", "it has no answer")
+    is_blank = output.record is None and not output.map_counts and output.answer.strip() in ("", NO_ANSWER)
+    if is_blank and output.ending == "Done":
+        return "unanswered", "no model has answered it"
     if output.stale:
         return "stale", output.stale
     if output.ending in _BAD_ENDINGS:

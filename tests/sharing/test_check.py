@@ -20,6 +20,13 @@ PEOPLE = pd.DataFrame({"patient_name": ["Ann Larsen", "Omar Haddad"], "age": [41
 NAMES = ["Ann Larsen", "Omar Haddad", "Maria Rossi"]
 UNDONE = {"marks": [{"kind": "undone", "turns": ["t1"], "time": 1}]}
 
+
+def with_code(kind, code, **options):
+    output = answered("A", code=[{"code": "x = 1"}], **options)
+    output["metadata"]["squilla_record"]["in_cell"] = {"digest": "bbbbbb"}
+    return cell(f"%%agent\nA\n# ---- agent {kind} aaaaaa.bbbbbb ----\n{code}", output)
+
+
 CASES = {
     "an answer": (turn("Sum it"), []),
     "flags and spacing": (cell("%agent -y --type list[int]  Sum\tit", answered("Sum it")), []),
@@ -43,6 +50,12 @@ CASES = {
     "unsourced": (turn("A", "It is 42.", head="Done · m\n  » Not found in any output: 42"), ["unsourced"]),
     "code in an output": (turn("A", code=[{"code": "x = 1"}]), ["code"]),
     "scratch code": (turn("A", code=[{"code": "x", "scratch": True}]), []),
+    "code in its cell": (with_code("code", "x = 1"), []),
+    "a comment added to it": (with_code("code", "x=1  # mine"), []),
+    "edited code": (with_code("code", "x = 2"), ["stale"]),
+    "deleted code": (with_code("code", ""), ["stale", "code"]),
+    "undone in its cell": (with_code("undone", "# x = 1", squilla_stale=True), []),
+    "a damaged divider": (with_code("code -", "x = 1"), ["failed"]),
     "a key in code": (cell(f"key = '{KEY}'"), ["secret"]),
     "a key in a prompt": (cell(f"%agent Use {KEY} now", answered("Use [masked:key] now")), ["secret"]),
     "a key in a failed prompt": (cell(f"%agent {KEY}", error("E", KEY)), ["failed", "secret"]),

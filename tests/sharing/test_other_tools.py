@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,9 +10,10 @@ import sys
 import nbformat
 import pytest
 from jupytext.cli import jupytext
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_code_cell
+from support.page import code, markdown
 from support.saved import squilla
-from support.server import ModelServer
+from support.server import status
 
 SCRATCH = {"code": "print('scratch', 'result')", "scratch": True}
 PROMPT = "How deep is the site?"
@@ -23,49 +25,51 @@ def run(*words, cwd, check=True, **variables):
     return ran
 
 
-def shown(path, kind="text/plain"):
-    """Return the output of the notebook's one turn."""
-    (turn,) = (cell for cell in nbformat.read(path, 4).cells if cell.source.startswith("%%agent"))
-    return turn.outputs[0].data[kind]
-
-
-@pytest.fixture(scope="module")
-def recorded(tmp_path_factory):
-    """A project whose nb/a.ipynb was run once by nbconvert. It has no journal, like a clone."""
-    root = tmp_path_factory.mktemp("project")
-    (root / "nb").mkdir()
-    (root / "nb" / "AGENTS.md").write_text("Depths are in metres.")
-    cells = [
-        new_markdown_cell("# Sites"),
-        new_code_cell("%load_ext squilla_nb"),
-        new_code_cell("site = 'Oslo'", metadata={"tags": ["parameters"]}),
-        new_code_cell("depths = {'Oslo': [110, 130], 'Lima': [470, 490]}[site]"),
-        new_code_cell(f"%%agent\n{PROMPT}"),
-    ]
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), root / "nb" / "a.ipynb")
-    with ModelServer() as server:
-        calls = [("run_python", SCRATCH), ("run_python", {"code": "mean = sum(depths) / 2\nprint(mean)"})]
-        server.script(calls, "It is **120** m deep, of 7,654.")
-        model = {"SQUILLA_MODEL": "openai-chat:m", "SQUILLA_BASE_URL": server.url, "SQUILLA_APPROVE": "all"}
-        run("-m", "nbconvert", "--execute", "--inplace", "nb/a.ipynb", cwd=root, **model)
-    shutil.rmtree(root / "nb" / ".squilla")
-    return root
+def shown(path):
+    """Return the plain text of the notebook's turns."""
+    turns = (cell for cell in nbformat.read(path, 4).cells if cell.source.startswith("%%agent"))
+    return "\n".join(output.get("data", {}).get("text/plain", "") for cell in turns for output in cell.outputs)
 
 
 @pytest.fixture
-def project(recorded, folder, server, monkeypatch):
-    shutil.copytree(recorded, folder, dirs_exist_ok=True)
+def project(page, folder, server, monkeypatch):
+    """A project with nb/a.ipynb, whose turns' code stands in their cells. It has no journal, like a clone."""
+    (folder / "AGENTS.md").write_text("Depths are in metres.")
+    calls = [("run_python", SCRATCH), ("run_python", {"code": "mean = sum(depths) / 2\nprint(mean)"})]
+    server.script(calls, "It is **120** m deep, of 7,654.", [("run_python", {"code": "print(site)"})], "Oslo it is.")
+    notebook = page(
+        markdown("# Sites"),
+        "%load_ext squilla_nb",
+        code("site = 'Oslo'", metadata={"tags": ["parameters"]}),
+        "depths = {'Oslo': [110, 130], 'Lima': [470, 490]}[site]",
+        f"%%agent -y\n{PROMPT}",
+        "%%agent -y\nName $`site`",
+    )
+    notebook.run_all()
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    saved = {"nbformat": 4, "nbformat_minor": 5, "metadata": {"kernelspec": kernel}, "cells": notebook.cells}
+    (folder / "nb").mkdir()
+    nbformat.write(nbformat.from_dict(saved), folder / "nb" / "a.ipynb")
+    (folder / "AGENTS.md").rename(folder / "nb" / "AGENTS.md")
+    (folder / "a.ipynb").unlink(missing_ok=True)
+    shutil.rmtree(folder / ".squilla")
+    server.requests.clear()
     monkeypatch.setenv("SQUILLA_MODEL", "openai-chat:m")
     monkeypatch.setenv("SQUILLA_BASE_URL", server.url)
-    monkeypatch.setenv("SQUILLA_APPROVE", "all")
     return folder
 
 
-def test_f1_papermill_replays_from_the_projects_root(project, server):
-    run("-m", "papermill", "nb/a.ipynb", "out.ipynb", cwd=project, JPY_SESSION_NAME=str(project / "driver.ipynb"))
-    assert not server.requests and "**120**" in shown("out.ipynb") and "Stale" not in shown("out.ipynb")
-    assert not (project / ".squilla").exists()
+def test_f1_papermill_replays_from_any_folder_and_a_parameter_gets_its_own_prose(project, server):
+    server.script("It is 480 m deep.", "Lima it is.")
+    papermill = ("-m", "papermill", "nb/a.ipynb")
+    run(*papermill, "lima.ipynb", "--cwd", "nb", "-p", "site", "Lima", cwd=project, SQUILLA_REPLAY="refresh")
+    report = squilla("report", "lima.ipynb", "--to", "md", "-o", "-").output
+    assert "It is 480 m deep." in report and "Name Lima" in report and "Lima it is." in report and "120" not in report
+
+    run(*papermill, "oslo.ipynb", cwd=project, JPY_SESSION_NAME=str(project / "driver.ipynb"))
+    replayed = shown("oslo.ipynb")
+    assert len(server.requests) == 2 and "**120**" in replayed and "Oslo it is." in replayed
+    assert "Stale" not in replayed and not (project / ".squilla").exists()
 
 
 def test_a_run_that_cannot_find_its_notebook_says_so_and_how_to_name_it(project, server):
@@ -92,11 +96,16 @@ def test_f3_formats_without_html_get_the_answer(project):
     assert "<<It is **120** m deep, of 7,654†." in tex and "run\\_python" not in tex
 
 
-def test_nbstripout_leaves_the_prompt_and_check_names_the_turn(project):
+def test_after_nbstripout_the_code_still_runs_and_check_names_the_turns(project, server):
     run("-m", "nbstripout", "nb/a.ipynb", cwd=project)
-    assert "squilla_record" not in json.dumps(nbformat.read("nb/a.ipynb", 4))
+    stripped = json.dumps(nbformat.read("nb/a.ipynb", 4))
+    assert "squilla_record" not in stripped and "mean = sum(depths) / 2" in stripped
     assert "cell 5: unanswered" in squilla("check", "nb/a.ipynb").output
     assert squilla("check", "--ignore", "unanswered", "nb/a.ipynb").exit_code == 0
+    server.script("It is 120 m.", status(401))
+    run("-m", "nbconvert", "--execute", "--inplace", "nb/a.ipynb", cwd=project)
+    assert server.said("tool")[0].strip() == "120.0" and "It is 120 m." in shown("nb/a.ipynb")
+    assert re.findall(r"cell \d: \w+", squilla("check", "nb/a.ipynb").output) == ["cell 6: unanswered"]
 
 
 AWKWARD = [

@@ -44,7 +44,10 @@ def error(name, value):
 
 def answered(prompt, answer="Fine.", *, code=(), result="", head="Done · m", id="t1", **metadata):
     """Return a turn's output. `code` has the arguments of each call of run_python."""
-    calls = tuple(RecordedCall(f"c{n}", "run_python", json.dumps(given), "ok", result) for n, given in enumerate(code))
+    calls = tuple(
+        RecordedCall(f"c{n}", "run_python", json.dumps(given), "ok", result, 0, 1, replay="run")
+        for n, given in enumerate(code)
+    )
     rounds = [RecordedRound("Let me look.", 0, 1, calls)] * bool(calls) + [RecordedRound(answer, 1, 2)]
     record = Record(id, 1_767_225_600_000, "q", "m", prompt, tuple(rounds))
     data = {"text/html": '<div class="squilla-timeline"></div>', "text/plain": f"{head}\n\n{answer}"}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...text import one_line, plural
@@ -35,12 +35,22 @@ class TurnSkills:
         self._listed = list(listed)
         self._readable = {skill.name: skill for skill in [*self._listed, self.called] if skill}
         self.tools = [self._tool()] if self._readable else []
+        self.recalled: list[str] = []
+
+    def recall(self, names: Iterable[str]) -> None:
+        """Note what the turn's record used, as NAME or NAME/FILE. An answer that is renewed gets it as it is now."""
+        self.recalled = [name for name in names if name.partition("/")[0] in self._readable]
 
     def for_model(self, window: int | None = None) -> str:
         """Return the part of the system prompt. A light request has no list, as it has no tool to read with."""
         parts = [] if is_small(window) or not self._listed else [f"{_ABOUT}\n{self._list(window)}"]
         if skill := self.called:
             parts.append(f"With /{skill.name}, the user has called this skill. Follow it now.\n{_whole(skill)}")
+        for name in self.recalled:
+            if "/" in name:
+                parts.append(f"The skill's file {one_line(name, 200)} may have changed since you read it.")
+            elif self._readable[name] is not self.called:
+                parts.append(f"You used this skill for this turn. It now reads:\n{_whole(self._readable[name])}")
         return "".join(f"\n\n{part}" for part in parts)
 
     def about_the_call(self) -> list[str]:

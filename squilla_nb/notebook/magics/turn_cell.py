@@ -87,6 +87,7 @@ class TurnCell(AgentCell):
         if (record is None and session.settings.replay != "strict") or self._is_second_try:
             self._settle_on_a_model()
         self._cells = self._new_cells(record)
+        self._skills.recall(found.record.digests("skill") if playback and found.record else ())
         spec, briefer = self._turn_spec(), session.briefer(self._state, prompt, self._last_answer())
         self._out_of_date = self._tell_of_out_of_date(briefer)
         self._inputs = self._new_inputs(prompt, briefer, compared)

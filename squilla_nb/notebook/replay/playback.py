@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence, Set
 
 from ...journal.dependencies import Difference
 from ...journal.effect import Effect
-from ...journal.playback import Playback
+from ...journal.playback import NO_ANSWER, Playback
 from ...journal.record import RENDERING, RULES, Record, RecordedCall, RecordedRound
 from ...journal.signing import is_trusted
 from ...text.turn_source import Section
@@ -15,7 +15,6 @@ from ..flow.syntax import statements
 from ..history import turn_code
 
 EDITED = Difference("code", "", "its code was edited")
-NO_ANSWER = "No answer is saved with this code."
 _LABEL = "no model"
 
 

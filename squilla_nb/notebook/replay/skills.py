@@ -16,6 +16,7 @@ log = logging.getLogger("squilla_nb")
 def used_by(record: Record, skills: TurnSkills) -> Iterator[Dependency]:
     """Yield the skill that the prompt called, and each file of a skill that the model read, as NAME or NAME/FILE."""
     names = [skills.called.name] if skills.called else []
+    names += skills.recalled
     for call in record.every_call:
         if (call.name, call.status) == (TOOL, "ok"):
             given = json.loads(call.arguments)

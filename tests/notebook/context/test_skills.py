@@ -143,6 +143,12 @@ def test_a_skill_is_read_when_needed_grants_nothing_and_makes_its_answers_stale(
     skill(folder, "depths", "Use feet.")
     assert stale() == ["a", "b"] and len(server.requests) == 5
 
+    kernel.run("%config Squilla.replay = 'refresh'")
+    server.script("Renewed.")
+    assert "Renewed." in kernel.run(prompts["a"], cell_id="a").text and "Use feet." in json.dumps(server.requests[-1])
+    skill(folder, "depths", "Use yards.")
+    assert "a" in stale()
+
 
 def test_a_colleague_without_the_users_own_skill_replays(lab, kernel, server, folder, home):
     skill(home, "mine")
