@@ -38,6 +38,7 @@ nav:
       - docs/what-it-sees.md
       - docs/objects.md
       - docs/cells.md
+      - docs/agent-code.md
       - docs/running-again.md
       - docs/replay.md
       - docs/stopping.md

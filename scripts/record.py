@@ -12,6 +12,7 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect
 
+from squilla_nb.text import turn_source
 from tests.support.lab import Lab, jupyterlab
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
@@ -23,13 +24,14 @@ _HAS_RUN = """index => {
 
 @contextlib.contextmanager
 def opened_afresh(name: str) -> Iterator[Lab]:
-    """Open a copy of a notebook in an empty folder, without its outputs or the cells that the agent wrote."""
+    """Open a copy of a notebook in an empty folder, without its outputs or the code and cells that the agent wrote."""
     notebook = nbformat.read(NOTEBOOKS / name, as_version=4)
     notebook.cells = [cell for cell in notebook.cells if "turn" not in cell.metadata.get("squilla", {})]
     for cell in notebook.cells:
         cell.metadata.pop("squilla", None)
         if cell.cell_type == "code":
-            cell.update(outputs=[], execution_count=None)
+            turn = turn_source.of_cell(cell.source)
+            cell.update(source=turn.head if turn else cell.source, outputs=[], execution_count=None)
     with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory() as home:
         nbformat.write(notebook, Path(work, name))
         with jupyterlab(Path(work), Path(home), XDG_CONFIG_HOME=home) as lab:

@@ -30,7 +30,7 @@ _GUIDE = (
     "1. Choose a model, once: %squilla model anthropic --save (or openai, gemini, ollama:NAME, local).",
     "2. Start a cell with %%agent, and write your question below it. The agent sees your cells and variables.",
     "3. It asks before it runs code. With %%agent --plan it can only look. Interrupt the kernel to stop it.",
-    "4. %squilla undo takes back what it changed. %squilla keep puts its code into a cell.",
+    "4. Its code is written below your question, where you can edit it. %squilla undo takes back what it changed.",
     "5. Run All replays the answers without the model, and says which no longer hold.",
     "%%agent? lists the flags. These are the commands:",
 )
