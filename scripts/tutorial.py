@@ -92,11 +92,21 @@ def ask(lab: Lab) -> None:
     run_cell(lab, cell_with(lab, "variance"))
 
 
-def show_a_stale_answer(lab: Lab) -> None:
+def refresh(lab: Lab) -> None:
+    """Change the data, and renew the first answer."""
     loading, means = cell_with(lab, "load_penguins()"), cell_with(lab, "what is the mean")
     lab.run(loading, lab.sources()[loading].replace("load_penguins()", "load_penguins().dropna()"))
-    lab.run(means)
-    photograph(lab, means, "stale")
+    button = lab.cell(means).get_by_role("button", name="Refresh")
+    button.wait_for()
+    photograph(lab, means, "outdated")
+    button.click()
+    dialog = lab.page.get_by_role("dialog", name="Refresh")
+    dialog.screenshot(path=PICTURES / "refresh.png")
+    for box in dialog.get_by_role("checkbox").all()[1:]:
+        box.uncheck()
+    dialog.get_by_role("button", name="Run 1 cell").click()
+    lab.output(means).get_by_text("Renewed").wait_for(timeout=1_800_000)
+    photograph(lab, means, "renewed")
 
 
 def main() -> None:
@@ -105,7 +115,7 @@ def main() -> None:
         lab.page.add_style_tag(content=".jp-cell-toolbar { display: none !important }")
         ask(lab)
         save(lab, NAME)
-        show_a_stale_answer(lab)
+        refresh(lab)
 
 
 if __name__ == "__main__":

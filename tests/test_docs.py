@@ -14,6 +14,7 @@ import squilla_nb
 from squilla_nb.notebook import commands, flags
 from squilla_nb.notebook.setup.settings import Squilla
 from squilla_nb.providers import PROVIDERS
+from squilla_nb.text import turn_source
 
 ROOT = pathlib.Path(__file__).parents[1]
 
@@ -79,7 +80,7 @@ def test_each_message_that_the_troubleshooting_page_quotes_is_in_the_source():
 
 def test_the_tutorials_cells_are_those_of_its_recorded_notebook():
     cells = nbformat.read(ROOT / "notebooks" / "tutorial.ipynb", as_version=4).cells
-    *taught, _last = [cell.source for cell in cells if cell.cell_type == "code"]
+    *taught, _last = [turn_source.read(cell.source).head for cell in cells if cell.cell_type == "code"]
     assert examples(ROOT / "docs" / "tutorial.md") == taught
     records = [output.get("metadata", {}).get("squilla_record") for cell in cells for output in cell.get("outputs", [])]
     assert [record["label"] for record in records if record] == ["local:small"] * 4

@@ -406,6 +406,10 @@ class TurnCell(AgentCell):
             after = self._code.source.code or turn_code.lasting_code(journal.kept or journal.playback.record)
             ending = dataclasses.replace(ending, code_diff=mask(renewed.code_diff(before, after)))
         is_as_recorded = turn.replayed and not journal.replay.is_derived
-        ending = dataclasses.replace(ending, record=journal.record if is_as_recorded else None)
+        ending = dataclasses.replace(
+            ending,
+            record=journal.record if is_as_recorded else None,
+            shows_results=journal.replay.is_derived and not journal.was_renewed,
+        )
         stored = journal.for_output(self._listing_tools) if self._session.settings.replay != "off" else None
         return with_replay(ending, journal.replay, stored, in_journal=journal.in_journal)

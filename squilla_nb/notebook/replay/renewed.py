@@ -38,7 +38,9 @@ def notes(old: str, new: str, markdown: Iterable[tuple[int, str]]) -> Iterator[s
     pairs = changed_numbers(old, new)
     said = [f"{was} → {now}" if was and now else f"{was} is gone" if was else f"{now} is new" for was, now in pairs]
     more = f"; and {len(said) - _MOST_NUMBERS:,} more" if len(said) > _MOST_NUMBERS else ""
-    yield f"Renewed: {'; '.join(said[:_MOST_NUMBERS])}{more}." if said else "Renewed. No number has changed."
+    yield (
+        f"Renewed: {'; '.join(said[:_MOST_NUMBERS])}{more}." if said else "Renewed. The answer's numbers are the same."
+    )
     gone = set(figures_in(old)) - set(figures_in(new))
     for number, text in markdown if gone else ():
         if quoted := [figure for figure in figures_in(text) if figure in gone]:

@@ -315,6 +315,14 @@ def remark(line: str, colour: str | None = None, style: str = "") -> str:
     return f'<div style="font-size:12px;margin:3px 0;{look};{style}">{text(line)}</div>'
 
 
+def changes(timeline: Timeline) -> str:
+    if not timeline.changes:
+        return ""
+    undo = f'<span style="{MONO}">%squilla undo</span>'
+    hint = f'<span class="squilla-undo-hint">{dim(f"· undo with {undo}")}</span>'
+    return f'<span style="font-size:12px;flex:1 1 0%">{text(timeline.changes)} {hint}</span>'
+
+
 def remarks(timeline: Timeline) -> str:
     """What the user must see even when the timeline is folded."""
     lines = [remark(notice) for notice in timeline.notices[-20:] if notice != REPLAYED]  # the heading has it
@@ -325,10 +333,8 @@ def remarks(timeline: Timeline) -> str:
     lines += [remark(f"… {timeline.thought}")] if timeline.thought else []
     if (mapped := timeline.mapped) and 0 < mapped.reused < mapped.done:
         lines.append(remark(f"{mapped.reused:,} of these came from earlier runs, at no cost."))
-    if timeline.changes:
-        undo = f'<span style="{MONO}">%squilla undo</span>'
-        hint = f'<span class="squilla-undo-hint">{dim(f"· undo with {undo}")}</span>'
-        lines.append(f'<div style="font-size:12px;margin:3px 0">{text(timeline.changes)} {hint}</div>')
+    if timeline.changes and not timeline.is_quiet:
+        lines.append(f'<div style="margin:3px 0">{changes(timeline)}</div>')
     if timeline.turn and timeline.reason:
         lines.append(remark(timeline.reason, TURN_LOOKS[timeline.turn.status][2]))
     return "".join(lines)

@@ -38,8 +38,9 @@ class Scene:
             Part("rest", f"<div>{drawing.left_out(timeline, rows)}{drawing.caveat(timeline)}</div>"),
             *([Part("carried", timeline.carried)] if timeline.carried else []),
         ]
-        if timeline.went_well and not timeline.banner and not timeline.mapped:
-            line = f"{heading}{drawing.miniature(timeline, span)}{drawing.cost(timeline)}{drawing.FOLDS}"
+        if timeline.is_quiet:
+            line = heading + drawing.miniature(timeline, span) + drawing.changes(timeline)
+            line += drawing.cost(timeline) + drawing.FOLDS
             is_open = " open" * any(row.key in self.opened for row in rows)
             fold = f'<details{is_open}><summary title="Show or hide the timeline" {_SUMMARY}>{line}</summary>{SLOT}'
             chart = [Part("fold", f"{fold}</details>", chart)]

@@ -40,6 +40,7 @@ class Ending:
     not_shown: Set[str] = frozenset()  # the calls whose displays are not outputs of the turn
     displays: Sequence[Display] | None = None  # those of the last run, where this one ran nothing
     banner: str = ""
+    shows_results: bool = False  # no answer speaks for what its code printed, so its rows start open
     code_diff: str = ""  # how a renewal changed the turn's code
     in_cell: Set[str] = frozenset()  # the code of the calls that its cell shows
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -317,6 +318,15 @@ class Timeline:
     def went_well(self) -> bool:
         ended_well = self.turn is not None and self.turn.status == "ok"
         return ended_well and all(row.status == "ok" for row in self.calls.values())
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether one line can stand for the timeline: all went well, or the model has mended the code that failed."""
+        slips = [row for row in self.calls.values() if row.status != "ok"]
+        code = [row for row in self.calls.values() if row.name == "run_python"]
+        is_mended = all(row.status == "error" and row in code for row in slips) and code[-1:] != slips[-1:]
+        is_answered = self.turn is not None and self.turn.status == "ok" and not (self.banner or self.mapped)
+        return is_answered and (not slips or is_mended)
 
     def tally(self) -> str:
         """Return the counts of calls by status, such as "2 finished, 1 cancelled", or those of a map's items."""

@@ -84,6 +84,8 @@ class View:
 
     def finish(self, ending: Ending) -> None:
         self.timeline.end(ending)
+        if ending.shows_results:
+            self._scene.opened = {row.key for row in self.timeline.calls.values()}
         if ending.metadata:
             drawn = static.as_html(self.timeline, self._scene)
             self.timeline.carried = carried.fold(self.timeline, ending.metadata, drawn)

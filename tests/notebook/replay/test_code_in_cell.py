@@ -154,7 +154,9 @@ def test_with_no_record_and_no_model_the_code_has_still_run(analysis, server, ke
     server.script(status(401))
     assert "could not be asked" in nb.run_all()[1].text and masses() == KG
     kernel.run("%config Squilla.model = ''")
-    assert "choose a model" in nb.run(1).text and masses() == KG
+    unanswered = nb.run(1)
+    assert "choose a model" in unanswered.text and masses() == KG
+    assert re.search(r'class="squilla-row" open>.*<pre[^>]*>4\.5', unanswered.html)
 
     nb.edit(1, "%%agent", "%%agent -o said"), nb.run(0)
     assert "give said its value" in unattended(nb, 1).error and masses() == KG
