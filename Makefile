@@ -14,7 +14,7 @@ DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 # Modules are compiled as they are first imported, which takes a fraction of the time that pip would spend on all of them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs extension lab test lint soak bench eval race floors install-check windows agents
+.PHONY: quick quick-tests demo docs extension lab test lint soak bench eval race floors install-check windows agents
 
 demo: MODEL ?= local:tiny
 demo: $(VENV)/.has-lab
@@ -32,6 +32,12 @@ lab: extension
 test: lint docs extension
 	$(BIN)/pytest -q -n 3 --dist worksteal
 	SQUILLA_REPLAY=strict SQUILLA_APPROVE=all $(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env notebooks --ignore notebooks/quickstart.ipynb
+
+quick: $(VENV)/.has-test
+	$(MAKE) --jobs --output-sync lint quick-tests
+
+quick-tests:
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not kernel and not browser"
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .

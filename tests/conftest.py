@@ -28,6 +28,15 @@ if WINDOWS:  # cat, touch and the like, for the commands of scripted models
     os.environ["PATH"] += f";{ROOT / 'tests' / 'support' / 'bin'}"
 
 
+def pytest_collection_modifyitems(items):
+    """Mark the tests that need a kernel or a browser, by their fixtures. `make quick` leaves them out."""
+    for item in items:
+        if "served" in item.fixturenames:
+            item.add_marker("browser")
+        elif {"module_kernel", "new_kernel"} & set(item.fixturenames):
+            item.add_marker("kernel")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def no_saved_keys(tmp_path_factory):
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
