@@ -43,10 +43,9 @@ class ScratchRouter:
     def __call__(self, call: ActiveCall) -> Tool | None:
         if call.tool is not self.tool:
             return None
-        if self.only_looks:
-            call.set_arguments({**call.request.arguments, "scratch": True})
-        if not call.values.get("scratch"):
+        if not (self.only_looks or call.values.get("scratch")):
             return None
+        call.set_arguments({**call.request.arguments, "scratch": True})  # also where the model wrote "true"
         call.attached[ScratchRouter] = self
         return _ScratchCall(self, call).first_tool()
 
