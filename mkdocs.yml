@@ -35,6 +35,7 @@ nav:
       - CHANGELOG.md
   - In a notebook:
       - docs/ways-of-working.md
+      - docs/scratch.md
       - docs/what-it-sees.md
       - docs/objects.md
       - docs/cells.md

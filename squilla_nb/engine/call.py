@@ -37,6 +37,7 @@ class CallRun(ActiveCall):
         self.started: float | None = None
         self.record: Call | None = None
         self._worker: str | None = None
+        self._waits = True  # to start, or to start again after it was rerouted
 
     def validate(self) -> Tool:
         for check in self._setup.call_checks:
@@ -58,6 +59,7 @@ class CallRun(ActiveCall):
 
     def reroute(self, route: Rerouted) -> None:
         self.tool = route.tool
+        self._waits = True
         self.emit(events.ToolRerouted(self.request.name, self.request.arguments, route.place))
 
     @property
@@ -69,10 +71,8 @@ class CallRun(ActiveCall):
         assert self.tool is not None
         if queue := self.turn.tree.executors.queue_for(self.tool):
             self.announce_wait(f"waits for {queue}")
-        elif self.started is None:
+        else:
             self._begin()
-        else:  # it was rerouted, and its wait is over
-            self.announce_wait("")
         step: Proceed = self._execute
         for wrapper in reversed(self._setup.call_wrappers):
             step = functools.partial(wrapper, self, step)
@@ -80,9 +80,14 @@ class CallRun(ActiveCall):
 
     def _begin(self, worker: str | None = None) -> None:
         """Mark the call as started, and report its worker. A cluster may call this often, and may change the worker."""
-        if self.started is None and self.record is None:
+        if self._waits and self.record is None:
+            is_first = self.started is None
+            self._waits = False
             self.started = time.monotonic()
-            self.emit(events.ToolStarted(self.request.name, self.request.arguments, time=self.started))
+            if is_first:
+                self.emit(events.ToolStarted(self.request.name, self.request.arguments, time=self.started))
+            else:
+                self.announce_wait("")
         if worker and worker != self._worker and self.record is None:
             self._worker = worker
             self.emit(events.ToolPlaced(self.request.name, worker))
@@ -123,7 +128,7 @@ class CallRun(ActiveCall):
         work = functools.partial(invoke_async if awaits else invoke, bound, self.rendering.reads_objects)
         on_kernel = self._setup.on_kernel if turn.tree.executors.is_kernel(runner) else None
         job = Job(on_kernel(self, work) if on_kernel else work, self.scope, context)
-        if self.started is None:
+        if self._waits:
             job.on_begin = lambda worker: call_in(loop, functools.partial(self._begin, worker))
         interval, timeout = turn.config.heartbeat_interval, tool.policy.timeout
 
@@ -145,7 +150,7 @@ class CallRun(ActiveCall):
         timer = repeating(timeout, time_out) if timeout else contextlib.nullcontext()
         with turn.activity.held(), repeating(interval, beat), timer:
             await runner(job)
-        if self.started is None and isinstance(job.error, NeverBegan):
+        if self._waits and isinstance(job.error, NeverBegan):
             self.scope.check()
         self._begin()
         ended = job.done.is_set

@@ -6,7 +6,9 @@ from support import until
 from support.turns import Gates, calls_of, of, scripted, statuses
 
 from squilla_nb import events, is_interrupted, tool
+from squilla_nb.engine.interfaces import Rerouted
 from squilla_nb.testing import call
+from squilla_nb.types.tool import Policy, Tool
 
 
 @pytest.fixture
@@ -167,3 +169,40 @@ async def test_cancelling_the_callers_task_reaches_every_tool(gates):
     with pytest.raises(asyncio.CancelledError):
         await task
     assert (gates.running, gates.started, polling) == (set(), ["a", "b"], ["began", "saw the stop"])
+
+
+async def test_a_call_that_sees_everything_overlaps_with_reads_and_with_no_write(gates):
+    async def hold(name: str):
+        return await gates.hold(name)
+
+    policies = {
+        "look": Policy("safe", only_reads=True, sees_everything=True),
+        "read": Policy("safe", only_reads=True),
+        "write": Policy("keyed", key=lambda _: "file"),
+    }
+    tools = [Tool(hold, name, policy) for name, policy in policies.items()]
+    calls = [call(name.rstrip("12"), name=name) for name in ("write1", "look1", "read", "look2", "write2")]
+    running = asyncio.create_task(scripted([calls, "done"], tools).run("go"))
+    for together in (["write1"], ["look1", "read", "look2"], ["write2"]):
+        await gates.expect(*together)
+        gates.open(*together)
+    assert statuses(await running) == ["ok"] * 5
+
+
+async def test_a_rerouted_call_waits_for_those_beside_it_and_gets_one_result(gates):
+    seen = []
+
+    async def hold(name: str):
+        return await gates.hold(name)
+
+    async def give_up(name: str):
+        raise Rerouted(Tool(hold, "give_up"), "elsewhere")
+
+    tools = [Tool(give_up, "give_up", Policy("safe")), Tool(hold, "hold", Policy("safe"))]
+    calls = [call("give_up", name="moved"), call("hold", name="beside")]
+    running = asyncio.create_task(scripted([calls, "done"], tools, hooks=[seen.append]).run("go"))
+    for name in ("beside", "moved"):
+        await gates.expect(name)
+        gates.open(name)
+    assert [item.result for item in (await running).calls] == ["moved", "beside"]
+    assert [len(of(kind, seen)) for kind in (events.ToolStarted, events.ToolRerouted, events.ToolFinished)] == [2, 1, 2]

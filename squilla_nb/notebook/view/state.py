@@ -209,6 +209,8 @@ class Timeline:
                 self.rows.insert(self._end_of(parent), row)
         row = self.calls[call_id]
         match event:
+            case events.ToolWaiting(_, "") if row.status == "waiting":  # it was rerouted
+                row.status, row.started, row.remark = "running", at, ""
             case events.ToolWaiting(_, reason):
                 row.remark = reason
             case events.ToolStarted():
@@ -217,6 +219,7 @@ class Timeline:
                 row.worker, row.remark = worker, ""
             case events.ToolRerouted(_, arguments, place):
                 row.arguments, row.worker, row.output = within(arguments, self.mask), place, ""
+                row.status, row.started = "waiting", None
             case _ if row.child:
                 pass
             case events.ToolHeartbeat(_, _, quiet, output):
@@ -229,6 +232,15 @@ class Timeline:
                 if self.mapped is None or len(self.displays) < MAX_DISPLAYS:
                     self.displays += displays
                     self._round_of |= dict.fromkeys(map(id, displays), row.round)
+                    if displays and row.is_scratch:
+                        self._order_scratch_displays()
+
+    def _order_scratch_displays(self) -> None:
+        """Put scratch calls' displays in the order of the calls, so that no output depends on which ended first."""
+        present = set(map(id, self.displays))
+        ordered = [item for row in self.rows if row.is_scratch for item in row.displays if id(item) in present]
+        ids, replacements = set(map(id, ordered)), iter(ordered)
+        self.displays = [next(replacements) if id(item) in ids else item for item in self.displays]
 
     def latest_displays(self) -> list[Display]:
         """Return the plots of the last round that drew any, and the other displays of the last round that had any."""

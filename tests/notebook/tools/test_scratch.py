@@ -69,6 +69,15 @@ def test_calls_overlap_and_print_as_they_go(by_sub_agents, kernel, server, folde
 
 
 @needs_confinement
+def test_tables_stand_in_the_order_of_their_calls_whichever_ends_first(page, server):
+    show = "from IPython.display import HTML; time.sleep({}); HTML('<p>table {}</p>')"
+    server.script(scratch(show.format(0.3, 1), show.format(0, 2)), "Done.")
+    notebook = page("%agent Show them.")
+    for _ in ("asked", "replayed"):
+        assert notebook.run(0).shown("text/html")[1:] == ["<p>table 1</p>", "<p>table 2</p>"]
+
+
+@needs_confinement
 def test_an_interrupt_ends_it_inside_c_code(kernel, server):
     server.script(scratch("print('began', 6 * 101); sum(range(10**15))"))
     kernel.run("%config Squilla.heartbeat_interval = 0.02")
