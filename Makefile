@@ -77,6 +77,7 @@ bench: race extension $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.sharing
 	$(BIN)/python -m benchmarks.masking
 	$(BIN)/python -m benchmarks.outside_agent
+	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.eval.numbers
 
 eval: MODEL ?= local:small

@@ -210,6 +210,21 @@ def kernel_is_idle(shell: Any) -> bool:
     return signal.getsignal(signal.SIGINT) is getattr(shell.kernel, "saved_sigint_handler", signal.SIG_IGN)
 
 
+def on_idle_interrupt(shell: Any, action: Callable[[], object]) -> Callable[[], object]:
+    """Have an idle kernel call `action` on the interrupts that it would ignore. Return a function that undoes that.
+
+    Call both while the kernel is idle.
+    """
+
+    def use(handler: Any) -> None:
+        signal.signal(signal.SIGINT, handler)
+        shell.kernel.saved_sigint_handler = handler
+
+    earlier = signal.getsignal(signal.SIGINT)
+    use(lambda *_: action())
+    return lambda: use(earlier)
+
+
 def comms_reach_awaiting_cells() -> bool:
     """Whether this kernel delivers clicks while a cell awaits."""
     return tuple(getattr(sys.modules.get("ipykernel"), "version_info", ())[:2]) >= (7, 4)

@@ -23,7 +23,7 @@ def _say(line: str, *, err: bool = False) -> None:
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="squilla-nb", message="%(package)s %(version)s")
 def main() -> None:
-    """Hand over notebooks that were made with %%agent."""
+    """Hand over notebooks that were made with %%agent, and connect them to other programs."""
 
 
 @main.command()
@@ -108,3 +108,28 @@ def report(notebook: Path, to: str | None, output: str | None, code: bool, force
         _say(f"Wrote {target}")
     else:
         click.echo(data, nl=False)
+
+
+@main.command()
+@click.argument("notebook", required=False, type=Path)
+@click.option(
+    "--wait",
+    type=click.FloatRange(0.1, 3600),
+    default=45,
+    show_default=True,
+    metavar="SECONDS",
+    help="After this long, a call gives a handle. Keep it below the agent's timeout.",
+)
+def mcp(notebook: Path | None, wait: float) -> None:
+    """Let a terminal agent use a notebook that runs "%squilla serve".
+
+    This is an MCP server on standard input and output, which the agent starts. Without NOTEBOOK, it finds the one that
+    is serving in the agent's folder.
+    """
+    from .serving.forwarding import Forwarder
+    from .serving.stdio import StdioServer
+
+    if sys.stdin.isatty():
+        raise BadInput('Your agent starts this command. Run "%squilla serve" in a notebook to see how to register it.')
+    protocol, sys.stdout = sys.stdout.buffer, sys.stderr  # nothing else may print there
+    StdioServer(Forwarder(notebook, wait), protocol).serve(sys.stdin.buffer)

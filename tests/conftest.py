@@ -42,6 +42,7 @@ def no_saved_keys(tmp_path_factory):
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
     os.environ["JUPYTER_DATA_DIR"] = str(tmp_path_factory.mktemp("jupyter"))  # it holds the signing secret
     os.environ["SQUILLA_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))  # it holds the copies for undo
+    os.environ["SQUILLA_RUNTIME_DIR"] = str(tmp_path_factory.mktemp("run"))  # it says which notebooks serve
     os.chdir(tmp_path_factory.mktemp("empty"))  # away from any .env
 
 

@@ -11,19 +11,22 @@ import sys
 import tempfile
 from pathlib import Path
 
+from .serving import TERMINAL_AGENTS
 from .setups import AGENTS
 
 ROOT = Path(__file__).resolve().parents[2]
 HOME = Path(os.environ.get("SQUILLA_AGENTS_DIR") or Path.home() / ".cache/squilla_nb/agents").absolute()
 
 
-def check(name):
+def check(name, module="checks"):
     """Run one agent's checks with an empty home, a minimal environment, and a network that has only loopback."""
     path = [str(HOME / "node_modules" / AGENTS[name].programs), str(Path(shutil.which("node")).parent), os.defpath]
     isolated = [shutil.which("unshare"), "-rn", "sh", "-c", '"$0" link set lo up && exec "$@"', shutil.which("ip")]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         env = {"HOME": home, "PATH": os.pathsep.join(path), "LANG": "C.UTF-8", "PYTHONPATH": str(ROOT)}
-        return subprocess.run([*isolated, sys.executable, "-m", "scripts.agents.checks", name], env=env).returncode == 0
+        return (
+            subprocess.run([*isolated, sys.executable, "-m", f"scripts.agents.{module}", name], env=env).returncode == 0
+        )
 
 
 def main():
@@ -34,7 +37,9 @@ def main():
         sys.exit(f"This needs {', '.join(missing)} on PATH. Install that, and run this again.")
     options = ["--prefix", HOME, "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
     subprocess.run(["npm", "install", *options, *(agent.package for agent in AGENTS.values())], check=True)
-    if failed := [name for name in names if not check(name)]:
+    if failed := [
+        name for name in names if not check(name) or (name in TERMINAL_AGENTS and not check(name, "serving"))
+    ]:
         sys.exit(f"Failed: {', '.join(failed)}.")
 
 

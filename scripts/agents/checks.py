@@ -155,9 +155,13 @@ def expect(found, wanted):
     assert found == wanted, f"{found!r} is not {wanted!r}"
 
 
-def main(name):
+def refuse_a_network():
     if [interface for _, interface in socket.if_nameindex() if psutil.net_if_stats()[interface].isup] != ["lo"]:
         sys.exit('The agents would contact their makers from here. Run "python -m scripts.agents".')
+
+
+def main(name):
+    refuse_a_network()
     (folder := Path.home() / "work").mkdir()
     with AGENTS[name]() as server, Kernel(folder, **server.configure()) as kernel:
         print(f"{server.package}, with a scripted model:", flush=True)

@@ -19,6 +19,10 @@ class TurnRun(Run):
         self.needs_kernel_thread = any(tool.policy.run_in == "kernel" for tool in setup.tools())
         self.context.watchers += [functools.partial(watcher, turn) for watcher in setup.watchers]
 
+    @property
+    def setup(self) -> Setup:
+        return self._setup
+
     async def _work(self) -> None:
         turn, history = self._turn, self.context.history
         turn.seen = list(history.turns)

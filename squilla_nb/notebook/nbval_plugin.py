@@ -21,6 +21,7 @@ MCP_QUESTION = r"^  » [^\n]* starts or connects to these[^\n]*\n(?:  » [^\n]*\
 COMMANDS = (
     r"(?s)%squilla wait \[NAME\]\n    .*?\n%squilla reset\n    [^\n]*"  # the list of commands, whose words change
 )
+SERVES = r"(?m)^%squilla serve\b"
 JOURNAL_CLEARED = r"(?m)^(?:The journal is deleted|This notebook's records are deleted from the journal)\. .*"
 OLD_UNDO_LINE = r"\n?What code or commands did outside these variables, such as writing files, stays\."
 OLD_NOTHING_TO_UNDO = r"(?m)(?<=^Nothing to undo\.) Only the latest turn that changed something is kept\."
@@ -58,6 +59,8 @@ def pytest_itemcollected(item: Any) -> None:
     if hasattr(item.parent, "sanitize_patterns") and (compare := getattr(item, "compare_outputs", None)):
 
         def compare_outputs(test: list[Any], ref: list[Any], *rest: Any, **options: Any) -> Any:
+            if re.search(SERVES, item.cell.source):  # nbval never serves, so it shows no view
+                test, ref = ([output for output in outputs if "data" not in output] for outputs in (test, ref))
             return compare(list(map(_without_markdown, test)), list(map(_without_markdown, ref)), *rest, **options)
 
         item.compare_outputs = compare_outputs

@@ -18,6 +18,7 @@ from ..setup.settings import APPROVALS
 from ..tools.ask_user import ask_user
 from ..tools.scratch.routing import why_not_confined
 from ..view import NOTE
+from . import serving
 from .choosing_a_model import model_line
 from .registry import COMMANDS, command
 from .running import state_of
@@ -193,7 +194,7 @@ def status(session: Session, rest: str) -> str:
         NOTE + _document_line(state),
         NOTE + _confinement_line(session),
     ]
-    lines += [NOTE + line for line in session.kernel.origins.lines()]
+    lines += [NOTE + line for line in [*serving.status_lines(session), *session.kernel.origins.lines()]]
     lines += [NOTE + line for line in refreshing.status_lines(session, state)]
     lines += [NOTE + state.privacy_note] if state.privacy_note else []
     lines += [NOTE + files] if state.privacy != "none" and (files := _instructions_line(session)) else []

@@ -33,6 +33,8 @@ class DocumentReader:
         if snapshot is None and (folders := self._folders()):
             snapshot = self._saved.find(named, folders, runs, running)
         document = merged(snapshot, runs, running, self._log.deleted.copy())
+        if snapshot and snapshot.origin == "link" and all(cell.id != running.key for cell in snapshot.cells):
+            document = dataclasses.replace(document, deleted=document.deleted | {running.key})
         return dataclasses.replace(document, path=named) if snapshot is None and named and named.is_file() else document
 
     def whole(self, document: Document, cell: Cell) -> Cell:

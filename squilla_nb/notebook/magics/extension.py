@@ -36,6 +36,10 @@ def load(shell: Any) -> None:
 def unload(shell: Any) -> None:
     if (magics := shell.magics_manager.registry.get(AgentMagics.__name__)) is None:
         return
+    if "session" in vars(magics):
+        from ..commands.serving import stop_serving
+
+        stop_serving(magics.session, "Serving has stopped, as squilla_nb was unloaded.")
     magics.kernel.cell_log.detach()
     recorder.detach()
     _private.undo_always_reply(shell)

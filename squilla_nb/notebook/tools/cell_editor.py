@@ -20,6 +20,11 @@ class CellEditor:
         self.turn_id = ""
         self.changes: list[CellChange] = []
 
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether the page can say that it has made a change."""
+        return self._reader.hears_answers(self._run)
+
     def document(self) -> Document:
         return self._reader.read(self._run, CHANGE_TIMEOUT)
 

@@ -82,9 +82,14 @@ class LiveView(View):
         run.context.tree.hooks.append(self.on_event)
         if not self.timeline.in_background:
             self._watching.enter_context(input_watched(self._code_asks))
-        elif self._transcript.request.is_from_vscode:  # its ending will be an update, which needs that id
-            time.sleep(_VSCODE_CLEARS_FOR)
+        else:
+            self._wait_until_cleared()
         self._start() if self.timeline.replayed else self._appear()
+
+    def _wait_until_cleared(self) -> None:
+        """In VS Code, wait before a view that outlasts its cell. Its ending will be an update, which needs its id."""
+        if self._transcript.request.is_from_vscode:
+            time.sleep(_VSCODE_CLEARS_FOR)
 
     def on_event(self, event: events.Event) -> None:
         self._events.append(event)

@@ -26,10 +26,10 @@ class Scene:
         self._details: dict[TimelineRow, tuple[object, str]] = {}
         self.opened: Set[str] = frozenset()
 
-    def parts(self, state: str = "", controls: str = "", below: Sequence[Part] = ()) -> list[Part]:
+    def parts(self, state: str = "", controls: str = "", below: Sequence[Part] = (), heading: str = "") -> list[Part]:
         """Return the whole view. A live one has a `state` such as "Stopping", and `controls` if clicks can arrive."""
         timeline = self._timeline
-        span, heading = drawing.span_of(timeline), drawing.heading(timeline, state)
+        span, heading = drawing.span_of(timeline), heading or drawing.heading(timeline, state)
         most = SAVED_ROWS if timeline.turn else _MAP_ROWS if timeline.mapped else LIVE_ROWS
         rows = timeline.pick(most, self.opened)
         chart = [

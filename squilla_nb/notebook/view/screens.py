@@ -1,7 +1,7 @@
 """Chooses the kind of view that suits the front end which ran a cell."""
 
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.displaypub import CapturingDisplayPublisher
 
@@ -10,6 +10,9 @@ from ..history.state import NotebookState
 from .pages import Buttons, Pages, ViewPlace
 from .transcript import recorder
 from .views import FrontEnd, TerminalView, View
+
+if TYPE_CHECKING:
+    from .live import LiveView
 
 
 class Screens:
@@ -20,7 +23,9 @@ class Screens:
         self._front_ends: defaultdict[str, FrontEnd] = defaultdict(FrontEnd)
         self.pages: Pages | None = None  # once a page with our extension has run a turn
 
-    def new_view(self, state: NotebookState, buttons: Buttons, *, awaits: bool) -> View:
+    def new_view(
+        self, state: NotebookState, buttons: Buttons, *, awaits: bool, live: "type[LiveView] | None" = None
+    ) -> View:
         """Return a view that shows nothing yet. `awaits` is whether the cell lets the kernel's loop run."""
         is_captured = isinstance(self._shell.display_pub, CapturingDisplayPublisher)
         in_kernel, request = hasattr(self._shell, "kernel"), state.run.request
@@ -36,4 +41,6 @@ class Screens:
             pages.watch_for_error(placement)
         takes_clicks = awaits and _private.comms_reach_awaiting_cells()
         transcript = recorder.running(self._shell)
-        return LiveView(self._front_ends[request.client], pages, placement, transcript, takes_clicks=takes_clicks)
+        return (live or LiveView)(
+            self._front_ends[request.client], pages, placement, transcript, takes_clicks=takes_clicks
+        )

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import json
 import secrets
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -17,8 +16,8 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from ...types.messages import Result
-from ...types.portable_schema import NotPortable
 from ...types.tool import Tool
+from . import mcp_json
 from .own_calls import SERVER
 
 PROGRESS_EVERY = 10.0  # seconds. Some agents give up on a call that is silent for a minute
@@ -40,7 +39,8 @@ class Bridge:
 
     def offer(self, tools: Sequence[Tool], token: str) -> dict[str, Any]:
         """Serve these tools from now on, and return the server's entry for `session/new`."""
-        self._tools, self._authorization = list(map(_listed, tools)), f"Bearer {token}".encode()
+        self._tools = [types.Tool.model_validate(mcp_json.listed(tool)) for tool in tools]
+        self._authorization = f"Bearer {token}".encode()
         self.is_unused = bool(tools)
         header = {"name": "Authorization", "value": self._authorization.decode()}
         return {"type": "http", "name": SERVER, "url": f"http://127.0.0.1:{self._port}/mcp", "headers": [header]}
@@ -88,28 +88,4 @@ class Bridge:
                 await context.session.report_progress(beat)
         finally:
             answer.cancel()
-        result = answer.result()
-        images = [types.ImageContent(data=image.base64, mime_type=image.media_type) for image in result.images]
-        text = types.TextContent(text=_not_a_bare_value(result.text))
-        return types.CallToolResult(content=[text, *images], is_error=result.status != "ok")
-
-
-def _not_a_bare_value(text: str) -> str:
-    """Label a result such as 42 or [1, 2]. Gemini CLI parses any that is JSON, and fails unless that is an object."""
-    try:
-        return text if isinstance(json.loads(text, parse_int=str), dict) else f"Result: {text}"
-    except (ValueError, RecursionError):
-        return text
-
-
-def _listed(tool: Tool) -> types.Tool:
-    hints = types.ToolAnnotations(read_only_hint=tool.policy.only_reads)
-    return types.Tool(name=tool.name, description=tool.description, input_schema=_schema(tool), annotations=hints)
-
-
-def _schema(tool: Tool) -> dict[str, Any]:
-    """Return the schema in the form that every model takes, if it has one. Otherwise the agent must cope with it."""
-    try:
-        return tool.portable_schema
-    except NotPortable:
-        return tool.schema
+        return types.CallToolResult.model_validate(mcp_json.answer(answer.result()))

@@ -1,0 +1,1 @@
+"""%squilla serve: lets an outside agent use this kernel, through `squilla mcp`."""
