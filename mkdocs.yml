@@ -46,6 +46,7 @@ nav:
       - docs/many.md
       - docs/labels.md
       - docs/privacy.md
+      - docs/serving.md
   - With other people:
       - docs/sharing.md
       - docs/teams.md

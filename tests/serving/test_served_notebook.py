@@ -43,6 +43,8 @@ def test_lasting_work_is_approved_in_the_notebook_and_becomes_cells_that_undo_an
     assert agent.call("run_python", cod="1").startswith("Error: ")
     if CONFINES:
         assert "4000" in agent.run("masses.append(0); sum(masses)", scratch=True)
+        agent.run("display({'text/html': '<p></p>', 'text/plain': 'A ' + 'table'}, raw=True)", scratch=True)
+        kernel.until(lambda: "A table" in kernel.screen.rpartition("</details>")[2])
 
     denied = agent.start("run_python", code="masses.clear()")
     kernel.click("Reason, if you deny", "keep them")

@@ -36,7 +36,7 @@ def lasting_part(code: str, result: Result, effect: Effect) -> str:
     facts = facts_of(code)
     changes = effect.variables or effect.files or effect.outside or effect.unseen
     is_lasting = changes or facts.binds or facts.may_change or any(map(is_import, statements(code)))
-    return code if is_lasting or (result.images and result.status == "ok") else ""
+    return code if is_lasting or (result.displays and result.status == "ok") else ""
 
 
 class ServedCells(TurnCells):

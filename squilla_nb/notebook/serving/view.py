@@ -75,10 +75,18 @@ class ServingView(LiveView):
                 self._is_busy = False
             else:
                 self._count += isinstance(event, events.ToolRequested)
-                self.timeline.apply(event)
-                self.timeline.displays.clear()  # those that last are in their cells
+                self._apply(event)
         if self._is_busy:
             self.timeline.tick(time.monotonic())
+
+    def _apply(self, event: events.Event) -> None:
+        """Apply a call's event. Only the latest scratch call's plots and tables stay, as the others are in cells."""
+        timeline = self.timeline
+        shown = list(timeline.displays)
+        timeline.apply(event)
+        if isinstance(event, events.ToolFinished) and event.displays:
+            is_scratch = timeline.calls[event.call_id or ""].arguments.get("scratch")
+            timeline.displays = list(event.displays) if is_scratch else shown
 
     def _begin_group(self, event: events.TurnStarted) -> None:
         if len(self.timeline.rows) >= LIVE_ROWS // 2:

@@ -126,7 +126,7 @@ class _Builder:
         shows_code = self._with_code and "remove-input" not in hidden
         if shows_code and (code := self._mask(users_code(cell.source))).strip():
             yield Block("code", visible(code))
-        if "remove-output" not in hidden:
+        if "remove-output" not in hidden and not re.search(r"(?m)^%squilla serve\b", cell.source):
             yield from self._outputs(cell, shows_code)
 
     def _warn(self, message: str) -> None:
