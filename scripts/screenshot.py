@@ -28,15 +28,18 @@ PROMPT = "%%agent\nDo the species differ in mass? Then save the rows that have o
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory() as home:
-        with jupyterlab(Path(work), Path(home)) as lab:
-            lab.page.set_viewport_size({"width": 1100, "height": 1200})
-            lab.create("a.ipynb", SETUP, PROMPT, "")
-            lab.page.add_style_tag(content=".jp-cell-toolbar { display: none !important }")
-            lab.command("notebook:run-all-cells")
-            expect(lab.output(1)).to_contain_text("Approve run_python?", timeout=120_000)
-            lab.page.wait_for_timeout(900)
-            lab.cell(1).screenshot(path=Path(__file__).parents[1] / "docs" / "timeline.png")
+    with (
+        tempfile.TemporaryDirectory() as work,
+        tempfile.TemporaryDirectory() as home,
+        jupyterlab(Path(work), Path(home)) as lab,
+    ):
+        lab.page.set_viewport_size({"width": 1100, "height": 1200})
+        lab.create("a.ipynb", SETUP, PROMPT, "")
+        lab.page.add_style_tag(content=".jp-cell-toolbar { display: none !important }")
+        lab.command("notebook:run-all-cells")
+        expect(lab.output(1)).to_contain_text("Approve run_python?", timeout=120_000)
+        lab.page.wait_for_timeout(900)
+        lab.cell(1).screenshot(path=Path(__file__).parents[1] / "docs" / "timeline.png")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import mmap
 import os
+import random
 import resource
 import select
 import signal
@@ -222,6 +223,10 @@ async def test_bad_work_fails_alone(work, terms, words):
     with pytest.raises(ToolError, match=words):
         await confined(work, **terms)
     await until(lambda: set(psutil.Process().children()) <= children and psutil.Process().num_fds() <= descriptors)
+
+
+async def test_a_copy_draws_the_random_numbers_that_its_parent_would():
+    assert await confined(random.random) == repr(random.random())
 
 
 async def test_a_copy_stays_one_process():

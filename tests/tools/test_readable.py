@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 
 import pytest
-from support.system import needs_links
+from support.system import not_on_windows
 
 from squilla_nb.tools.files.readable import QUICK, THOROUGH, Reach, ReadableFiles
 from squilla_nb.tools.files.workspace import Workspace
 
+pytestmark = not_on_windows("only Linux confines")
 FILES = """a.csv .env .env.example data/b.csv data/deep/c.csv mixed/d.csv mixed/deep/id_rsa mixed/other/e.csv
     .ssh/config .squilla/journal.jsonl secrets/f.csv données/é.csv key.PEM old.env.bak""".split()  # noqa: SIM905
 
@@ -38,7 +39,6 @@ def test_a_key_file_that_appears_later_is_not_granted(folder):
     assert files.under(str(folder), QUICK).paths == [str(folder / "data/deep/a.csv")]
 
 
-@needs_links
 def test_neither_a_link_nor_a_pipe_is_granted(folder):
     make(["a.csv", "../outside/b.csv"])
     Path("link").symlink_to("../outside")

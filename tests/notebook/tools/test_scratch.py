@@ -167,9 +167,12 @@ def test_secrets_are_not_in_the_copy(kernel, turn):
 
 PEOPLE = "import pandas as pd; df = pd.DataFrame({'email': ['ann@example.org', 'bo@example.org']})"
 SERVER = "db = type('Connection', (), {'__module__': 'psycopg', 'rows': 2})()"
+OUTSIDE = "import glob; mark('../a.txt'); mark('../b.txt')"
 QUESTIONS = {
     "a key file": ("open('.env', 'w').write('AB')", "len(open('.env').read())", "as it reads .env"),
     "outside": ("open('../out', 'w').write('AB')", "len(open('../out').read())", "as it reads /"),
+    "a listing outside": (OUTSIDE, "len(glob.glob('..' + os.sep + '?.txt'))", "as it reads /"),
+    "a pattern in a query": (OUTSIDE, "len(\"from '../*.txt'\") - 13", "as it reads ../*.txt"),
     "a secret": ("api_key = 'k3Jx9' * 5", "api_key.count('k') - 3", "names the secret api_key"),
     "a server": (SERVER, "db.rows", "uses a database server, through db"),
     "a program": ("pass", "!echo 2", "starts a program"),
@@ -202,6 +205,13 @@ def test_a_system_that_cannot_confine_asks_and_says_so(kernel, turn, server):
         ["2"],
         1,
     )
+
+
+@needs_confinement
+def test_an_engine_on_a_sqlite_file_is_read_unasked(kernel, turn):
+    kernel.run("import sqlalchemy; engine = sqlalchemy.create_engine('sqlite:///d.db'); engine.connect().close()")
+    assert turn(scratch("engine.connect().exec_driver_sql('select 6 * 7').scalar()")).results == ["42"]
+    kernel.run("engine.dispose()")
 
 
 @needs_confinement

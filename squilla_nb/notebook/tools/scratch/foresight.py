@@ -3,12 +3,16 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from ....text import few
+from ....text import few, one_line
 from ...effects import outside
+from ...effects.locations import key_of, named_files
 from ...effects.namespace import KernelNamespace
 from ...flow.facts import CodeFacts
+from ...values import kind_of
+from ...values.natures import is_users_type
 from ...values.personal import personal_columns
 from ...values.pieces import Check
 from ...values.survey import survey
@@ -52,6 +56,9 @@ def obstacle_in(facts: CodeFacts, namespace: Mapping[str, Any]) -> str:
     """Return what the code does that a copy can't, or ""."""
     if servers := outside.servers_among(facts, namespace):
         return f"uses a database server, through {few(servers)}"
+    for pattern in (path for path in facts.paths if path.is_pattern):  # a library in C would find no match, and go on
+        if any(not Path(key).is_relative_to(key_of(".")) for key in named_files(pattern)):
+            return f"reads {one_line(pattern.text, 200)}"
     return "starts a program" if facts.commands else ""
 
 
@@ -59,7 +66,13 @@ def people_in(facts: CodeFacts, namespace: Mapping[str, Any]) -> list[str]:
     """Return the variables that the code names, also in a query, and that have columns which identify people."""
     queries = (text for text in facts.texts if re.search(r"(?i)\bfrom\b", text[:20_000]))
     named = facts.reads.union(*(re.findall(r"\w+", query[:20_000]) for query in queries))
-    return sorted(name for name in named if name in namespace and personal_columns(name, namespace[name]))
+    data = (name for name in named if name in namespace and _is_data(namespace[name]))
+    return sorted(name for name in data if personal_columns(name, namespace[name]))
+
+
+def _is_data(value: Any) -> bool:
+    """Whether a value is no library's machinery, whose `name` or `user` is no person's."""
+    return kind_of(value) != "other" or is_users_type(type(value))
 
 
 def beyond_taking_back(facts: CodeFacts, shell: Any, undo_limit_mb: int, check: Check) -> Iterator[str]:

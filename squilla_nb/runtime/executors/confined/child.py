@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import dataclasses
 import os
+import random
 import resource
 import signal
 import sys
@@ -39,6 +40,7 @@ class Launch:
     folder: str  # its own, for temporary files
     memory: int
     pools: list[Any]
+    random_state: tuple[Any, ...]  # a fork would seed the module anew
     messages: int  # the pipe for its messages
     raw_output: int  # and that for what C code prints
 
@@ -101,6 +103,7 @@ def _adapt(launch: Launch, channel: Channel) -> None:
     if not paths.has_font_cache():
         os.environ.update(MPLCONFIGDIR=launch.folder)
     tempfile.tempdir = launch.folder
+    random.setstate(launch.random_state)
     sys.dont_write_bytecode = True
     thread_pools.after_fork(launch.pools)
     thread_pools.do_without_workers(launch.pools)

@@ -44,6 +44,8 @@ class RefusalWatch:
     def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             self._opens(arguments[0], arguments[2])
+        elif event in ("os.listdir", "os.scandir"):  # glob and os.walk would take a refusal for an empty folder
+            self._opens(arguments[0], os.O_RDONLY)
         elif event in _CHANGES and not (event == "os.mkdir" and os.path.isdir(arguments[0])):
             self._changes(arguments[0])
         elif event in _LINKS:
@@ -96,7 +98,7 @@ def refusal_in(error: BaseException) -> tuple[str, str] | None:
 
 
 def _is_denied(path: str) -> bool:
-    if not os.path.isfile(path):
+    if not (os.path.isfile(path) or os.path.isdir(path)):
         return False
     number = _libc.open(os.fsencode(path), os.O_RDONLY)  # unlike os.open, this raises no audit event
     if number >= 0:

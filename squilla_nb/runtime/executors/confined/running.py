@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import dataclasses
 import os
+import random
 import shutil
 import tempfile
 import time
@@ -90,7 +91,9 @@ def _start(work: child.Work, terms: Confinement, call: CallContext, listener: Li
         unless_forked.callback(shutil.rmtree, folder)
         messages = _pipe(unless_forked, childs_ends)
         raw_output = _pipe(unless_forked, childs_ends)
-        launch = child.Launch(work, terms, call, parent, folder, memory, pools, messages[1], raw_output[1])
+        launch = child.Launch(
+            work, terms, call, parent, folder, memory, pools, random.getstate(), messages[1], raw_output[1]
+        )
         if (pid := fork_if_quiet()) == 0:
             child.live(launch)
         unless_forked.pop_all()
