@@ -119,11 +119,15 @@ class Replayer(Model):
         never = then.replay == "never" or then.id in self._replay.skipped
         if not ran_to_its_end or never or (tool.policy.replay if tool else then.replay) != "run":
             raise self._as_recorded(call)
-        is_shown = self._replay.runs_unasked and then.id in self._replay.in_cell
+        is_shown = self._replay.runs_unasked and self._code_in_cell(then) is not None
         call.approved = is_shown or (self._trusted and then.approved)
         call.rendering = rendering_of(self.record)
         if then.key:
             self.child_keys[call.request.id] = then.key
+
+    def _code_in_cell(self, then: RecordedCall) -> str | None:
+        """Return the code that the cell shows for a call. A forged record may give another tool's call the same id."""
+        return self._replay.in_cell.get(then.id) if then.name == "run_python" else None
 
     async def gate(self, call: ActiveCall) -> None:
         """Wait for the call's place in the recorded order, then decide whether a file tool runs again.
@@ -135,7 +139,7 @@ class Replayer(Model):
         if self._replay.failure:
             self._replay.after_failure.add(call.request.id)
             raise Refused("skipped", "Not run, as an earlier call failed.")
-        if (code := self._replay.in_cell.get(then.id)) is not None:
+        if (code := self._code_in_cell(then)) is not None:
             call.values = {**call.values, "code": code}
         if call.tool is None or (path := file_of(call)) is None:
             return

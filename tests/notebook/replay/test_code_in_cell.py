@@ -170,6 +170,8 @@ def test_someone_elses_cell_needs_no_approval_but_the_rest_of_their_record_does(
     server.script([("write_file", {"path": "a.txt", "content": "1"})], python("x = 1"), "Done.")
     nb = page("%%agent\ngo")
     nb.run(0, answers=["y", "y"]), nb.restart(), (kernel.folder / "a.txt").unlink()
+    journal = kernel.folder / ".squilla" / "journal.jsonl"
+    journal.write_text(re.sub(r'"id":"call_\d+"', '"id":"same"', journal.read_text()))
     own = kernel.value("os.environ['JUPYTER_DATA_DIR']")
     kernel.run(f"os.environ['JUPYTER_DATA_DIR'] = {str(tmp_path)!r}")
     try:
