@@ -124,7 +124,7 @@ def with_record(record):
         (with_record({"squilla_record": 3, "id": "a"}), "record in cell 1 is damaged"),
         (with_record("text"), "record in cell 1 is damaged"),
     ],
-    ids=lambda value: str(value)[:20].encode("ascii", "replace").decode(),
+    ids=range(12),
 )
 def test_bad_input_gives_one_line_with_the_file_and_the_cause(folder, command, content, cause):
     if content is not None:

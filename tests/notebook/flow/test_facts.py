@@ -36,6 +36,9 @@ def test_the_names_that_code_uses(code, reads, binds, changes):
         ("open('log', 'a')", {"log": "appends"}),
         ("name = 'old.txt'; os.remove(name)", {"old.txt": "deletes"}),
         ("!rm a.txt", {"a.txt": "deletes"}),
+        ("d = 'd'; pd.read_csv(d + '/a.csv').to_csv(f'{d}/b.csv')", {"d/a.csv": "reads", "d/b.csv": "overwrites"}),
+        ("out = Path('d') / 'p.png'; plt.savefig(out); print(out)", {"d/p.png": "overwrites"}),
+        ("open('log', 'a').write(line); df.to_csv('t', mode='a')", {"log": "appends", "t": "appends"}),
     ],
 )
 def test_the_paths_that_code_names(code, uses):

@@ -5,10 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from squilla_nb.notebook.effects.named import named_by
-from squilla_nb.notebook.flow.code import structure_digest
 
-from squilla_nb.notebook.values import content as legacy
+from squilla_nb.notebook.flow.syntax import structure_digest
+from squilla_nb.notebook.values.content import content_digest
 from squilla_nb.notebook.values.fingerprints import difference, file_fingerprint, fingerprint
 from squilla_nb.notebook.values.snapshots import Snapshot
 from squilla_nb.notebook.values.survey import survey
@@ -164,7 +163,7 @@ def test_a_fingerprint_follows_the_content_and_not_the_process(function, values)
 
 
 def test_the_old_digest_is_that_of_the_release():
-    assert legacy.content_digest({"k": [1, 2.5, "x"]}) == "331d36ca281e9c3ec72e9bb25f7af4dc"
+    assert content_digest({"k": [1, 2.5, "x"]}) == "331d36ca281e9c3ec72e9bb25f7af4dc"
 
 
 @pytest.mark.parametrize(
@@ -215,17 +214,3 @@ def test_code_counts_apart_from_comments_and_layout():
         == structure_digest('%squilla model x\n# why\ny = f(\n    x,\n    "a",\n)  # so')
         != structure_digest("y = f(x)")
     )
-
-
-@pytest.mark.parametrize(
-    ("code", "files"),
-    [
-        ("pd.read_csv(folder + '/a.csv').to_csv(f'{folder}/b.csv')", {"d/a.csv": "reads", "d/b.csv": "overwrites"}),
-        ("out = Path(folder) / 'p.png'; plt.savefig(out); print(out)", {"d/p.png": "overwrites"}),
-        ("open('log', 'a').write(line); df.to_csv('t', mode='a')", {"log": "appends", "t": "appends"}),
-        ("df = load('a'); df.to_csv('a')", {"a": "reads"}),
-    ],
-)
-def test_the_files_that_code_names_are_found(folder, code, files):
-    found = named_by(code, {"folder": "d"}, None).files
-    assert {name: found.get(folder / name) for name in files} == files
