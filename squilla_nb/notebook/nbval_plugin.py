@@ -14,13 +14,11 @@ TIMELINE = r'(?s)^<div class="squilla-timeline".*'
 NOTES = r"(?:^|\n)  » [^\n]*"
 TOOL_LIST = r"(?m)^Tools: run_python, .*"  # it grows with our releases and the services that are configured
 CONTEXT = r"(?s)^=== system ===\n.*\n\nAbout [\d,]+ tokens\. Privacy: \w+\. "  # so does all that a request holds
-AFTER_THE_GUIDE = r"^\n(?=%squilla wait )"  # the line end that is left of the notes above the list of commands
+AFTER_THE_GUIDE = r"^\n(?=%squilla \w)"  # the line end that is left of the notes above the list of commands
 SAVED_MODEL = r"(?m)^Model: .* \((?:your saved|this kernel's) default\)$"  # the user's, not the notebook's
 DEFAULT_NAME = r"(?m)^(Model: (?:anthropic|openai|gemini)) \([\w.-]+\)"  # a provider's default follows our releases
 MCP_QUESTION = r"^  » [^\n]* starts or connects to these[^\n]*\n(?:  » [^\n]*\n)*"  # only a person is asked it, once
-COMMANDS = (
-    r"(?s)%squilla wait \[NAME\]\n    .*?\n%squilla reset\n    [^\n]*"  # the list of commands, whose words change
-)
+COMMANDS = r"(?m)(?:^%squilla \w.*\n    .*\n?){10,}"  # their list grows with our releases
 SERVES = r"(?m)^%squilla serve\b"
 JOURNAL_CLEARED = r"(?m)^(?:The journal is deleted|This notebook's records are deleted from the journal)\. .*"
 OLD_UNDO_LINE = r"\n?What code or commands did outside these variables, such as writing files, stays\."

@@ -18,10 +18,6 @@ class Command:
 
 
 _QUOTED_OR_COMMENT = re.compile(r"""(?<![^\s=])(?P<quoted>(["'`]).*?\2)|(?:^|\s+)#.*""")
-_LISTED = (
-    *("wait", "stop", "steer", "model", "approve", "tools", "mcp", "privacy", "status"),
-    *("context", "undo", "keep", "history", "journal", "refresh", "export", "reset"),
-)
 _MORE_FLAGS = (
     "%squilla model --check: Try the model with one small request and a tool.",
     "%squilla model SPEC --save: Use it in every notebook that names no model. --forget forgets it.",
@@ -29,7 +25,7 @@ _MORE_FLAGS = (
 _GUIDE = (
     "1. Choose a model, once: %squilla model anthropic --save (or openai, gemini, ollama:NAME, local).",
     "2. Start a cell with %%agent, and write your question below it. The agent sees your cells and variables.",
-    "3. It asks before it runs code. With %%agent --plan it can only look. Interrupt the kernel to stop it.",
+    "3. It asks before it changes anything. With %%agent --plan it can only look. Interrupt the kernel to stop it.",
     "4. Its code is written below your question, where you can edit it. %squilla undo takes back what it changed.",
     "5. Run All replays the answers without the model, and says which no longer hold.",
     "%%agent? lists the flags. These are the commands:",
@@ -69,9 +65,9 @@ def dispatch(session: Session, line: str) -> str:
 
 
 def overview() -> str:
-    """List the commands. nbval compares this text, so what has been added to it stands in notes."""
+    """List the commands."""
     lines = [
-        f"%squilla {name} {COMMANDS[name].usage}".rstrip() + f"\n    {COMMANDS[name].run.__doc__}" for name in _LISTED
+        f"%squilla {name} {item.usage}".rstrip() + f"\n    {item.run.__doc__}"
+        for name, item in sorted(COMMANDS.items())
     ]
-    lines += [f"{NOTE}%squilla {name}: {item.run.__doc__}" for name, item in COMMANDS.items() if name not in _LISTED]
     return "\n".join([*lines, *(NOTE + line for line in _MORE_FLAGS)])

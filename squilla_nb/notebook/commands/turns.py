@@ -53,7 +53,7 @@ def undo(session: Session, rest: str) -> str:
 
 @command()
 def keep(session: Session, _: str) -> str:
-    """Put the last turn's code that worked into a new cell."""
+    """Make plain cells of the last turn's code."""
     from ..history.runs import key_of
     from . import keeping
 

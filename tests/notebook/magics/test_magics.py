@@ -1,6 +1,5 @@
 """%agent, %%agent and %squilla in a real kernel."""
 
-import hashlib
 import os
 import re
 import subprocess
@@ -8,6 +7,7 @@ import sys
 import types
 
 import pytest
+from support import ROOT
 from support.kernel import WIDGET, Kernel, needs_clicks
 from support.server import status
 from support.system import not_on_windows
@@ -121,11 +121,12 @@ def test_the_bare_command_is_a_guide_and_nbval_compares_what_it_did(kernel):
     def compared(text):
         for pattern, replacement in collector.sanitize_patterns.items():
             text = re.sub(pattern, replacement, text)
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
+        return text
 
     guide, listing = kernel.run("%squilla").printed, kernel.run("%squilla help").printed
     assert guide.startswith("  » 1. Choose a model") and guide.endswith(listing) and "%squilla compact" in listing
-    assert compared(guide) == compared(listing) == "a1c3f3070886"  # of the released list of commands
+    released = (ROOT / "tests" / "fixtures" / "help_of_0_2.txt").read_text(encoding="utf-8")
+    assert compared(guide) == compared(listing) == compared(released) != compared("%squilla wait\n    Changed.\n")
     assert compared("Model: a:b (your saved default)\n") == compared("Model: local (none is named)\n")
 
 
