@@ -11,6 +11,7 @@ import nbformat
 import pytest
 
 import squilla_nb
+from scripts import reference
 from squilla_nb.notebook import commands, flags
 from squilla_nb.notebook.setup.settings import Squilla
 from squilla_nb.providers import PROVIDERS
@@ -44,8 +45,12 @@ def test_the_readmes_example_runs_in_nbclient(folder, server, monkeypatch):
     assert server.said("tool") == ["Abisko"] and notebook.cells[1].outputs[0].data["text/plain"].endswith("In Abisko.")
 
 
+def test_the_references_tables_are_those_of_the_code():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run: python -m scripts.reference"
+
+
 def test_the_reference_names_every_flag_command_setting_and_export():
-    words = set(re.findall(r"[\w-]+", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
+    words = set(re.findall(r"[\w-]+", reference.PAGE.read_text(encoding="utf-8")))
     settings = set(Squilla.class_trait_names(config=True))
     exports = [
         name

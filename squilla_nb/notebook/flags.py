@@ -15,31 +15,37 @@ class Flag:
     name: str
     short: str | None
     takes: str | None  # what its value is called; None for a switch
+    meaning: str = ""  # for "%%agent?" and the reference
+
+    @property
+    def usage(self) -> str:
+        names = f"{self.short}, {self.name}" if self.short else self.name
+        return f"{names} {self.takes}" if self.takes else names
 
 
-MODEL = Flag("--model", "-m", "SPEC")
-BASE_URL = Flag("--base-url", None, "URL")
+MODEL = Flag("--model", "-m", "SPEC", "The model for this turn: a spec, or an expression that gives a model object")
+BASE_URL = Flag("--base-url", None, "URL", "That model's server")
 CHECK = Flag("--check", None, None)
 SAVE = Flag("--save", None, None)
 FORGET = Flag("--forget", None, None)
-EFFORT = Flag("--effort", None, "LEVEL")
-TOOLS = Flag("--tools", "-t", "a,b")
-YES = Flag("--yes", "-y", None)
-DEADLINE = Flag("--deadline", None, "SECONDS")
-OUT = Flag("--out", "-o", "NAME")
-TYPE = Flag("--type", None, "EXPR")
-FRESH = Flag("--fresh", None, None)
-RERUN = Flag("--rerun", None, None)
-PLAN = Flag("--plan", None, None)
-BACKGROUND = Flag("--bg", None, None)
-EACH = Flag("--each", None, "EXPR")
-JOBS = Flag("-j", None, "N")
-SAMPLE = Flag("--sample", None, "N")
-BUDGET = Flag("--budget", None, "USD")
-RETRY = Flag("--retry", None, None)
-REPEAT = Flag("--repeat", None, "N")
-BATCH = Flag("--batch", None, None)
-CANCEL_BATCH = Flag("--cancel-batch", None, None)
+EFFORT = Flag("--effort", None, "LEVEL", "How hard it thinks: low, medium, high or max")
+TOOLS = Flag("--tools", "-t", "a,b", "Also offer these functions of yours")
+YES = Flag("--yes", "-y", None, "Approve every call of this turn")
+DEADLINE = Flag("--deadline", None, "SECONDS", "End the turn after this long")
+OUT = Flag("--out", "-o", "NAME", "Bind the answer to a variable")
+TYPE = Flag("--type", None, "EXPR", "Have the answer validated as this type")
+FRESH = Flag("--fresh", None, None, "Ask the model even if the turn is recorded")
+RERUN = Flag("--rerun", None, None, "This turn's writes outside, such as a POST, are safe to repeat")
+PLAN = Flag("--plan", None, None, "Only look: code runs only confined, and no tool changes anything")
+BACKGROUND = Flag("--bg", None, None, "Return at once, and bind a handle to --out")
+EACH = Flag("--each", None, "EXPR", "Run a turn for each item or row")
+JOBS = Flag("-j", None, "N", "Run so many items at once, in place of 8")
+SAMPLE = Flag("--sample", None, "N", "Run only the first N items, and say what all would cost")
+BUDGET = Flag("--budget", None, "USD", "Ask before spending more. A map starts no item past this sum")
+RETRY = Flag("--retry", None, None, "Ask again for the items that failed")
+REPEAT = Flag("--repeat", None, "N", "Ask N times for each item, and take the commonest answer")
+BATCH = Flag("--batch", None, None, "Use the provider's half-price batch service")
+CANCEL_BATCH = Flag("--cancel-batch", None, None, "Cancel this map's batch, and keep what it has finished")
 MAP_FLAGS = (JOBS, SAMPLE, RETRY, REPEAT, BATCH, CANCEL_BATCH)
 AGENT_FLAGS = (
     MODEL,

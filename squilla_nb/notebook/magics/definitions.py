@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import inspect
 import json
 import signal
 from collections.abc import Iterator
@@ -51,6 +52,11 @@ def _interruptible() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
+def _help_for_flags() -> str:
+    lines = [f"{flag.usage:22}{flag.meaning}" for flag in flags.AGENT_FLAGS]
+    return "\n".join([inspect.cleandoc(AgentMagics.agent.__doc__ or ""), "", *lines, f"{'--':22}End the flags"])
+
+
 def _help_for_commands() -> str:
     from .. import commands
 
@@ -92,33 +98,13 @@ class AgentMagics(Magics):
 
         %agent [FLAGS] TEXT, or %%agent [FLAGS] with the text below it. The text is literal, but
         $`expression` puts in a value, and /NAME at its start calls a skill. Interrupt the kernel to stop the turn.
-
-        -m, --model SPEC      the model for this turn; $`name` passes a model object
-        --base-url URL        its server
-        --effort LEVEL        how hard it thinks: low, medium, high or max
-        -t, --tools a,b       also offer these functions of yours
-        -y, --yes             approve every call of this turn
-        --deadline SECONDS    end the turn after this long
-        --budget USD          ask before spending more; with --each, start no item once all runs have cost this
-        -o, --out NAME        bind the answer to a variable
-        --type EXPR           have the answer validated as this type, such as list[Paper]
-        --fresh               ask the model even if the turn is recorded
-        --rerun               this turn's writes outside, such as a POST, are safe to repeat
-        --plan                only look: no code runs, and no tool that changes anything
-        --bg                  return at once; --out then binds a handle to the turn
-        --each EXPR           a turn of its own for each item or row, which the text sees as $`item`
-        -j N                  so many items at once (8)
-        --sample N            only the first N items, and what all would cost
-        --retry               ask again for the items that failed
-        --repeat N            ask N times for each item, and take the commonest answer
-        --batch               use the provider's half-price batch service, which may take a day
-        --cancel-batch        cancel this map's batch, and keep what it has finished
-        --                    ends the flags
         """
         with self._running_magic():
             (first := self._cell(line, cell or "", local_ns)).block()
             if first.is_superseded:
                 self._cell(line, cell or "", local_ns).block()
+
+    vars(agent)["getdoc"] = _help_for_flags  # what IPython shows for "%%agent?"
 
     async def awaited(self, line: str, cell: str) -> None:
         """What a whole agent cell is rewritten to, so that the kernel's loop runs while it waits."""

@@ -41,15 +41,19 @@ class Squilla(Configurable):
         config=True
     )
     confine = traitlets.Bool(True, help="Run scratch code on a confined copy, unasked. Linux only.").tag(config=True)
-    replay = traitlets.Enum(MODES, help="By default SQUILLA_REPLAY; else auto, or off in a terminal.").tag(config=True)
-    privacy = traitlets.Enum(PRIVACY_LEVELS, "samples", help="What is sent unasked.").tag(config=True)
-    skills = traitlets.Enum(SKILLS, help="Whose skills are used. By default SQUILLA_SKILLS, or all.").tag(config=True)
-    hooks = traitlets.Any((), help="A list of functions that get every event of each turn.").tag(config=True)
-    undo_limit_mb = traitlets.Int(256, min=0, help="The size of the copies that one turn keeps for undo.").tag(
+    replay = traitlets.Enum(
+        MODES, help="auto, strict, refresh or off. By default SQUILLA_REPLAY, or auto; in a terminal, off."
+    ).tag(config=True)
+    privacy = traitlets.Enum(PRIVACY_LEVELS, "samples", help="What is sent unasked: samples, schema or none.").tag(
         config=True
     )
+    skills = traitlets.Enum(
+        SKILLS, help="Whose skills are used: all or project. By default SQUILLA_SKILLS, or all."
+    ).tag(config=True)
+    hooks = traitlets.Any((), help="A list of functions that get every event of each turn.").tag(config=True)
+    undo_limit_mb = traitlets.Int(256, min=0, help="Room for one turn's copies of variables.").tag(config=True)
     code_in_cell = traitlets.Bool(True, help="Write each turn's code into its own cell.").tag(config=True)
-    undo_disk_mb = traitlets.Int(5_000, min=0, help="The size of all the saved copies of files.").tag(config=True)
+    undo_disk_mb = traitlets.Int(5_000, min=0, help="Room for all the saved copies of files.").tag(config=True)
     budget = traitlets.Float(5.0, min=0, allow_none=True, help="Dollars that a turn may spend unasked.").tag(
         config=True
     )
@@ -74,7 +78,9 @@ class Squilla(Configurable):
     tool_failure_guardrail = _guardrail(_DEFAULTS.tool_failure_guardrail, "one tool keeps failing")
     repeated_read_guardrail = _guardrail(_DEFAULTS.repeated_read_guardrail, "a read returns the same thing")
     max_subagents = traitlets.Int(_DEFAULTS.max_subagents, help="Sub-agents that one turn may start.").tag(config=True)
-    max_subagent_depth = traitlets.Int(_DEFAULTS.max_subagent_depth, help="How deep they may nest.").tag(config=True)
+    max_subagent_depth = traitlets.Int(_DEFAULTS.max_subagent_depth, help="How deep sub-agents may nest.").tag(
+        config=True
+    )
 
     privacy_is_set = False  # until then, the notebook's own level applies
     limits: Sequence[project_limits.Limit] = ()  # the project's
