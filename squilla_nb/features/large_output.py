@@ -72,9 +72,8 @@ class Archive:
         """Read more of a result that was cut.
 
         Args:
-            id: From the note in that result.
-            offset: The character to start at.
-            find: Start instead just before the next place that has this text.
+            offset: In characters.
+            find: Start at this text instead.
         """
         if (text := self._texts.get(id)) is None:
             raise ToolError(f"No output {id} is kept. Make the call again, and have it print less.")

@@ -22,23 +22,20 @@ def _answer(turn: Turn) -> str:
 
 
 async def sessions_spawn(task: str) -> str:
-    """Start a sub-agent with your tools on a separable part of a large task, and get its key at once.
-
-    It sees nothing but `task`, so put in all that it needs. Get the answers with sessions_wait before you reply.
-    """
+    """Start a sub-agent with your tools on a part of a large task. It sees only `task`. Then call sessions_wait."""
     call, subagents = _call()
     return subagents.spawn(call, task)
 
 
 async def sessions_send(session_key: str, message: str) -> Result:
-    """Say more to a sub-agent, which remembers its work, and get its reply."""
+    """Say more to a sub-agent, and get its reply."""
     call, subagents = _call()
     turn = await subagents.send(call, session_key.strip(), message)
     return Result(_answer(turn), "ok" if turn.status in ("ok", "cut_short") else "error")
 
 
 async def sessions_wait() -> str:
-    """Wait for your sub-agents, and get their answers."""
+    """Wait for your sub-agents' answers."""
     call, subagents = _call()
     call.announce_wait("waits for sub-agents")
     turns = await subagents.answers()

@@ -22,7 +22,7 @@ def for_tool(schema: Mapping[str, Any]) -> dict[str, Any]:
     root = _as_one_object(expander.root())
     if root.get("type") != "object":
         raise NotPortable("its arguments are not an object")
-    return root | expander.definitions()
+    return _without_the_obvious(root) | expander.definitions()
 
 
 def for_answer(schema: Mapping[str, Any] | None) -> dict[str, Any] | None:
@@ -89,6 +89,25 @@ class _Expander:
         if reference not in self._recursive:
             self._recursive.append(reference)
         return {"$ref": f"#/$defs/part{self._recursive.index(reference)}"}
+
+
+def _without_the_obvious(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what a model assumes anyway, as each request pays for it: that there are no more, and empty defaults."""
+    lean = {key: value for key, value in arguments.items() if (key, value) != ("additionalProperties", False)}
+    if "properties" in lean:
+        lean["properties"] = {name: _without_empty_default(part) for name, part in lean["properties"].items()}
+    return lean
+
+
+def _without_empty_default(argument: Any) -> Any:
+    if not isinstance(argument, dict) or json.dumps(argument.get("default", 0)) not in ("null", "false", '""', "[]"):
+        return argument
+    lean = {key: value for key, value in argument.items() if key != "default"}
+    kinds = [kind for kind in lean.get("anyOf", ()) if kind != {"type": "null"}]
+    if argument["default"] is None and kinds and all(isinstance(kind, dict) for kind in kinds):
+        del lean["anyOf"]  # leaving the argument out says null
+        return (kinds[0] if len(kinds) == 1 else {"anyOf": kinds}) | lean
+    return lean
 
 
 def _is_json(value: Any) -> bool:

@@ -13,11 +13,7 @@ _SKIPPED = "The user skipped the question. Go on with the likeliest reading, say
 
 
 async def ask_user(question: str, options: Sequence[str] = ()) -> str:
-    """Ask the user a short plain-text question, and wait. Only for a choice that matters and can't be looked up.
-
-    Args:
-        options: Likely answers. The user may give another.
-    """
+    """Ask the user, only about a choice that matters and can't be looked up."""
     if (call := active_call()) is None:
         raise ToolError("This tool works only when an agent calls it.")
     choices = list(dict.fromkeys(filter(None, (" ".join(option.split()) for option in options))))

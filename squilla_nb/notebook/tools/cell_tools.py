@@ -70,7 +70,7 @@ class _CellTools:
         self._seen: dict[str, str] = {}  # by id, each cell's source as the model last read or wrote it
 
     def read_cell(self, cell: str) -> Result:
-        """Read a cell's whole source and outputs, with pictures. `cell` is an id from the outline."""
+        """Read a cell's source, outputs and pictures, by its id."""
         cells = TurnCells.of_running_call()
         document = cells.editor.document()
         found, writer = document.named(cell), CellWriter(document, cells.state.privacy, self._mask)
@@ -84,7 +84,7 @@ class _CellTools:
     def add_cell(
         self, source: str, kind: Literal["code", "markdown"] = "code", after: str | None = None, run: bool = False
     ) -> Result:
-        """Insert a cell, by default below your earlier ones. With run, it runs and keeps its outputs."""
+        """Insert a cell, by default below your earlier ones."""
         cells, source = TurnCells.of_running_call(), _checked(source, kind, run)
         id = cells.add(kind, source, cells.editor.document().named(after) if after else None)
         if id:
@@ -92,7 +92,7 @@ class _CellTools:
         return self._outcome(cells, id, source, run and kind == "code", f"Added cell {id[:8]}." if id else _NOT_PLACED)
 
     def edit_cell(self, cell: str, source: str, run: bool = False) -> Result:
-        """Replace a cell's whole source, in place. With run, it runs and keeps its outputs."""
+        """Replace a cell's whole source."""
         cells = TurnCells.of_running_call()
         found = self._to_edit(cells, cell, run)
         source = _checked(source, found.kind, run, found.source)

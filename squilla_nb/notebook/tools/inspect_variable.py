@@ -17,10 +17,10 @@ from ..values.summaries import Summariser
 
 def inspect_tool(shell: Any, summariser: Callable[[], Summariser], digest_mask: Mask) -> Tool:
     def inspect_variable(name: str) -> str:
-        """Describe a value at length, or whole if it is small. It runs no code.
+        """Describe a value, or give a small one whole. Runs no code.
 
         Args:
-            name: A variable or a path: fit.params, df.iloc[:20], Out[3], connection['table'], workbook['sheet'].
+            name: Such as df, fit.params, df.iloc[:20], Out[3], db['table'].
         """
         namespace = dict(variables(shell))
         if names_an_output(name):

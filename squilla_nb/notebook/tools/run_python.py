@@ -27,10 +27,10 @@ from .like_a_cell import exit_status_told, like_a_cell, shell_lines_heard
 
 def python_tool(shell: Any, undo_limit_mb: Callable[[], int], on_code: Callable[[str], object]) -> Tool:
     def run_python(code: str, scratch: bool = False) -> str:
-        """Run code in the user's live kernel, like a cell: magics and await work. Returns prints, last value, plots.
+        """Run code in the live kernel, as a cell. Returns prints, the last value and plots.
 
         Args:
-            scratch: Run it on a throw-away copy, and keep nothing.
+            scratch: Run on a throw-away copy.
         """
         on_code(code)
         with taken_back(shell, code, room_to_take_back(undo_limit_mb())) if scratch else contextlib.nullcontext():

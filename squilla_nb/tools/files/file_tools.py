@@ -39,10 +39,10 @@ def file_tools(workspace: Workspace) -> list[Tool]:
     def read_file(
         path: str, start: int = 1, lines: int = 2000, column: int = 1, encoding: str = "", part: str = ""
     ) -> Result:
-        """Read text (compressed too), a notebook, image, PDF, or Excel, Word or Parquet file. start is the first line.
+        """Read text, a notebook, image, PDF, Excel, Word or Parquet file.
 
         Args:
-            part: Pages such as 3-5, a sheet, or a file in a ZIP.
+            part: Pages (3-5), a sheet, or a file in a ZIP.
         """
         real = workspace.resolve(path)
         with workspace.plain_errors(real):
@@ -97,11 +97,11 @@ def file_tools(workspace: Workspace) -> list[Tool]:
         return Result(said, writes=(FileWrite(path, fingerprint(path)),))
 
     def write_file(path: str, content: str) -> Result:
-        """Create a text file, or replace all of one."""
+        """Create or replace a text file."""
         return apply(plan({"path": path, "content": content}), "Wrote", model_knows_it=True)
 
     def edit_file(path: str, old: str, new: str, everywhere: bool = False) -> Result:
-        """Replace the exact text old with new. It must occur once, unless everywhere is set."""
+        """Replace exact text, which must occur once unless everywhere."""
         change = plan({"path": path, "old": old, "new": new, "everywhere": everywhere})
         return apply(change, "Edited", model_knows_it=not workspace.changed_since_seen(change.path))
 

@@ -101,7 +101,7 @@ def glob_search(workspace: Workspace, pattern: str) -> str:
 
 
 def grep_search(workspace: Workspace, pattern: str, path: str = ".", glob: str = "*", ignore_case: bool = False) -> str:
-    """Find the lines that match a Python regular expression, in a file or in a folder's files that match glob."""
+    """Search a file or folder for a Python regex."""
     try:
         regex = re.compile(unicodedata.normalize("NFC", pattern), re.IGNORECASE if ignore_case else 0)
     except re.error as error:

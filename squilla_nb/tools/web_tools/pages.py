@@ -72,7 +72,7 @@ def page_tools(workspace: Workspace) -> list[Tool]:
         )
 
     async def web_fetch(url: str) -> Result:
-        """Get the readable text of a web page or PDF."""
+        """Read a web page or PDF."""
         sink = io.BytesIO()
         is_given = given.has_address(url)
         got = await downloader().download(url, sink, limit=FETCH_LIMIT, seconds=FETCH_SECONDS, is_given=is_given)
@@ -89,7 +89,7 @@ def page_tools(workspace: Workspace) -> list[Tool]:
         headers: dict[str, str] | None = None,
         body: str | dict[str, Any] | list[Any] | None = None,
     ) -> Result:
-        """Call an HTTP API. A body that is not a string is sent as JSON. A large or binary reply is saved to a file."""
+        """Call an HTTP API. A large or binary reply is saved to a file."""
         if not re.fullmatch(r"[A-Za-z]{3,12}", method):
             raise ToolError("method must be a word such as GET or POST.")
         if isinstance(body, dict | list):
