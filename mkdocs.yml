@@ -74,6 +74,7 @@ nav:
       - docs/record-format.md
       - docs/requests.md
       - docs/measurements.md
+      - docs/tried.md
   - For contributors:
       - CONTRIBUTING.md
       - docs/architecture.md

@@ -92,7 +92,7 @@ class _Expander:
 
 
 def _without_the_obvious(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Leave out what a model assumes anyway, as each request pays for it: that there are no more, and empty defaults."""
+    """Leave out what a model assumes anyway: empty defaults, and that there are no other arguments."""
     lean = {key: value for key, value in arguments.items() if (key, value) != ("additionalProperties", False)}
     if "properties" in lean:
         lean["properties"] = {name: _without_empty_default(part) for name, part in lean["properties"].items()}
