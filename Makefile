@@ -3,6 +3,7 @@ VENV ?= .venv
 INTERRUPTS ?= 1000
 SCRATCH_CALLS ?= 2000
 HISTORIES ?= 500
+RELEASE = f8aa4ff
 BIN = $(VENV)/bin
 PEERS = .venv-peers
 FLOORS = .venv-floors
@@ -86,7 +87,9 @@ eval: $(VENV)/.has-test
 
 # pip has compiled the peers, so we are compiled too.
 race: $(PEERS)/.has-peers
-	$(PEERS)/bin/python -m compileall -q squilla_nb
+	rm -rf build/release && mkdir -p build/release
+	git archive $(RELEASE) squilla_nb | tar -x -C build/release
+	$(PEERS)/bin/python -m compileall -q squilla_nb build/release
 	$(PEERS)/bin/python -m benchmarks.peers.race
 	$(PEERS)/bin/python -m benchmarks.peers.interrupt
 

@@ -11,6 +11,8 @@ import inspect
 import json
 import os
 import re
+import sys
+from pathlib import Path
 
 for name in list(os.environ):
     if re.search(
@@ -27,6 +29,8 @@ os.environ.update(
     PYDANTIC_AI_NO_VERSION_CHECK="1",
 )
 KEY, MAX_STEPS = "mock", 1000
+RELEASE = "0.2.0"
+RELEASE_FOLDER = Path(__file__).resolve().parents[2] / "build" / "release"
 
 
 class Squilla:
@@ -52,6 +56,15 @@ class Squilla:
         async for event in self.agent.run_turn(prompt):
             count += isinstance(event, TextDelta)
         return count
+
+
+class LastRelease(Squilla):
+    """The same, with the package as `make race` has unpacked it."""
+
+    def __init__(self, *arguments, **options):
+        sys.path.insert(0, str(RELEASE_FOLDER))
+        super().__init__(*arguments, **options)
+        assert Path(sys.modules["squilla_nb"].__file__).is_relative_to(RELEASE_FOLDER), "run: make race"
 
 
 class BareLoop:
@@ -199,5 +212,5 @@ class Chatlas:
 
 
 PEERS = {"pydantic-ai": PydanticAI, "openai-agents": OpenAIAgents, "LangGraph": LangGraph, "chatlas": Chatlas}
-ADAPTERS = {"squilla_nb": Squilla, **PEERS, "bare httpx": BareLoop}
+ADAPTERS = {"squilla_nb": Squilla, RELEASE: LastRelease, **PEERS, "bare httpx": BareLoop}
 PACKAGES = ["pydantic-ai-slim", "openai-agents", "langgraph", "chatlas"]

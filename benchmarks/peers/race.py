@@ -10,7 +10,7 @@ from collections import defaultdict
 
 from .. import mock
 from ..report import table, verdict
-from .adapters import ADAPTERS, PACKAGES, PEERS
+from .adapters import ADAPTERS, PACKAGES, PEERS, RELEASE
 from .cases import CASES
 
 ROWS = {  # what it is, the target, and whether our figure and the best peer's meet it
@@ -42,7 +42,13 @@ def row(name, figures, runtimes):
     picked = {runtime: pick(values) for runtime, values in figures.items()}
     ours, best = picked["squilla_nb"], min((picked[peer] for peer in PEERS if peer in picked), default=None)
     judged = verdict(target, meets(ours, best)) if best or target.startswith("At most") else target
-    return [label, *(picked.get(runtime, "") for runtime in runtimes), best / ours if best else "", judged]
+    cells = [picked.get(runtime, "") for runtime in runtimes]
+    return [label, *cells, best / ours if best else "", judged, beside_release(ours, figures.get(RELEASE))]
+
+
+def beside_release(ours, released):
+    """Judge our figure by the release's runs. Their spread is the noise."""
+    return verdict("No worse", ours <= max(released)) if released else ""
 
 
 def main():
@@ -58,7 +64,7 @@ def main():
                 for name, value in measure(runtime, case, url).items():
                     figures[name][runtime].append(value)
     rows = [row(name, figures[name], runtimes) for name in ROWS if name in figures]
-    table(["Case", *runtimes, "Best peer over ours", "Target"], rows)
+    table(["Case", *runtimes, "Best peer over ours", "Target", f"Beside {RELEASE}"], rows)
     if PEERS.keys() & options.beside:
         print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES), end="\n\n")
 

@@ -35,6 +35,20 @@ def test_another_number_is_listed_as_it_was_written(written):
     assert unsourced("4201.754", f"It is {written}, so {written}.") == (written,)
 
 
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("33.0–48.3%", ()),
+        ("from 33.0 to 48.3 percent", ()),
+        ("35.0–48.3%", ("35.0",)),
+        ("so $p = 0.042$", ("0.042",)),
+        ("so $p \\approx 0.33$, with $x^{55}$", ()),
+    ],
+)
+def test_a_range_shares_its_unit_and_maths_may_state_a_result(answer, expected):
+    assert unsourced("0.33 0.483", answer) == expected
+
+
 def test_what_is_no_figure_is_passed_over():
     answer = (
         "11. In 2019, on 2020-03-15 at 14:30, 7 of 10 `x[55]` had $y^{33}$ or \\(z = 44\\), says cell 12 (In [31]).\n"

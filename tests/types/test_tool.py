@@ -39,7 +39,6 @@ def test_the_schema_comes_from_the_signature_and_docstring(server, docstring):
         "description": "Find papers.",
         "parameters": {
             "type": "object",
-            "additionalProperties": False,
             "required": ["title"],
             "properties": {
                 "title": {"type": "string", "description": "Words in the title."},
@@ -195,3 +194,19 @@ def many():
 def test_a_bad_declaration_says_what_to_do(function, options, says):
     with pytest.raises(errors.UsageError, match=says):
         tool(function, **options)
+
+
+def test_what_is_sent_of_a_schema_leaves_out_only_what_a_model_assumes():
+    def search(text: str, site: str | None = None, most: int | None = 5, exact: bool = False, start: int = 0): ...
+
+    assert tool(search).portable_schema == {
+        "type": "object",
+        "required": ["text"],
+        "properties": {
+            "text": {"type": "string"},
+            "site": {"type": "string"},
+            "most": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": 5},
+            "exact": {"type": "boolean"},
+            "start": {"type": "integer", "default": 0},
+        },
+    }
