@@ -31,11 +31,9 @@ def test_the_exports_are_these_and_no_more():
     assert exports(testing) == "ScriptedModel call"
     assert exports(tools) == "builtin feishu mcp mcp_servers sessions web"
     assert exports(events) == (
-        "CallDelta Event MapProgress ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RetryScheduled "
-        "Steered TextDelta TextWithdrawn "
-        "ToolFinished ToolHeartbeat ToolNotRun ToolPlaced ToolRequested ToolRerouted ToolResult ToolStarted "
-        "ToolWaiting "
-        "TurnFinished TurnStarted"
+        "CallDelta Event MapProgress ModelRequestStarted ModelResponseFinished Notice ReasoningDelta RenewalStarted "
+        "RetryScheduled Steered TextDelta TextWithdrawn ToolFinished ToolHeartbeat ToolNotRun ToolPlaced ToolRequested "
+        "ToolRerouted ToolResult ToolStarted ToolWaiting TurnFinished TurnStarted"
     )
 
 

@@ -10,7 +10,7 @@ from .record import Record, RecordedCall
 
 ALL_RESULTS = 60_000  # characters that a saved output shows, shared among its calls
 ONE_RESULT = 12_000
-_SHORTEST = 200
+_SHORTEST = 100
 _WHY = " of the saved notebook"
 GAP = re.compile(rf"\n\[… [\d,]+ characters left out{_WHY}[^\n]* …\]\n")
 

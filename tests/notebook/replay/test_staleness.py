@@ -211,6 +211,14 @@ def test_a_number_with_no_source_is_marked_and_the_others_say_where_they_are_fro
         assert 'title="From the cell In [' in turn.html and turn.html.count("squilla-unsourced") == 1
 
 
+def test_the_numbers_of_a_stale_answer_are_just_stale(page, server):
+    server.script(python("print(mean)"), "It is 4,202 g.")
+    nb = page("mean = 4201.754", "%agent -y summarise")
+    nb.run_all(), nb.run(0, "mean = 3105.2")
+    turn = nb.run(1)
+    assert "Stale" in turn.text and "Not found" not in turn.text and "squilla-unsourced" not in turn.html
+
+
 SQL = "import sqlite3, pandas as pd\ndb = sqlite3.connect('d.db')"
 FIT = "from sklearn import linear_model as lm, model_selection as ms\nx = [[n] for n in range(9)]\n"
 FIT += "fit = ms.GridSearchCV(lm.Ridge(), {'alpha': [1]}, cv=3).fit(x, [n * slope for n in range(9)])"
