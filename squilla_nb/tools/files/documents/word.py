@@ -23,7 +23,7 @@ def open_docx(file: IO[bytes]) -> FileDocument:
         import docx
         from docx.oxml import parse_xml
 
-    document = docx.FileDocument(file)
+    document = docx.Document(file)
     styles = {style.style_id: (style.name or "").lower() for style in document.styles}
     lines = list(_blocks(document.element.body, styles))  # the whole tree is in memory already
     for kind in (kind for kind in _NOTES if f"word/{kind}s.xml" in archive.namelist()):
