@@ -6,7 +6,7 @@ import re
 import urllib.parse
 from typing import NamedTuple
 
-from .secrets import is_placeholder, is_random
+from .secrets import is_random
 
 LONG = 12  # characters; so long a value is masked even inside a word
 _RECOGNISABLE = 20  # leading characters that identify a secret, even where a table or log has cut it short
@@ -37,7 +37,7 @@ class KnownSecrets:
 
     def add(self, value: str, mask: str) -> None:
         value = value.strip()
-        if value in self._by_value or len(value) < _SHORTEST or value.lower() in _DEFAULTS or is_placeholder(value):
+        if value in self._by_value or len(value) < _SHORTEST or value.lower() in _DEFAULTS:
             return
         if re.search(r"[/\\.]", value) and os.path.exists(value):  # `credentials` often holds a path
             return

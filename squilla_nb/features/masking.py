@@ -16,7 +16,7 @@ from ..types.messages import Display, Result
 from . import masking_legacy
 from .known_secrets import LONG, KnownSecrets
 from .secret_patterns import keys_in, replaced, secrets_in_context
-from .secrets import is_random, is_secret, kind_of_name, looks_secret
+from .secrets import is_placeholder, is_random, is_secret, kind_of_name, looks_secret
 
 if TYPE_CHECKING:  # %load_ext needs a Masker, and not yet the engine
     from ..engine.interfaces import ActiveCall, ActiveRequest, Proceed, Send
@@ -72,13 +72,16 @@ class Masker:
 
     def add(self, name: str, value: str) -> None:
         """Remember a key. A short one is a local server's stand-in, such as "ollama"."""
-        self.consider(Suspect(name, value, len(value.strip()) >= LONG, "secret"))
+        self.consider(Suspect(name, value, False, "secret"))
+        if len(value.strip()) >= LONG:  # it was given as a key, so it is one even if it reads like a placeholder
+            self._known.add(value, mask_for(name))
 
     def consider(self, suspect: Suspect) -> None:
         name, value, is_a_secret, formerly = suspect
         if formerly == "by name" and looks_secret(name, value):
             formerly = "secret" if masking_legacy.is_secret(name, value) else "suspect"
-        if is_a_secret and value not in self._known and not self._is_the_models_own(value):
+        is_new = is_a_secret and value not in self._known
+        if is_new and not is_placeholder(value.strip()) and not self._is_the_models_own(value):
             self._known.add(value, mask_for(name))
         if formerly in ("secret", "suspect"):
             self._former_suspects.add(value, mask_for(name))
