@@ -8,12 +8,14 @@ from html.parser import HTMLParser
 from typing import Any
 
 from ...engine.approval import Approval, Approver
+from ...journal.portability import relocated
 from ...journal.record import MARKER
 from ...text import visible
 from ...text.outputs import joined
 from ..document.cells import DAMAGE, Document, same_source
 
 _ADVICE = "Run the notebook by hand once, to see and approve its code. If you trust it, set SQUILLA_APPROVE=all."
+_PLAIN_FOLDER = re.compile(r"""(?:/|[A-Za-z]:\\|\\\\)[^'"#\n]*""")  # so moving it can't turn text into code
 _TAGS = ("div", "details", "pre", "span")
 # The styles that our own outputs put on code and around it. Any other may hide it.
 _PLAIN_STYLE = re.compile(
@@ -44,23 +46,28 @@ def _is_shown(name: str, value: Any, blocks: list[str]) -> bool:
 
 
 def _shown_blocks(document: Document) -> list[str]:
+    """Return the code that the running cell's saved output shows, with its folder moved here as a replay moves it."""
     reader = _CodeBlocks()
+    folders = set()
     with contextlib.suppress(OSError, *DAMAGE):
-        for page in _saved_pages(document):
-            reader.feed(page)
-    return [] if reader.has_style_sheet else reader.blocks
+        for output in _saved_turns(document):
+            reader.feed(joined(output["data"].get("text/html")))
+            folders.add(str(output["metadata"][MARKER].get("folder")))
+    if reader.has_style_sheet:
+        return []
+    moved = [relocated(block, folder) for folder in filter(_PLAIN_FOLDER.fullmatch, folders) for block in reader.blocks]
+    return reader.blocks + moved
 
 
-def _saved_pages(document: Document) -> Iterator[str]:
-    """Yield the HTML of the running cell's turns, as it was saved."""
+def _saved_turns(document: Document) -> Iterator[dict[str, Any]]:
+    """Yield the outputs of the running cell's turns, as they were saved."""
     if document.path is None:
         return
     running = document.running
     cells = json.loads(document.path.read_bytes())["cells"]
     same = [cell for cell in cells if same_source(joined(cell["source"]), running.source)]
     for cell in [cell for cell in same if cell.get("id") == running.id] or same:
-        turns = (output for output in cell.get("outputs", ()) if MARKER in output.get("metadata", ()))
-        yield from (joined(output["data"].get("text/html")) for output in turns)
+        yield from (output for output in cell.get("outputs", ()) if MARKER in output.get("metadata", ()))
 
 
 class _CodeBlocks(HTMLParser):
