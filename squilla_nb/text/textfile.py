@@ -76,14 +76,18 @@ def sniff(data: bytes) -> Encoding | None:
 
 
 def _older_encoding(data: bytes, by_chardet: str | None) -> str:
-    """Return chardetng's answer. Unless chardet agrees, it is told to expect Western text, or £3 would read as Ł3."""
+    """Return chardetng's answer. It is told to expect Western text, or £3 would read as Ł3, and µm as Chinese.
+
+    That hint would also overrule Polish or Turkish, so it yields where chardet reads the same alphabet.
+    """
     from chardetng_py import EncodingDetector
 
     detector = EncodingDetector()
     detector.feed(data, last=len(data) < SNIFFED)
     names = (detector.guess(tld=domain, allow_utf8=True) for domain in (None, b"edu"))
     unhinted, western = (_CODECS.get(name, name.replace("windows-", "cp")) for name in names)
-    agree = by_chardet and data.decode(by_chardet, "replace") == data.decode(unhinted, "replace")
+    text = data.decode(unhinted, "replace")
+    agree = by_chardet and len(text) == len(data) and data.decode(by_chardet, "replace") == text
     return codecs.lookup(unhinted if agree else western).name
 
 
