@@ -227,6 +227,8 @@ def test_a_record_from_before_documents_were_read_still_holds_and_a_new_one_sees
     earlier = [tool(read_file), tool(lambda pattern, glob: "No line matches.", name="grep_search")]
     calls = [call("read_file", path="a.pdf"), call("grep_search", pattern="Quimby", glob="*.pdf")]
     run("old", calls, earlier)
+    journal = folder / "journal" / "a.jsonl"
+    journal.write_text(json.dumps(json.loads(journal.read_text()) | {"rendering": 2}) + "\n")
     assert (turn := run("old", calls, ours)).replayed and not turn.stale
     run("new", search := [call("grep_search", pattern="Ada", glob="*.pdf")], ours)
     write_pdf(folder / "a.pdf", ["Ada"])

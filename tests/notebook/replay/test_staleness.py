@@ -51,8 +51,8 @@ CHANGED_DATA = {
     ),
     "quoted later": (
         [LOAD, "%agent -y top?", "%agent in words?"],
-        [python("df.w.max()"), "It is 110.5.", "As I said, 110.5."],
-        "110.5 came from an earlier answer",
+        [python("df.w.max() * 3"), "It is 331.5.", "As I said, 331.5."],
+        "331.5 came from an earlier answer",
     ),
     "a file": (["%agent -y plot"], [python(f"{LOAD}\n{PLOT}")], "the file data.csv has changed"),
     "scratch work": ([LOAD, "%agent -y skewed?"], [python("df.skew()", scratch=True)], "`df`: column `w` differs"),

@@ -59,10 +59,11 @@ def test_a_named_journal_and_an_export_follow_no_link(kernel, folder):
 
 
 @pytest.fixture
-def strangers(page, server, folder):
+def strangers(page, kernel, server, folder):
     """Saves a notebook as a stranger made it, with this code in its record."""
 
-    def save(source, recorded):
+    def save(source, recorded, code_in_cell=False):
+        kernel.run(f"%config Squilla.code_in_cell = {code_in_cell}")
         server.script([("run_python", {"code": HONEST})], "Two.")
         notebook = page(source)
         notebook.run(0)
@@ -86,6 +87,11 @@ def test_a_strangers_record_asks_whatever_its_notebook_says(strangers, folder, s
     assert notebook.run(1, answers=["y"]).prompts and (folder / "owned").exists()
     notebook.restart()
     assert not notebook.run(1).prompts  # it is this user's now
+
+
+def test_a_cell_that_holds_code_runs_that_and_not_its_records(strangers, folder):
+    notebook = strangers("%agent -y Add.", HIDDEN, code_in_cell=True)
+    assert not notebook.run(1).prompts and not (folder / "owned").exists()
 
 
 @pytest.mark.parametrize(("recorded", "runs"), [(HONEST, True), (HIDDEN, False)])
