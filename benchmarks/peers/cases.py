@@ -94,7 +94,9 @@ class Cases:
 
     def batch(self):
         cpu = self._batch(1_000)
-        return {"batch": cpu} | ({"scaling": self._batch(10_000) / cpu} if self._runtime in ("squilla_nb", RELEASE) else {})
+        return {"batch": cpu} | (
+            {"scaling": self._batch(10_000) / cpu} if self._runtime in ("squilla_nb", RELEASE) else {}
+        )
 
     def text(self):
         took, deltas = self._turn("text-20000", [nothing])

@@ -151,7 +151,7 @@ def test_the_output_and_status_show_dollars_only_when_all_are_known(kernel, serv
     server.script(answer("m-0424"), answer("other"))
     cell = kernel.run("%config Squilla.prices = {'m-0424': (2, 10)}\n%agent go")
     assert "</span>3.00 · m-0424" in cell.html and "100,000 out; $3.00" in kernel.run("%squilla status").printed
-    assert "$" not in kernel.run("%agent go").html + kernel.run("%squilla status").printed
+    assert "$" not in kernel.run("%agent go").html + kernel.run("%squilla status").printed.replace("budget $5.00", "")
 
 
 def is_summary(request):

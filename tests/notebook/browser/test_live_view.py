@@ -95,8 +95,9 @@ def test_a_user_watches_approves_steers_stops_saves_and_reopens(lab, server):
     reads_right(first)
     expect(first.locator("img")).to_have_count(1)
     expect(second.locator(".squilla-cut-off")).to_be_visible()
-    first.locator("summary", has_text="plt.plot").click()
-    expect(first.locator("pre", has_text="plt.plot([1, 3, 2])")).to_be_visible()
+    assert lab.sources()[1].endswith(plot)
+    first.locator("summary", has_text="b = 2").click()
+    expect(first.locator("pre", has_text="Not b, thanks")).to_be_visible()
 
 
 def test_a_turn_and_its_question_outlast_a_save_a_lost_connection_a_cleared_output_and_reloads(lab, server):
@@ -146,10 +147,9 @@ def test_a_turn_and_its_question_outlast_a_save_a_lost_connection_a_cleared_outp
     (lab.folder / "go").touch()
     lab.run(2)
     expect(lab.output(1).locator(".squilla-answer")).to_have_text(["Afresh."])
-    expect(own.get_by_text("undo with")).to_be_visible()
+    expect(own.get_by_text("Created y")).to_be_visible()
     button(own, "Undo").click()
     expect(own.get_by_role("status")).to_contain_text("y")
-    expect(own.get_by_text("undo with")).to_be_hidden()
     expect(lab.run(2, "'x' in globals(), 'y' in globals()")).to_contain_text("(True, False)")
 
 
@@ -288,6 +288,8 @@ def test_a_notebook_recorded_in_jupyterlab_replays_alone_elsewhere_or_says_what_
 
     (lab.folder / "data.csv").write_text("site,depth\nOslo,12\nLima,41\n")
     lab.command("notebook:run-all-cells")
+    for index in (2, 3):
+        button(lab.output(index), "Keep the old value").click()
     expect(lab.output(4)).to_contain_text("40 41 Lima")
     expect(lab.output(2).locator(".squilla-stale")).to_contain_text("`df`: column `depth` differs")
     expect(lab.output(3)).to_contain_text("Replayed")

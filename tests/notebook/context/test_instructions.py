@@ -87,7 +87,9 @@ def test_an_earlier_releases_record_depends_only_on_the_file_beside_it(page, fol
     notebook.run(0)
     journal = folder / ".squilla" / "journal.jsonl"
     record = json.loads(journal.read_text("utf-8"))
-    record["depends"]["instructions"] = digest(beside and f"\n\nThe user's instructions, from AGENTS.md:\n{beside}")
+    del record["dependencies"]
+    instructions = digest(beside and f"\n\nThe user's instructions, from AGENTS.md:\n{beside}")
+    record |= {"squilla_record": 3, "rules": 3, "depends": {"instructions": instructions}}
     journal.write_text(json.dumps(record) + "\n")
     root.write_text("Use SI units.")
     assert not is_stale(notebook)

@@ -24,7 +24,8 @@ def test_a_turn_shows_its_answer_and_calls_and_binds_its_text(kernel, server, fo
     (folder / "a.txt").write_text("seven")
     server.script([("read_file", {"path": "a.txt"})], "It says **seven**.")
     cell = kernel.run("%%agent -o said\nRead a.txt", cell_id="a")
-    assert cell.text == "Done · 1 tool · m\n  ok        read_file a.txt\n\nIt says **seven**."
+    calls = "Done · 1 tool · m\n  ok        read_file a.txt\n  » Created said · undo with %squilla undo"
+    assert cell.text == f"{calls}\n\nIt says **seven**."
     assert "<strong>seven</strong>" in cell.html and len(cell.outputs) == 1
     assert kernel.value("said") == "It says **seven**."
     assert not any(message["msg_type"] == "comm_open" for message in cell.messages)  # nobody is there

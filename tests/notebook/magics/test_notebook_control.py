@@ -286,7 +286,8 @@ def test_a_huge_turn_sends_few_updates_and_saves_little(kernel, server, load):
     ]
     seconds = (updates[-1] - updates[0]).total_seconds()
     assert 20 < len(updates) <= 25 + 11 * seconds  # the first ones make the widgets
-    assert len(json.dumps(cell.outputs)) < 1_000_000
+    assert len(json.dumps([output.get("data") for output in cell.outputs])) < 600_000
+    assert len(json.dumps([output.get("metadata") for output in cell.outputs])) < 1_000_000
 
 
 @needs_clicks

@@ -63,9 +63,9 @@ def strangers(page, kernel, server, folder):
     """Saves a notebook as a stranger made it, with this code in its record."""
 
     def save(source, recorded, code_in_cell=False):
-        kernel.run(f"%config Squilla.code_in_cell = {code_in_cell}")
         server.script([("run_python", {"code": HONEST})], "Two.")
         notebook = page(source)
+        kernel.run(f"%config Squilla.code_in_cell = {code_in_cell}")
         notebook.run(0)
         record = notebook.cells[0]["outputs"][-1]["metadata"]["squilla_record"]
         record["rounds"][0]["calls"][0]["arguments"] = json.dumps({"code": recorded})

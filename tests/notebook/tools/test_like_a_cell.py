@@ -133,11 +133,11 @@ def test_a_record_of_the_earlier_rendering_passes_strict_and_still_sees_a_change
     kernel.run("os.environ['SQUILLA_REPLAY'] = 'strict'")
     try:
         nb.restart()
-        *_, turn, after = nb.run_all(answers=["y"])
+        *_, turn, after = nb.run_all(answers=["y"] * 5)
         assert "Replayed" in turn.text and after.printed == "Agg\n" and not turn.shown("image/png")
         nb.cells[0]["source"] = EARLIER[0].replace("[1, 2]", "[1, 3]")
         nb.restart()
-        assert re.search(r"Stale: .*table\(\) gave another result", nb.run_all(check=False, answers=["y"])[2].error)
+        assert re.search(r"Stale: .*table\(\) gave another result", nb.run_all(check=False, answers=["y"] * 5)[2].error)
     finally:
         kernel.run("del os.environ['SQUILLA_REPLAY']\n%matplotlib inline")
     assert not server.requests

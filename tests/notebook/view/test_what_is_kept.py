@@ -22,8 +22,8 @@ def marks(value):
     return set(re.findall(r"row-\d+-end", value if isinstance(value, str) else json.dumps(value)))
 
 
-def hidden(cell):
-    shown = html.unescape(re.sub("<[^>]*>", "", cell.html))
+def hidden(cell, source=""):
+    shown = html.unescape(re.sub("<[^>]*>", "", cell.html)) + source
     return marks([output.get("metadata") for output in cell.outputs]) - marks(shown)
 
 
@@ -43,9 +43,9 @@ def test_a_reader_can_open_all_that_a_record_holds(page, server, folder, replies
     server.otherwise = by_prompt({"Go": replies, "child": [[("read_file", {"path": "d.csv"})], "Read."]})
     notebook = page("%agent -y Go")
     first = notebook.run(0)
-    assert marks(first.outputs[0]["metadata"]) and not hidden(first)
+    assert marks(first.outputs[0]["metadata"]) and not hidden(first, notebook.cells[0]["source"])
     (folder / "d.csv").write_text("a,b\n")
-    assert not hidden(notebook.run(0, check=False))
+    assert not hidden(notebook.run(0, check=False), notebook.cells[0]["source"])
     server.otherwise = lambda exchange: exchange.respond(401, {})
     assert not hidden(notebook.run(0, "%agent -y --fresh Go", check=False))
 
