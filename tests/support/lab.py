@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from . import wait_until
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+_OF_OTHER_TESTS = ["jupyter-matplotlib", "jupyterlab-jupytext", "jupyterlab-plotly"]  # they slow each page's load
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -136,7 +137,8 @@ def jupyterlab(folder, home, **options):
 @contextlib.contextmanager
 def _served(browser, folder, home, app="jupyterlab", link=True, anywidget=True, windowing="none", **env):
     (page_config := home / "config" / "labconfig" / "page_config.json").parent.mkdir(parents=True, exist_ok=True)
-    page_config.write_text(json.dumps({"disabledExtensions": {"squilla-nb": not link, "anywidget": not anywidget}}))
+    disabled = {"squilla-nb": not link, "anywidget": not anywidget, **dict.fromkeys(_OF_OTHER_TESTS, True)}
+    page_config.write_text(json.dumps({"disabledExtensions": disabled}))
     settings = {
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
         "notebook-extension/tracker": {"windowingMode": windowing},
@@ -151,7 +153,7 @@ def _served(browser, folder, home, app="jupyterlab", link=True, anywidget=True, 
     token = secrets.token_hex(16)
     options = ["--no-browser", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser", "--LabApp.news_url="]
     options += ["--LabApp.extension_manager=readonly", f"--IdentityProvider.token={token}"]
-    options += ["--LanguageServerManager.autodetect=False"]  # it would start npm to look for them
+    options += [f"--ServerApp.jpserver_extensions={name}=False" for name in ("jupyter_lsp", "jupyterlab_jupytext")]
     options += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     with (home / "lab.log").open("w") as log:
         server = subprocess.Popen(
