@@ -100,12 +100,12 @@ def unbound_error(changes: Sequence[str], name: str) -> ReplayError:
 
 
 def question(changes: Sequence[str], name: str) -> Question:
-    title = f"Stale: {_few(changes)}."
     choices = [
         Choice("renew", "Renew it", "The model answers again, from today's results"),
         Choice("keep", "Keep the old value", f"{name} takes the stale answer"),
     ]
-    return Question(title, choices, f"{title} Renew it [Enter], or keep the old value of {name} [k]? ", is_list=True)
+    typed = f"Stale: {_few(changes)}. Renew it [Enter], or keep the old value of {name} [k]? "
+    return Question(f"Renew this answer before {name} takes it?", choices, typed, is_list=True)
 
 
 def banner(changes: Sequence[str], how_to_ask: str) -> str:
