@@ -47,8 +47,8 @@ def row(name, figures, runtimes):
 
 
 def beside_release(ours, released):
-    """Judge our figure by the release's runs. Their spread is the noise."""
-    return verdict("No worse", ours <= max(released)) if released else ""
+    """Judge our figure by the release's runs. The noise reaches from their least to their median."""
+    return verdict("No worse", ours <= statistics.median(released)) if released else ""
 
 
 def main():
