@@ -6,6 +6,7 @@ Nothing here imports IPython: a shell is reached only if the process already has
 import asyncio
 import contextlib
 import functools
+import importlib
 import inspect
 import re
 import signal
@@ -95,6 +96,22 @@ def forget_unfinished_imports() -> None:
         del locks[name]
         if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
             del sys.modules[name]
+
+
+# httpx
+
+
+def import_httpx_lightly() -> None:
+    """Import httpx without its command line, which loads rich and click if they are there, and triples the time."""
+    if "httpx" in sys.modules:
+        return
+    modules: dict[str, Any] = sys.modules
+    modules["httpx._main"] = None  # httpx then takes them to be missing
+    try:
+        import httpx
+    finally:
+        del modules["httpx._main"]
+    vars(httpx)["main"] = lambda *args, **options: importlib.import_module("httpx._main").main(*args, **options)
 
 
 # IPython and ipykernel

@@ -16,13 +16,7 @@ from .features.approvers import PendingCall, ask_function, deny_all
 from .features.conversation import Conversation
 from .features.masking import Masker
 from .features.typed_answers import TypedAnswer
-from .journal.matching import QuestionKey, RecordStore
 from .journal.modes import checked_mode
-from .journal.record import digest
-from .journal.renewal import RenewalTerms, can_be_continued
-from .journal.staleness import TurnInputs, banner
-from .journal.store import Journal
-from .journal.turn_journal import TurnJournal, look_up
 from .runtime.scopes import CancelToken, scope_of
 from .text import encodable
 from .types.config import AgentConfig, checked_effort
@@ -32,6 +26,8 @@ from .types.messages import Message, Turn
 from .types.model import Model
 
 if TYPE_CHECKING:
+    from .journal.matching import QuestionKey, RecordStore
+    from .journal.turn_journal import TurnJournal
     from .mapping.results import Results
     from .mapping.run import MapRun
 
@@ -101,8 +97,7 @@ class Agent:
         if replay and journal is None:
             raise UsageError('replay needs a journal, as in journal="agent.jsonl".')
         self._replay = "auto" if journal is None else checked_mode(replay, "auto")
-        # Without a journal, a map's results are still remembered for as long as the agent lasts.
-        self._store = RecordStore([] if journal is None else [Journal.named(journal)])
+        self._store = None if journal is None else _store_of(journal)
 
     @property
     def history(self) -> tuple[Message, ...]:
@@ -223,7 +218,10 @@ class Agent:
         run.context.tree.hooks += [_LogHook(self._store), *self._hooks]
         return run
 
-    def _question(self, spec: Spec, prompt: str, answer: TypedAnswer | None, *, is_map: bool = False) -> QuestionKey:
+    def _question(self, spec: Spec, prompt: str, answer: TypedAnswer | None, *, is_map: bool = False) -> "QuestionKey":
+        from .journal.matching import QuestionKey
+        from .journal.record import digest
+
         def asked(mask: Callable[[str], str]) -> str:
             effort = [spec.effort] if spec.effort else []  # without one, a question keeps the digest that it had
             more = ["each", mask(spec.system), *effort] if is_map else []
@@ -236,21 +234,30 @@ class Agent:
     ) -> Run:
         _check_limits(cancel, deadline)
         answer = None if output_type is None else TypedAnswer(output_type)
-        message, spec, journal = Message("user", checked_text("The prompt", prompt)), self._spec(), None
-        if self._store.journals and self._replay != "off":
-            question, store, conversation = self._question(spec, prompt, answer), self._store, self._conversation
-            found = look_up(store, conversation, question, self._model, by_order=not _private.someone_can_type())
-            inputs = TurnInputs(
-                spec.digest_mask(spec.system), effort=spec.effort, extra_body=self._extra_body, address=self._address
-            )
-            strict = self._replay == "strict"
-            can_continue = bool(found and found.record and can_be_continued(found.record))
-            terms = RenewalTerms(is_wanted=self._replay == "refresh", can_continue=can_continue)
-            journal = TurnJournal(
-                store, conversation, question, inputs, self._model, found, strict=strict, fresh=fresh, terms=terms
-            )
+        message, spec = Message("user", checked_text("The prompt", prompt)), self._spec()
+        journal = self._turn_journal(spec, prompt, answer, fresh)
         run = new_turn(spec, self._conversation, message, answer=answer, journal=journal)
         return self._with_limits(run, cancel, deadline)
+
+    def _turn_journal(self, spec: Spec, prompt: str, answer: TypedAnswer | None, fresh: bool) -> "TurnJournal | None":
+        store, conversation = self._store, self._conversation
+        if store is None or not store.journals or self._replay == "off":
+            return None
+        from .journal.renewal import RenewalTerms, can_be_continued
+        from .journal.staleness import TurnInputs
+        from .journal.turn_journal import TurnJournal, look_up
+
+        question = self._question(spec, prompt, answer)
+        found = look_up(store, conversation, question, self._model, by_order=not _private.someone_can_type())
+        inputs = TurnInputs(
+            spec.digest_mask(spec.system), effort=spec.effort, extra_body=self._extra_body, address=self._address
+        )
+        strict = self._replay == "strict"
+        can_continue = bool(found and found.record and can_be_continued(found.record))
+        terms = RenewalTerms(is_wanted=self._replay == "refresh", can_continue=can_continue)
+        return TurnJournal(
+            store, conversation, question, inputs, self._model, found, strict=strict, fresh=fresh, terms=terms
+        )
 
     def _prepare_map(
         self,
@@ -268,6 +275,7 @@ class Agent:
         batch: bool | Literal["cancel"],
     ) -> "MapRun":
         from .journal.map_journal import MapJournal
+        from .journal.staleness import TurnInputs
         from .mapping.items import Items, renderer
         from .mapping.plan import Plan
 
@@ -296,9 +304,18 @@ class Agent:
             is_recorded=self._replay != "off",
             tools=tuple(item.name for item in self._tools),
         )
-        store = RecordStore([]) if self._replay == "off" else self._store
+        self._store = self._store or _store_of()  # without a journal, results are remembered while the agent lasts
+        store = _store_of() if self._replay == "off" else self._store
         journal = MapJournal(store, self._question(spec, text, answer, is_map=True))
         return self._with_limits(new_map(spec, self._conversation, text, plan, journal), cancel, deadline)
+
+
+def _store_of(*journals: str | os.PathLike[str]) -> "RecordStore":
+    """Return a store of these journals. An agent that records nothing is spared importing all this."""
+    from .journal.matching import RecordStore
+    from .journal.store import Journal
+
+    return RecordStore([Journal.named(journal) for journal in journals])
 
 
 def _check_limits(cancel: object, deadline: object) -> None:
@@ -311,7 +328,7 @@ def _check_limits(cancel: object, deadline: object) -> None:
 class _LogHook:
     """A hook that logs notices and warnings, such as a download's size, since the Python API has no timeline."""
 
-    def __init__(self, store: RecordStore) -> None:
+    def __init__(self, store: "RecordStore | None") -> None:
         self._store = store
         self._turn_id: str | None = None
         self._next_progress = 0.0
@@ -326,5 +343,12 @@ class _LogHook:
         elif isinstance(event, TurnFinished) and event.turn_id == self._turn_id:
             turn = event.turn
             budget = turn.reason if turn.status == "cut_short" and not turn.messages else None
-            for text in filter(None, [*self._store.new_warnings(), banner(turn.stale, TurnInputs.how_to_ask), budget]):
+            for text in filter(None, [*self._about_records(turn), budget]):
                 log.warning("%s", text)
+
+    def _about_records(self, turn: Turn) -> list[str]:
+        if self._store is None:
+            return []
+        from .journal.staleness import TurnInputs, banner
+
+        return [*self._store.new_warnings(), banner(turn.stale, TurnInputs.how_to_ask)]

@@ -26,9 +26,6 @@ from .features.spending import Spending
 from .features.subagents import Subagents, system_for_child
 from .features.typed_answers import TypedAnswer
 from .journal.dependencies import NUMBERS
-from .journal.recording import Recorder
-from .journal.replaying import Replayer
-from .journal.turn_journal import TurnJournal
 from .providers.quirks import ServedModel
 from .text import encodable
 from .types.config import AgentConfig
@@ -40,6 +37,9 @@ from .types.transcript import tool_text
 
 if TYPE_CHECKING:
     from .journal.map_journal import MapJournal
+    from .journal.recording import Recorder
+    from .journal.replaying import Replayer
+    from .journal.turn_journal import TurnJournal
     from .mapping.plan import Plan
     from .mapping.run import MapRun
 
@@ -95,8 +95,8 @@ def new_turn(
     prompt: Message,
     *,
     answer: TypedAnswer | None = None,
-    journal: TurnJournal | None = None,
-    observer: Recorder | Replayer | None = None,
+    journal: "TurnJournal | None" = None,
+    observer: "Recorder | Replayer | None" = None,
     origin: Origin | None = None,
     prompt_for_window: Callable[[int], Message] | None = None,
 ) -> TurnRun:
@@ -108,7 +108,7 @@ def new_turn(
         prompt_for_window: Gives the prompt again, with as much context as suits the model's window.
     """
     observer = journal.observer if journal else observer
-    replayer = observer if isinstance(observer, Replayer) else None
+    replayer = observer if isinstance(observer, Model) else None  # it stands in for the model
     model = replayer or (journal and journal.refusing_model) or spec.model
     renewal, masks = journal and journal.renewal, spec.config.mask_secrets
     if model.is_outside_agent or (renewal and spec.model.is_outside_agent):
@@ -154,7 +154,7 @@ def new_turn(
         ]
         return _given(*wrappers)
 
-    def call_wrappers(replayer: Replayer | None) -> list[CallWrapper]:
+    def call_wrappers(replayer: "Replayer | None") -> list[CallWrapper]:
         is_for_the_model = model is spec.model or renewal is not None
         wrappers: list[CallWrapper | None] = [
             spec.output_approval if is_for_the_model else None,
@@ -212,6 +212,8 @@ def new_turn(
 
 def new_map(spec: Spec, conversation: Conversation, prompt: str, plan: "Plan", journal: "MapJournal") -> "MapRun":
     """Return a map that is ready to start."""
+    from .journal.recording import Recorder
+    from .journal.replaying import Replayer
     from .mapping.run import MapRun
 
     def new_item(

@@ -37,6 +37,15 @@ def test_the_exports_are_these_and_no_more():
     )
 
 
+def test_a_turn_imports_no_command_line_and_no_journal_and_httpx_keeps_its_own(server):
+    code = f"""if True:
+        import sys, squilla_nb
+        squilla_nb.Agent("openai-chat:m", base_url="{server.url}").run_sync("Hello")
+        assert not {{"rich", "click", "squilla_nb.journal.record"}} & sys.modules.keys()
+        sys.modules["httpx"].main(["--help"])"""
+    assert "HTTP client" in subprocess.check_output([sys.executable, "-c", code], encoding="utf-8")
+
+
 def test_importing_the_package_imports_nothing_heavy():
     code = "import sys, squilla_nb; print(*{'IPython', 'ipywidgets', 'pydantic', 'httpx'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

@@ -150,7 +150,7 @@ def _without_keys(text: str) -> str:
 
 
 def _masked(result: Result, mask: Mask) -> Result:
-    text, printed = mask(result.text), mask(result.printed)
+    text, printed = mask(result.text), result.printed and mask(result.printed)
     if (text, printed) == (result.text, result.printed) and not (result.images or result.displays):
         return result
     return dataclasses.replace(

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .. import _private
 from ..types.errors import UsageError, suggest
 from ..types.model import Model
 from .presets import PRESETS
@@ -49,6 +50,7 @@ def _refuse_options(kind: str, options: Mapping[str, Any]) -> None:
 
 
 def _hosted(provider: str, name: str, **options: Any) -> Model:
+    _private.import_httpx_lightly()
     from .clouds import CloudModel
     from .hosted import HostedModel
 
