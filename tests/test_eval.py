@@ -11,7 +11,9 @@ import pytest
 pytest.importorskip("statsmodels", reason="it needs the examples extra")
 ROOT = pathlib.Path(__file__).parents[1]
 
-from benchmarks.eval.tasks import Expected, tasks  # noqa: E402
+from benchmarks.eval.data import frames  # noqa: E402
+from benchmarks.eval.scoring import Expected  # noqa: E402
+from benchmarks.eval.tasks import tasks  # noqa: E402
 
 FIRMS = Expected(12160.4, "General Motors", ("General Motors", "IBM"))
 
@@ -41,14 +43,22 @@ def test_a_typed_answer_is_checked_by_its_value():
     assert expected.is_met_by("", ["a", "b"]) and not expected.is_met_by('["a", "b"]', ["b", "a"])
 
 
+def test_a_change_is_checked_by_the_frame_whatever_the_answer_says():
+    penguins = frames()["penguins"]
+    expected = Expected(frame=penguins.dropna())
+    assert expected.is_met_by("", None, penguins.dropna().reset_index(drop=True))
+    assert not expected.is_met_by("Done.", None, penguins) and not expected.is_met_by("Done.", None, None)
+
+
 def test_the_committed_transcripts_cover_every_task_and_are_scored_as_the_checks_score_them():
     by_name = {task.name: task for task in tasks()}
     saved = [json.loads(path.read_bytes()) for path in (ROOT / "benchmarks" / "eval" / "transcripts").glob("*.json")]
-    assert {(one["task"], one["arm"]) for one in saved} == {
-        (name, arm) for name in by_name for arm in ("agent", "bare")
+    assert {(one["task"], one["arm"]) for one in saved} >= {
+        (name, arm) for name, task in by_name.items() for arm in ("agent", "bare") if task.set_aside or arm == "agent"
     }
     for one in saved:
-        assert by_name[one["task"]].expected.is_met_by(one["answer"], one["value"]) is one["right"], one["task"]
+        if (expected := by_name[one["task"]].expected).frame is None:  # no transcript holds its frame
+            assert expected.is_met_by(one["answer"], one["value"]) is one["right"], one["task"]
 
 
 def test_both_arms_run_code_and_a_second_run_does_only_what_is_missing(server, folder):

@@ -23,7 +23,6 @@ ROOT = Path(__file__).parents[2]
 ARMS = {"agent": "`%%agent`", "bare": "The bare loop"}
 MAX_ROUNDS = 6  # of calls for one prompt, in both arms
 DEADLINE = 300  # seconds for one prompt, in both arms, as a small model can write without end
-CELL_TIMEOUT = 1_800  # seconds
 HELPER = "__import__('importlib').import_module('benchmarks.eval.in_kernel')"
 
 
@@ -72,7 +71,7 @@ def ask(kernel, arm, task, deadline):
     """Run one task in an emptied kernel, and return what was said."""
 
     def cell(code):
-        while (ran := kernel.finish(kernel.start(code), CELL_TIMEOUT)).status == "aborted":
+        while (ran := kernel.finish(kernel.start(code), 6 * deadline)).status == "aborted":
             pass  # a kernel drops the cells that arrive just after an error
         if ran.reply.get("ename") in ("ModelError", "UsageError") and not re.search("empty reply|too long", ran.error):
             sys.exit(f"{ran.reply['evalue']}\nMend that and run this again. The transcripts so far are kept.")

@@ -19,7 +19,7 @@ class Expected:
     value: object = None  # of a typed answer
     frame: pd.DataFrame | None = None  # what `df` must be afterwards, whatever its index and its columns' order
 
-    def is_met_by(self, answer, value, frame):
+    def is_met_by(self, answer, value, frame=None):
         if self.frame is not None:
             return _same_frame(frame, self.frame)
         if self.value is not None:

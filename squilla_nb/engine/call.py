@@ -48,6 +48,8 @@ class CallRun(ActiveCall):
             choices = f"The tools are: {', '.join(offered)}." if offered else "You have no tools; answer in words."
             unknown = f'There is no tool "{one_line(name, 80)}".{suggest(name, offered)} {choices}'
             raise ToolError(paragraphs(self.request.fault, unknown))
+        if self.request.fault and self.request.arguments:  # they were read, so JSON is not the trouble
+            raise ToolError(self.request.fault)
         if self.request.fault:
             raise ToolError(f"{self.request.fault} Call it again as {tool.signature.usage()}, with one JSON object.")
         self.values = tool.signature.validate(self.request.arguments)

@@ -24,21 +24,27 @@ async def asked_again_if_guessed(turn: TurnMessages, run: ActiveRequest, send: S
     code_tool = next((tool.name for tool in request.runnable or request.tools if tool.policy.code), None)
     if code_tool is None or any(call.status == "denied" for call in turn.calls):
         return reply
-    if not (note := _objection(reply.text, request.messages, code_tool)):
+    blocks = request.code_blocks
+    if blocks and not blocks.run:
+        return reply
+    how = "Write a python block" if blocks else f"Call {code_tool}"
+    if not (note := _objection(reply.text, request.messages, code_tool, how)):
         return reply
     run.turn.emit(events.TextWithdrawn(reply.text))
     run.turn.emit(events.RetryScheduled(run.attempts + 1, 0))
-    return await send(dataclasses.replace(request, messages=[*request.messages, Message("user", note)]))
+    messages = [*request.messages, Message("user", note)]
+    blocks = dataclasses.replace(blocks, is_due=True) if blocks else None
+    return await send(dataclasses.replace(request, messages=messages, code_blocks=blocks))
 
 
-def _objection(answer: str, messages: Sequence[Message], code_tool: str) -> str | None:
+def _objection(answer: str, messages: Sequence[Message], code_tool: str, how: str) -> str | None:
     """Return the note for an answer that follows failed code, or has a number that the model was never sent."""
     if messages[-1].failed and messages[-1].name == code_tool:
-        return f"[Don't answer yet: that code failed. Call {code_tool} with corrected code.]"
+        return f"[Don't answer yet: that code failed. {how} with corrected code.]"
     shown = {_value(found) for item in messages if item.role != "assistant" for found in _NUMBER.findall(item.text)}
     if all(_has_source(number, shown) for number in _NUMBER.findall(_CODE.sub("", answer))):
         return None
-    return f"[Don't answer yet: no output holds the answer. Call {code_tool} with new code that computes it, in steps.]"
+    return f"[Don't answer yet: no output holds the answer. {how} with new code that computes it, in steps.]"
 
 
 def _value(written: str) -> float:

@@ -1,14 +1,15 @@
-"""Simplifies the errors in a request to a small model. The conversation's history stays as it is."""
+"""Simplifies the errors in a request to a small model, and adds hints. The conversation's history stays as it is."""
 
 import dataclasses
 from collections.abc import Sequence
 
 from ..engine.interfaces import ActiveRequest, Send
 from ..runtime.results import without_library_frames
-from ..text import one_line
+from ..text import one_line, paragraphs
 from ..types.messages import Message
 from ..types.model import Reply, Request
 from ..types.window import is_small
+from . import hints
 
 
 async def simplified_for_small_window(run: ActiveRequest, send: Send, request: Request) -> Reply:
@@ -18,15 +19,25 @@ async def simplified_for_small_window(run: ActiveRequest, send: Send, request: R
 
 
 def simplified(messages: Sequence[Message]) -> list[Message]:
-    """Return the messages without what misleads a small model.
+    """Return the messages with hints, and without what misleads a small model.
 
     Such a model takes a library's traceback frames for its own code, and keeps copying a call that it sees fail twice.
     """
     kept: list[Message] = []
+    columns: dict[tuple[str, str], hints.Column] = {}
+    code = {call.id: str(call.arguments.get("code", "")) for message in messages for call in message.calls}
     for message in messages:
-        kept.append(
-            dataclasses.replace(message, text=without_library_frames(message.text)) if message.failed else message
-        )
+        text = message.text
+        if message.failed:
+            hint = hints.hint_for(text, code.get(message.call_id or "", ""), list(columns.values()))
+            text = paragraphs(without_library_frames(text), hint and f"[{hint}]")
+        elif message.role == "user" and text.startswith("<kernel>"):
+            told = list(hints.columns_in(text))
+            frames = {column.frame for column in told}
+            columns = {key: column for key, column in columns.items() if column.frame not in frames}
+            columns |= {(column.frame, column.name): column for column in told}
+            text = hints.with_conversions(text)
+        kept.append(message if text == message.text else dataclasses.replace(message, text=text))
         if _ends_in_a_repeated_failure(kept):
             error = one_line(message.text.partition("\n")[0], 200)
             kept[-4:] = [Message("user", f"[Your call failed twice with {error}. Start afresh, in simpler steps.]")]

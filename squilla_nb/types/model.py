@@ -18,6 +18,16 @@ Exchange = Callable[[Any, bytes, Callable[[dict[str, Any]], bool | None]], Await
 
 
 @dataclass(frozen=True, slots=True)
+class CodeBlocks:
+    """Has the model write its calls of one tool as fenced blocks of Python, with no JSON."""
+
+    tool: str
+    arguments_for: Callable[[str], dict[str, Any]]  # gives the arguments of a block's call
+    run: bool = True  # else the user has asked to be shown code, so a block is part of the answer
+    is_due: bool = False  # the reply must be a block
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     system: str
     messages: Sequence[Message]
@@ -34,6 +44,7 @@ class Request:
     on_lost_reply: Callable[[Usage | None, str | None], object] = lambda usage, model: None
     on_arguments: OnArguments = lambda index, name, text: None
     exchange: Exchange | None = None  # for a request that goes in a batch; only for a model with a `batch_service`
+    code_blocks: CodeBlocks | None = None  # only for a model that `writes_code_blocks`
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +121,11 @@ class Model(abc.ABC):
     def request_fields(self) -> Mapping[str, Any]:
         """The settings that go with every request, such as a temperature."""
         return {}
+
+    @property
+    def writes_code_blocks(self) -> bool:
+        """Whether a light request should ask for code in fenced blocks. It may be unknown until we connect."""
+        return False
 
     @property
     def identity(self) -> str:

@@ -12,7 +12,7 @@ from ...types.messages import Message
 from ...types.model import Request
 from ...types.window import is_small, smallest
 from .. import flags
-from ..context import light
+from ..context.light import Lightener
 from ..history.entries import StoredRecords
 from ..history.state import turns_of
 from ..session import Session
@@ -32,15 +32,27 @@ def context(session: Session, rest: str) -> str:
     skills = session.skills_for(rest, state)
     offered = conversation.archive.with_reader([*session.toolbox.offered(state, namespace), *skills.tools], window)
     confines = not why_not_confined(session.settings.confine)
-    system = system_prompt(session.folder, state, window, confines=confines) + skills.for_model(window)
-    request = Request(session.mask(system), messages, offered)
+
+    def system(window: int | None, in_blocks: bool = False) -> str:
+        ours = system_prompt(session.folder, state, window, confines=confines, in_blocks=in_blocks)
+        return session.mask(ours + skills.for_model(window))
+
+    request = Request(system(window), messages, offered)
     if is_small(window):
-        tools = light.offered(offered, session.toolbox.optional(rest).union(skills.tools))
-        request = Request(request.system, simplified(request.messages), tools)
+        optional = session.toolbox.optional(rest).union(skills.tools)
+        lightener = Lightener(system, optional, set(), session.models.get(), namespace)
+        request = _as_sent(lightener.lightened(request, window))
     if note := abandoned_calls.note_for(conversation, request.messages):
         request = dataclasses.replace(request, messages=[*request.messages, Message("user", note)])
     total = f"About {transcript.tokens_in(request):,} tokens. Privacy: {state.privacy}. Nothing was sent."
     return f"{transcript.as_text(request)}\n\n{total}"
+
+
+def _as_sent(light: Request) -> Request:
+    from ...providers.quirks.code_blocks import in_blocks  # imported late, to keep %load_ext fast
+
+    request = dataclasses.replace(light, messages=simplified(light.messages))
+    return in_blocks(request) if request.code_blocks else request
 
 
 @command("[N]")

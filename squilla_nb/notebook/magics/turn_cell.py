@@ -287,15 +287,19 @@ class TurnCell(AgentCell):
     def _turn_spec(self) -> Spec:
         session, state, arguments = self._session, self._state, self._arguments
 
-        def system(window: int | None = None) -> str:
-            ours = system_prompt(session.folder, state, window, plans=arguments.plans, confines=self._confines)
+        def system(window: int | None = None, in_blocks: bool = False) -> str:
+            ours = system_prompt(
+                session.folder, state, window, plans=arguments.plans, confines=self._confines, in_blocks=in_blocks
+            )
             return ours + self._skills.for_model(window)
 
         named = [*arguments.tools, *(planning.LIGHT_TOOLS if arguments.plans else ())]
         optional = session.toolbox.optional(arguments.text, named).union(self._skills.tools)
         tools = [*self._tools(), *self._skills.tools]
+        notes = session.toolbox.light_notes
+        lightener = Lightener(system, optional, notes, self._model, self._namespace(), not arguments.plans)
         return dataclasses.replace(
-            self._spec(system(), tools, Lightener(system, optional, session.toolbox.light_notes, not arguments.plans)),
+            self._spec(system(), tools, lightener),
             unlisted=[
                 item for item in [session.toolbox.builtin["propose_cell"]] if item not in tools and not arguments.plans
             ],

@@ -33,9 +33,17 @@ _PROPOSES_CELLS = "Asked to fix, improve or write a cell, give the whole cell wi
 
 
 def system_prompt(
-    folder: Path, state: NotebookState, window: int | None = None, *, plans: bool = False, confines: bool = False
+    folder: Path,
+    state: NotebookState,
+    window: int | None = None,
+    *,
+    plans: bool = False,
+    confines: bool = False,
+    in_blocks: bool = False,
 ) -> str:
-    if is_small(window):
+    if in_blocks:
+        ours = light.blocks_system()
+    elif is_small(window):
         ours = planning.LIGHT_SYSTEM if plans else light.SYSTEM
     else:
         cells = _EDITS_CELLS if state.has_link else _PROPOSES_CELLS

@@ -58,6 +58,7 @@ class LocalModel(ServedModel):
         if self._source is models.SMALL:
             self.window = window.SMALL
             self.profile = Profile({Quirk.DROPS_CALLS}, told={Quirk.DROPS_CALLS}, invents_results=True)
+            self.profile.continues_replies = True
             self._fields = {**_NO_THINKING, "temperature": 0.2, "max_tokens": 1_500}
         self.profile.has_effort = False  # its thinking is off
 

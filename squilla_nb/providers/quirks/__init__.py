@@ -15,16 +15,22 @@ class ServedModel(Model):
 
     profile: Profile
 
+    @property
+    def writes_code_blocks(self) -> bool:
+        return self.profile.has_calls_as_text
+
     @abc.abstractmethod
     def connect_unmended(self, notifier: Notifier) -> contextlib.AbstractAsyncContextManager[Connection]:
         """Connect without adapting requests or repairing replies."""
 
     @contextlib.asynccontextmanager
     async def connect(self, notifier: Notifier) -> AsyncIterator[Connection]:
-        from . import effort, replies, requests, tools  # imported late, as they bring httpx into %load_ext
+        from . import code_blocks, effort, replies, requests, tools  # imported late, as they bring httpx into %load_ext
 
         async with self.connect_unmended(notifier) as connection:
             ask: Ask = connection.reply
             for wrapper in (effort.nearest, tools.expressible, requests.fitted):  # from the inside out
                 ask = functools.partial(wrapper, self.profile, notifier, ask)
-            yield dataclasses.replace(connection, reply=functools.partial(replies.mended, self.profile, ask))
+            for reader in (replies.mended, code_blocks.with_block_as_call):
+                ask = functools.partial(reader, self.profile, ask)
+            yield dataclasses.replace(connection, reply=ask)

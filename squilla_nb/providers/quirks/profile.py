@@ -46,10 +46,16 @@ class Profile:
     wrote_call_as_text: bool = False
     invents_results: bool = False  # it goes on after a call, unless the server stops it there
     starts_in_thought: bool = False  # the template opens the thinking tag, so a reply holds only the closing one
+    continues_replies: bool = False  # the server goes on from a reply that we have begun
     has_effort: bool = True
     efforts: dict[str, str | None] = field(default_factory=dict)  # what is sent for each that was asked for
     argument_name: re.Pattern[str] | None = None  # what the name of a tool's argument must match
     tools_left_out: dict[str, str] = field(default_factory=dict)  # why, by each one's name and schema
+
+    @property
+    def has_calls_as_text(self) -> bool:
+        """Whether the server has no form of its own for calls, so that we choose one."""
+        return not self.quirks.isdisjoint({Quirk.NO_TOOLS, Quirk.DROPS_CALLS})
 
     def learn(self, quirks: Iterable[Quirk], template: str) -> None:
         """Add the quirks that a server reports. Its template sets the call form, unless the model has used one."""

@@ -22,6 +22,11 @@ def in_code(before: str) -> bool:
     return bool(opened) or len(re.findall("`+", line)) % 2 == 1 or line.lstrip().startswith(">")
 
 
+def introduces_example(before: str) -> bool:
+    """Return whether this text ends in words such as "for example:"."""
+    return bool(_SHOWING.search(before.rstrip()[-200:]))
+
+
 def is_quoted(before: str) -> bool:
     """Return whether a call that follows this text is only shown: in code, inside a sentence, or as an example."""
     earlier, _, line = before.rpartition("\n")
@@ -29,4 +34,4 @@ def is_quoted(before: str) -> bool:
         return True
     if re.fullmatch(r" {4,}|\t+", line) and earlier.strip():  # Markdown's other kind of code block
         return True
-    return bool(_SHOWING.search(before.rstrip()[-200:])) or in_code(before)
+    return introduces_example(before) or in_code(before)

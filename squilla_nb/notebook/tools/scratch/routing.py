@@ -14,6 +14,7 @@ from ....runtime.executors.confined.terms import Deadlock, Obstacle, Refusal
 from ....runtime.executors.thread import off_loop
 from ....text import few
 from ....types.tool import Preview, Tool
+from ...context.block_calls import NOT_AS_SCRATCH
 from ...effects.namespace import KernelNamespace
 from ...flow.facts import CodeFacts
 from ..forecast import Forecaster, connections_in
@@ -134,7 +135,7 @@ class _ScratchCall:
             call.set_arguments({"code": self._code})
             raise Rerouted(self._variant(self._run_as_ordinary_code), "as ordinary code")
         if values:
-            advice = "If a lasting change is meant, or there is none, call it again without scratch."
+            advice = f"If a lasting change is meant, or there is none, {NOT_AS_SCRATCH}."
             raise Refused("error", f"Not run. {self._reason} No copy of {few(values)} can be kept. {advice}")
         self._reason += " It would run in the kernel, and its changes to variables be taken back."
 

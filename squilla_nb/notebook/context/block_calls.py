@@ -1,0 +1,118 @@
+"""Makes a call of run_python from a small model's block: decides whether it is scratch code, and completes it."""
+
+import ast
+import functools
+import importlib.util
+import itertools
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...runtime.results import failed_line
+from ...types.messages import Message
+from ...types.model import CodeBlocks
+from ..flow.facts import facts_of
+from ..flow.graph import Flow, Step
+from ..flow.paths import WRITING
+from ..flow.syntax import statements
+from .intent import Intent, intent_of
+
+TOOL = "run_python"
+NOT_AS_SCRATCH = "call it again without scratch"  # in the result of a call that can run only as ordinary code
+_USUAL_ALIASES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot", "sns": "seaborn", "sm": "statsmodels.api"}
+_MOST_FAILURES = 3  # in a row, after which the model may give up
+
+
+def terms_for(messages: Sequence[Message], variables: Container[str]) -> CodeBlocks:
+    """Return how to take the blocks of the reply to these messages. `variables` has the kernel's names."""
+    start = max((at for at, message in enumerate(messages) if _is_typed_by_user(message)), default=0)
+    intent = intent_of(messages[start].prompt or messages[start].text)
+    calls = _BlockCalls(intent, messages[:start], messages[start:], variables)
+    return CodeBlocks(TOOL, calls.arguments_for, run=intent is not Intent.SHOW, is_due=calls.needs_mending)
+
+
+def _is_typed_by_user(message: Message) -> bool:
+    return message.role == "user" and bool(message.prompt or not message.text.startswith("["))
+
+
+@dataclass(frozen=True)
+class _BlockCalls:
+    intent: Intent
+    earlier_turns: Sequence[Message]
+    this_turn: Sequence[Message]
+    variables: Container[str]
+
+    @property
+    def needs_mending(self) -> bool:
+        """Whether the last code raised an error, and the model should go straight to new code."""
+        results = [message for message in self.this_turn if message.role == "tool"]
+        errors = list(itertools.takewhile(_is_error_in_code, reversed(results)))
+        return 0 < len(errors) < _MOST_FAILURES
+
+    def arguments_for(self, code: str) -> dict[str, Any]:
+        if code.startswith("%%"):
+            return {"code": code}
+        whole = "\n".join([*self._missing_from(code), code])
+        if not self._only_looks(whole):
+            return {"code": whole}
+        return {"code": whole + _echo_of_last_name(code), "scratch": True}
+
+    def _only_looks(self, code: str) -> bool:
+        facts = facts_of(code)
+        if facts.commands or facts.magics or any(path.use in WRITING for path in facts.paths):
+            return False
+        if any(message.failed and NOT_AS_SCRATCH in message.text for message in self.this_turn):
+            return False
+        return self.intent is Intent.LOOK or not (facts.may_change or facts.makes - facts.aliases)
+
+    def _missing_from(self, code: str) -> list[str]:
+        """Return the usual imports, and the statements of earlier scratch code, that this code takes for granted."""
+        candidates = [*_usual_imports(), *_scratch_statements(self.earlier_turns)]
+        candidates = self._without_changes_to_variables(candidates)
+        if self.intent is Intent.LOOK:
+            repeated = set(map(ast.unparse, statements(code)))
+            candidates += [line for line in _scratch_statements(self.this_turn) if line not in repeated]
+        steps = [Step.of(str(number), facts_of(line)) for number, line in enumerate(candidates)]
+        needed = Flow([*steps, Step("", facts_of(code).reads)]).needed({step.key for step in steps})
+        return [line for number, line in enumerate(candidates) if str(number) in needed]
+
+    def _without_changes_to_variables(self, lines: Sequence[str]) -> list[str]:
+        """Leave out the statements that would change the user's variables, and all that build on those."""
+        steps = [Step.of(str(number), facts_of(line)) for number, line in enumerate(lines)]
+        imports = {step.key for step, line in zip(steps, lines, strict=True) if facts_of(line).aliases}
+        changing = {step.key for step in steps if any(name in self.variables for name in step.makes)}
+        left_out = changing | Flow(steps).downstream(changing - imports)
+        return [line for number, line in enumerate(lines) if str(number) not in left_out]
+
+
+def _is_error_in_code(result: Message) -> bool:
+    return result.failed and result.name == TOOL and "<cell>" in result.text
+
+
+@functools.cache
+def _usual_imports() -> list[str]:
+    installed = (item for item in _USUAL_ALIASES.items() if importlib.util.find_spec(item[1].partition(".")[0]))
+    return [f"import {module} as {alias}" for alias, module in installed]
+
+
+def _scratch_statements(messages: Sequence[Message]) -> list[str]:
+    """Return the statements that ran in these messages' scratch calls. Of each name, only its latest call's count."""
+    results = {message.call_id: message for message in messages if message.role == "tool"}
+    earlier: list[str] = []
+    for call in (call for message in messages for call in message.calls):
+        if call.name != TOOL or call.arguments.get("scratch") is not True or call.id not in results:
+            continue
+        result = results[call.id]
+        failed_at = (failed_line(result.text) or 0) if result.failed else float("inf")
+        ran = [ast.unparse(item) for item in statements(call.arguments["code"]) if (item.end_lineno or 0) < failed_at]
+        made = Flow(Step.of("", facts_of(line)) for line in ran).made()
+        earlier = [line for line in earlier if made.isdisjoint(facts_of(line).makes)] + ran
+    return earlier
+
+
+def _echo_of_last_name(code: str) -> str:
+    """Return a line that shows what the code last assigns, if it would else show nothing."""
+    match statements(code)[-1:]:
+        case [ast.Assign([ast.Name(name)])] if facts_of(code).mentions.isdisjoint({"print", "display", "plt"}):
+            return f"\n{name}"
+    return ""
