@@ -156,6 +156,9 @@ class Model(abc.ABC):
     def pass_over(self, count: int) -> None:  # noqa: B027
         """Skip this many replies, because they were replayed from a record."""
 
+    def read_ahead(self, system: str) -> None:  # noqa: B027
+        """Get ready, in the background, for a request with this system prompt, if that is free and asks nothing."""
+
     def missing(self) -> str | None:
         """Return a message about what the model lacks, such as a key, or None. It does not contact the model."""
         return None

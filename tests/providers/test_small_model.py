@@ -176,3 +176,15 @@ def test_in_a_notebook_the_user_is_asked_first_and_may_decline(hub, new_kernel):
     cell = kernel.finish(kernel.start("%agent -m local:small Hello", stdin=True))
     assert "a download of 6.2 GB" in cell.prompts[0] and "You declined" in cell.error
     assert not hub.fetched
+
+
+def test_choosing_it_starts_a_downloaded_model_for_a_person_and_never_downloads(hub, room, new_kernel):
+    kernel = new_kernel()
+    kernel.run("from squilla_nb.providers.local import memory, models, server\nmemory.needed_for = lambda size: 1")
+    kernel.run("%squilla model local:small", stdin=True)
+    assert not hub.fetched
+    ask()
+    kernel.run("%squilla model local:small")
+    assert not kernel.value("server.is_running(models.SMALL.path)")
+    kernel.run("%squilla model local:small", stdin=True)
+    kernel.run("while not any(one.ready.is_set and not one.users for one in server._servers.values()): time.sleep(.01)")

@@ -7,6 +7,7 @@ from ... import _private
 from ...providers import PROVIDERS
 from ...types.errors import UsageError
 from .. import flags
+from ..context import light
 from ..session import Session
 from ..setup.key_prompt import ask_for_key
 from ..setup.models import read_spec
@@ -55,7 +56,16 @@ def model(session: Session, rest: str) -> str:
         from .model_check import check  # imported late, like all that runs a turn
 
         notes += map(session.mask, check(session))
+    elif written:
+        _read_ahead(session)
     return f"\n{NOTE}".join([f"Model: {model_line(session)}", *notes])
+
+
+def _read_ahead(session: Session) -> None:
+    """Have the model get ready while the user types. A notebook with records may need no model at all."""
+    chosen = session.models.get()
+    if chosen.writes_code_blocks and _private.someone_can_type() and not any(session.store.entries()):
+        chosen.read_ahead(light.blocks_system())
 
 
 def _meant(session: Session, written: str, base_url: str | None) -> tuple[Any, str | None]:

@@ -1,15 +1,19 @@
 """The embedded model: llama.cpp's server in a child process, which we reach over Chat Completions."""
 
+import asyncio
 import contextlib
 import dataclasses
 import functools
 import importlib.util
+import logging
+import threading
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ...types import portable_schema, window
 from ...types.errors import ModelError, UsageError
+from ...types.messages import Message
 from ...types.model import Connection, Notifier, OnText, Reply, Request
 from .. import discovery, http, openai_chat, wire
 from ..quirks import ServedModel
@@ -37,6 +41,16 @@ class _Agreeing:
 
     async def confirm(self, question: str) -> bool:
         return True
+
+
+class _Silent:
+    """A notifier for work that nobody watches. It agrees to nothing."""
+
+    def notice(self, text: str, progress: float | None = None) -> None:
+        pass
+
+    async def confirm(self, question: str) -> bool:
+        return False
 
 
 class LocalModel(ServedModel):
@@ -73,6 +87,22 @@ class LocalModel(ServedModel):
             'The embedded model needs the "local" extra: pip install ".[local]" in squilla_nb\'s folder. '
             'Or use a server: "%squilla model openai-chat:NAME --base-url URL".'
         )
+
+    def read_ahead(self, system: str) -> None:
+        """Start local:small's server, if it is downloaded, and have it read the system prompt while the user types."""
+        if self._source is not models.SMALL or not models.SMALL.path.exists() or server.is_running(models.SMALL.path):
+            return
+        reader = LocalModel("small")
+        reader._fields = {**self._fields, "max_tokens": 1}
+        threading.Thread(target=lambda: asyncio.run(reader._read(system)), name="squilla-child", daemon=True).start()
+
+    async def _read(self, system: str) -> None:
+        try:
+            async with self.connect_unmended(_Silent()) as connection:
+                request = Request(system, [Message("user", "<kernel>")], ())
+                await connection.reply(request, lambda text, *, reasoning=False: None)
+        except Exception:  # the first question meets the same trouble, and reports it
+            logging.getLogger("squilla_nb").debug("The embedded model could not read ahead.", exc_info=True)
 
     @contextlib.asynccontextmanager
     async def connect_unmended(self, notifier: Notifier) -> AsyncIterator[Connection]:
