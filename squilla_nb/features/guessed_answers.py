@@ -10,6 +10,7 @@ from ..types import events
 from ..types.messages import Message
 from ..types.model import Reply, Request
 from ..types.window import is_small
+from .hints import columns_in
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
@@ -38,13 +39,26 @@ async def asked_again_if_guessed(turn: TurnMessages, run: ActiveRequest, send: S
 
 
 def _objection(answer: str, messages: Sequence[Message], code_tool: str, how: str) -> str | None:
-    """Return the note for an answer that follows failed code, or has a number that the model was never sent."""
+    """Return the note for an answer that follows failed code, or has a number or a name that no output holds."""
     if messages[-1].failed and messages[-1].name == code_tool:
         return f"[Don't answer yet: that code failed. {how} with corrected code.]"
     shown = {_value(found) for item in messages if item.role != "assistant" for found in _NUMBER.findall(item.text)}
-    if all(_has_source(number, shown) for number in _NUMBER.findall(_CODE.sub("", answer))):
+    prose = _CODE.sub("", answer)
+    if all(_has_source(number, shown) for number in _NUMBER.findall(prose)) and not _names_a_sample(prose, messages):
         return None
     return f"[Don't answer yet: no output holds the answer. {how} with new code that computes it, in steps.]"
+
+
+def _names_a_sample(answer: str, messages: Sequence[Message]) -> bool:
+    """Return whether an answer to code's output has a name that stands only among a column's sample values."""
+    if messages[-1].role != "tool":
+        return False
+    said = [message.text.rpartition("</kernel>")[2] for message in messages if message.role != "assistant"]
+    said += [str(call.arguments) for message in messages for call in message.calls]
+    known = "\n".join(said).casefold()
+    columns = (column for message in messages if message.role == "user" for column in columns_in(message.text))
+    names = (text for column in columns for text in column.texts if len(text) > 3 and text[0].isupper())
+    return any(name.casefold() not in known and re.search(rf"\b{re.escape(name)}\b", answer) for name in names)
 
 
 def _value(written: str) -> float:

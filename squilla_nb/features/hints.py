@@ -1,7 +1,5 @@
 """Tells a small model what a person would look at next. It draws only on what the model has been sent already."""
 
-import ast
-import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,6 +17,10 @@ _ADVICE = [
     (r"AttributeError: Can only use \.str", "That column is not text, so it needs no .str."),
     (r"AttributeError: '(numpy\.)?(float|int|bool)\d*' object", "That value is one number already. Print it."),
     (r"IndexError: (single positional|index 0 is out)|ValueError: attempt to get arg", "No row matched the filter."),
+]  # fmt: skip
+_ODD_OUTPUTS = [
+    (r"(?s).*, dtype: bool", "That is one True or False for each row. To count rows, filter the frame and use len()."),
+    (r"(np\.float64\()?nan\)?|Empty DataFrame\n.*\n.*|Series\(\[\].*", "Nothing was left. Check the filter and types."),
 ]  # fmt: skip
 _ABOUT_TEXT = re.compile(r"string dtype|could not convert|Unable to parse string|'str'|dtype=str|invalid literal", re.I)
 
@@ -38,16 +40,15 @@ class Column:
         cells = f"{self.frame}[{self.name}]"
         if "dates stored as text" in self.about:
             return f"pd.to_datetime({cells})"
-        if self._holds_amounts:
+        if self.texts and all(map(_AMOUNT.fullmatch, self.texts)):
             return f"pd.to_numeric({cells}.str.replace(r'[^\\d.-]', '', regex=True), errors='coerce')"
         return ""
 
     @property
-    def _holds_amounts(self) -> bool:
-        with contextlib.suppress(SyntaxError, ValueError, TypeError):
-            if found := _SAMPLES.match(self.about):
-                return all(map(_AMOUNT.fullmatch, ast.literal_eval(f"[{found[1]}]")))
-        return False
+    def texts(self) -> list[str]:
+        """Its sample values that are text."""
+        samples = _SAMPLES.match(self.about)
+        return re.findall(r"'([^']*)'", samples[1]) if samples else []
 
 
 def columns_in(text: str) -> Iterator[Column]:
@@ -74,6 +75,8 @@ def hint_for(error: str, code: str, columns: Sequence[Column]) -> str:
     headline = error.partition("\n")[0]
     if advice := next((advice for pattern, advice in _ADVICE if re.match(pattern, headline)), None):
         return advice
+    if headline.startswith("NameError") and columns:
+        return f"The frames are: {', '.join(dict.fromkeys(column.frame for column in columns))}."
     used = [column for column in columns if re.search(rf"\b{column.frame}\b", code)]
     if re.match(r"KeyError|AttributeError: 'DataFrame' object", headline) and used:
         names = [column.name for column in used if column.frame == used[0].frame]
@@ -82,6 +85,13 @@ def hint_for(error: str, code: str, columns: Sequence[Column]) -> str:
     named = [column for column in used if column.name.strip("'") in code]
     if _ABOUT_TEXT.search(headline) and (texts := [column for column in named if column.conversion]):
         return " ".join(f"{column.name} is text: use {column.conversion}." for column in texts)
+    if "support operation" in headline or "reduction" in headline:
+        return "A column of text can be a filter or a key of groupby, but has no mean or sum."
     if headline.startswith("TypeError") and named:
         return f"As given, {', '.join(f'{column.name} is {column.dtype}' for column in named[:5])}."
     return ""
+
+
+def hint_on_output(output: str) -> str:
+    """Return advice on an output that is seldom what was wanted, or ""."""
+    return next((advice for pattern, advice in _ODD_OUTPUTS if re.fullmatch(pattern, output.strip())), "")

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from ..engine.interfaces import ActiveRequest, Send
-from ..runtime.results import without_library_frames
+from ..runtime.results import failed_line, without_library_frames
 from ..text import one_line, paragraphs
 from ..types.messages import Message
 from ..types.model import Reply, Request
@@ -31,6 +31,8 @@ def simplified(messages: Sequence[Message]) -> list[Message]:
         if message.failed:
             hint = hints.hint_for(text, code.get(message.call_id or "", ""), list(columns.values()))
             text = paragraphs(without_library_frames(text), hint and f"[{hint}]")
+        elif code.get(message.call_id or "") and (hint := hints.hint_on_output(text)):
+            text = paragraphs(text, f"[{hint}]")
         elif message.role == "user" and text.startswith("<kernel>"):
             told = list(hints.columns_in(text))
             frames = {column.frame for column in told}
@@ -45,8 +47,9 @@ def simplified(messages: Sequence[Message]) -> list[Message]:
 
 
 def _ends_in_a_repeated_failure(messages: Sequence[Message]) -> bool:
-    """Return whether the last two rounds are one and the same call, with the same error."""
+    """Return whether the last two rounds are one and the same call or line of code, with the same error."""
     match messages[-4:]:
         case [Message(calls=[first]), Message(failed=True, text=error), Message(calls=[second]), last] if last.failed:
-            return (first.name, first.arguments, error) == (second.name, second.arguments, last.text)
+            has_line = failed_line(error) is not None  # so the same line failed, whatever changed around it
+            return (first.name, error) == (second.name, last.text) and (first.arguments == second.arguments or has_line)
     return False

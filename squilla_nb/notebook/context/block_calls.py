@@ -4,6 +4,7 @@ import ast
 import functools
 import importlib.util
 import itertools
+import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +14,14 @@ from ...types.messages import Message
 from ...types.model import CodeBlocks
 from ..flow.facts import facts_of
 from ..flow.graph import Flow, Step
-from ..flow.paths import WRITING
 from ..flow.syntax import statements
 from .intent import Intent, intent_of
 
 TOOL = "run_python"
 NOT_AS_SCRATCH = "call it again without scratch"  # in the result of a call that can run only as ordinary code
 _USUAL_ALIASES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot", "sns": "seaborn", "sm": "statsmodels.api"}
+_LOADING = re.compile(r"(\w+) = (?:\w+\.)*(?:read|load)_\w+\(.*\)")
+_ASKS_TO_LOAD = re.compile(r"\b(re-?)?(load|read)|\b(file|reset|restore|original)", re.IGNORECASE)
 _MOST_FAILURES = 3  # in a row, after which the model may give up
 
 
@@ -52,14 +54,27 @@ class _BlockCalls:
     def arguments_for(self, code: str) -> dict[str, Any]:
         if code.startswith("%%"):
             return {"code": code}
+        code = self._without_reloading(code)
         whole = "\n".join([*self._missing_from(code), code])
         if not self._only_looks(whole):
             return {"code": whole}
         return {"code": whole + _echo_of_last_name(code), "scratch": True}
 
+    def _without_reloading(self, code: str) -> str:
+        """Drop a line that the model copied from the cell that loaded a frame, as it would hide later changes to it."""
+        said = [message.text for message in [*self.earlier_turns, *self.this_turn] if message.role == "user"]
+        if _ASKS_TO_LOAD.search(self.this_turn[0].prompt or self.this_turn[0].text):
+            return code
+
+        def is_copied(line: str) -> bool:
+            loading = _LOADING.fullmatch(line)
+            return bool(loading and loading[1] in self.variables) and any(f"\n{line}\n" in text for text in said)
+
+        return "\n".join(line for line in code.split("\n") if not is_copied(line)) or code
+
     def _only_looks(self, code: str) -> bool:
         facts = facts_of(code)
-        if facts.commands or facts.magics or any(path.use in WRITING for path in facts.paths):
+        if facts.commands or facts.magics:
             return False
         if any(message.failed and NOT_AS_SCRATCH in message.text for message in self.this_turn):
             return False

@@ -47,6 +47,8 @@ def looked(code, result="", failed=False):
 
 
 ASK, DO = Message("user", "What is it?"), Message("user", "Add it.")
+LOAD = "df = read_csv('a.csv')"
+LOADED = Message("user", f"<kernel>\nIn [1]:\n{LOAD}\n</kernel>\n\nHello")
 FAILED_AT_2 = "KeyError: 'x'\nTraceback (most recent call last):\n  <cell>, line 2, in <module>"
 
 
@@ -54,7 +56,9 @@ FAILED_AT_2 = "KeyError: 'x'\nTraceback (most recent call last):\n  <cell>, line
     ("messages", "block", "code", "is_scratch"),
     [
         ([ASK], "df['a'] = 1\nprint(df)", None, True),
-        ([ASK], "df.to_csv('out.csv')", None, False),
+        ([DO], "df.to_csv('out.csv')", None, False),
+        ([LOADED, DO], f"{LOAD}\ndf['a'] = 1", "df['a'] = 1", False),
+        ([LOADED, Message("user", "Reload it.")], f"{LOAD}\nprint(df)", None, False),
         ([ASK], "!ls", None, False),
         ([DO], "df['a'] = 1", None, False),
         ([DO], "heavy = df[df.a > 1]", None, False),
