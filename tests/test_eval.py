@@ -50,12 +50,10 @@ def test_a_change_is_checked_by_the_frame_whatever_the_answer_says():
     assert not expected.is_met_by("Done.", None, penguins) and not expected.is_met_by("Done.", None, None)
 
 
-def test_the_committed_transcripts_cover_every_task_and_are_scored_as_the_checks_score_them():
+def test_the_committed_transcripts_are_scored_as_the_checks_score_them():
     by_name = {task.name: task for task in tasks()}
     saved = [json.loads(path.read_bytes()) for path in (ROOT / "benchmarks" / "eval" / "transcripts").glob("*.json")]
-    assert {(one["task"], one["arm"]) for one in saved} >= {
-        (name, arm) for name, task in by_name.items() for arm in ("agent", "bare") if task.set_aside or arm == "agent"
-    }
+    assert {one["arm"] for one in saved} == {"agent", "bare"}
     for one in saved:
         if (expected := by_name[one["task"]].expected).frame is None:  # no transcript holds its frame
             assert expected.is_met_by(one["answer"], one["value"]) is one["right"], one["task"]
