@@ -149,7 +149,8 @@ class FileWatch:
 
     def _refuse_unforeseen(self, write: Write) -> None:
         turn = self._turn
-        if write.before is not None and turn.allowed is not None and write.key not in turn.allowed | turn.written:
+        is_a_file = write.before is not None and not write.key.startswith(IN_MEMORY)
+        if is_a_file and turn.allowed is not None and write.key not in turn.allowed | turn.written:
             self._abort(write.key, "this call did not touch it when it was approved. Run the cell again, to be asked.")
 
     def _with_copy(self, watched: _WatchedFile, is_certain: bool) -> Write:

@@ -32,7 +32,8 @@ def standing_of(now: str | None, known: Sequence[KnownWrite], *, feeds_back: boo
         written_here: Whether this machine's journal has any of the writes, and no cell above has just replaced it.
     """
     own = [write.change for write in known if write.is_own]
-    if any(now == change.after != change.before for change in own[-1:]):
+    makers = [write for write in known if now == write.change.after != write.change.before]
+    if makers and makers[-1].change is own[-1]:  # another turn may have made the same content since
         return "left"
     if now is None or now == own[0].before:
         return "clean"

@@ -102,13 +102,17 @@ class History:
         self.latest = turn if "undo with" in ran.text and "  ok  " in ran.text and ran.status == "ok" else None
         if turn and turn.undo_cell in self.ids():
             turn.is_undone = False
+        return ran
 
     def word(self, index):
         prompt, step = f"task {len(self.scripts)}", self.draw.choice(self.steps)
         self.scripts[prompt] = [[("run_python", {"code": step})]]
-        self.nb.cells[index]["source"] = f"pass\n%agent {self.draw.choice(['-y ', ''])}{prompt}"
-        self.turns[self.nb.id(index)] = Turn(self.nb.id(index), step)
-        self.run(index)
+        cell = self.nb.cells[index]
+        before = cell["source"], self.turns.get(cell["id"])
+        cell["source"] = f"pass\n%agent {self.draw.choice(['-y ', ''])}{prompt}"
+        self.turns[cell["id"]] = Turn(cell["id"], step)
+        if "can't be taken back" in self.run(index).error:  # so the user goes back to the old wording
+            cell["source"], self.turns[cell["id"]] = before
 
     def ask(self):
         self.nb.cells.insert(index := self.place(), code(""))

@@ -77,6 +77,12 @@ def test_how_a_file_stands(now, later, written_here, standing):
     assert standing_of(now, known, feeds_back=False, written_here=written_here) == standing
 
 
+def test_the_same_content_from_another_turn_is_not_the_turns_own_result():
+    own, other = FileChange("f", "0", "00", builds_on=True), FileChange("f", "x", "00", builds_on=True)
+    known = [KnownWrite(own, True), KnownWrite(other, False)]
+    assert standing_of("00", known, feeds_back=False, written_here=True) == "clean"
+
+
 @pytest.mark.parametrize(
     ("old", "new", "pairs"),
     [
