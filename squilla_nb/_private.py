@@ -162,6 +162,12 @@ def someone_can_type() -> bool:
         return False
 
 
+def someone_is_there() -> bool:
+    """Whether a person ran this cell: they can type, or else their page has claimed it, and can show buttons."""
+    request = getattr(ipython_shell(), "parent_header", None) or {}
+    return someone_can_type() or "squilla_claimed" in (request.get("metadata") or {})
+
+
 def shield_the_reply(shell: Any) -> None:
     """Ignore SIGINT between the end of this cell's code and its reply, or ipykernel would drop the reply.
 
@@ -299,6 +305,21 @@ def running_source(shell: Any, *, without_history: bool) -> str:
 def without_traceback(error: BaseException, text: str) -> None:
     """Have IPython show this text for the error. Rendering a real traceback can take seconds."""
     error._render_traceback_ = text.splitlines  # type: ignore[attr-defined]
+
+
+# Colab
+
+
+def in_colab() -> bool:
+    """Whether Colab's page sent the running cell."""
+    request = getattr(ipython_shell(), "parent_header", None) or {}
+    return "google.colab" in sys.modules and "colab" in (request.get("metadata") or {})
+
+
+def colab_notebook(timeout: float) -> Any:
+    """Return the JSON of the notebook on Colab's page, or None if the page is silent."""
+    reply = importlib.import_module("google.colab._message").blocking_request("get_ipynb", timeout_sec=timeout)
+    return reply and reply["ipynb"]
 
 
 # matplotlib

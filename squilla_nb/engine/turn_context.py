@@ -74,7 +74,7 @@ class TurnContext:
     @property
     def can_ask(self) -> bool:
         """Whether somebody is there to answer a question."""
-        return self.tree.executors.serves_kernel and _private.someone_can_type()
+        return self.tree.executors.serves_kernel and _private.someone_is_there()
 
     async def confirm(self, question: str) -> bool | None:
         """Ask for a yes or no. Returns None in an unattended run."""

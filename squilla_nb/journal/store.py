@@ -226,6 +226,15 @@ class Notebooks:
     def __init__(self) -> None:
         self._stamps: dict[Path, object] = {}
         self._entries: dict[tuple[Path, str], Entry] = {}
+        self._given: dict[str, Entry] = {}
+
+    def take_in(self, records: Iterable[Any]) -> None:
+        """Add the records of a notebook that is in no file here, in the order of its cells."""
+        for position, parsed in enumerate(records):
+            with contextlib.suppress(*_DAMAGE):
+                entry = Entry.of(encoded(parsed), parsed)
+                entry.position = position
+                self._given[entry.id] = entry
 
     def read(self, folders: list[Path]) -> list[Entry]:
         for folder in folders:
@@ -234,7 +243,8 @@ class Notebooks:
                     if (stamp := _stamp(path)) != self._stamps.get(path) and stamp and 0 < stamp[1] <= MAX_NOTEBOOK:
                         self._stamps[path] = stamp
                         self._entries |= {(path, entry.id): entry for entry in records_in(path)}
-        return [entry for (path, _), entry in self._entries.copy().items() if path.parent in folders]
+        saved = [entry for (path, _), entry in self._entries.copy().items() if path.parent in folders]
+        return [*saved, *self._given.copy().values()]
 
 
 def records_in(path: Path) -> Iterator[Entry]:

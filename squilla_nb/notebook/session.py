@@ -52,7 +52,7 @@ class Session:
         self.digest_mask = kernel.digest_mask
         self.cell_log = kernel.cell_log
         self.store = kernel.store
-        self.documents = DocumentReader(self.shell, self.cell_log, kernel.notebook_folders)
+        self.documents = DocumentReader(self.shell, self.cell_log, kernel.notebook_folders, kernel.colab)
         self.book = TurnBook(self.mask, self.digest_mask)
         summaries = SummaryBook(self.store, self.mask, lambda: self.settings.keeps_records)
         self.dialogue = Dialogue(self.book, summaries, self.mask)
@@ -161,7 +161,7 @@ class Session:
 
     def marks(self, document: Document, *, saves: bool | None = None) -> Marks:
         """Return the notebook's marks. By default, new ones are saved only if someone is there to have meant them."""
-        saves = (_private.someone_can_type() if saves is None else saves) and self.settings.keeps_records
+        saves = (_private.someone_is_there() if saves is None else saves) and self.settings.keeps_records
         return Marks(self.store, self.documents, document, saves=saves)
 
     def _kernel_tools(self) -> list[Tool]:

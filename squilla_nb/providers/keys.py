@@ -1,4 +1,4 @@
-"""Where a named provider's key is found: the environment, the user's config folder, or last a project's `.env`."""
+"""Where a named provider's key is found: the environment, the user's config folder, a project's `.env`, or Colab."""
 
 import io
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..text import textfile
 from ..types.errors import UsageError
+from . import colab_secrets
 
 _MAX_FILE = 1_000_000  # characters
 
@@ -58,6 +59,8 @@ def _candidates(variables: Sequence[str], folders: Iterable[Path]) -> Iterator[K
     for path in [saved_file(), *(folder / ".env" for folder in folders)]:
         values = values_in(path)
         yield from (checked(values.get(name), name, f"{name} in {path}", path) for name in variables)
+    for name in (name for name in variables if name.endswith("KEY")):
+        yield checked(colab_secrets.secret(name), name, f"Colab's secret {name}")
 
 
 def find(variables: Sequence[str], folders: Iterable[Path]) -> Key | None:

@@ -47,7 +47,7 @@ def _start(session: Session) -> list[str]:
     refuse_nested_turn("Serving can't start")
     if not hasattr(session.shell, "kernel"):
         raise UsageError("Serving needs a notebook's kernel, which is free between cells. Run it in a notebook.")
-    if not _private.someone_can_type():
+    if not _private.someone_is_there():
         return ["Not serving, as nobody is here to approve an agent's calls."]
     if isinstance(session.shell.display_pub, CapturingDisplayPublisher):
         raise UsageError("Serving shows its questions in its cell, so it can't run under %%capture.")

@@ -145,6 +145,8 @@ def _document_line(state: NotebookState) -> str:
     document = state.document
     if state.has_link:
         return "Notebook: as on the screen, through the link. The agent can edit cells."
+    if document.origin == "file" and document.path is None:
+        return "Notebook: as Colab's page gives it. The agent proposes cells, and can't edit them."
     source = f"{document.path.name} as last saved, and " if document.origin == "file" and document.path else ""
     if state.run.request.link:
         advice = "The link did not answer. Reload the page; if that fails, install one version in server and kernel."

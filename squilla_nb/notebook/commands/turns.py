@@ -77,7 +77,7 @@ def keep(session: Session, _: str) -> str:
         advice = "This cell stays bound to the turn that it first kept. To keep another, use a new cell."
         kept = keeping.Kept(keeping.REPLACED if any(map(marks.is_replaced, bound)) else "", [advice])
     if meant and meant.entry.turn:
-        kept = keeping.keep(session, state, meant, attended=_private.someone_can_type())
+        kept = keeping.keep(session, state, meant, attended=_private.someone_is_there())
         if kept.text and bound is None:
             marks.add("keep", [key_of(meant.entry, cells[meant.index].place)])
     return f"\n{NOTE}".join([kept.text or "The last turn ran no code that worked.", *kept.notes])

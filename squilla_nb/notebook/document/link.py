@@ -3,7 +3,7 @@
 import itertools
 import threading
 import time
-from typing import Any
+from typing import Any, Protocol
 
 from ... import _private
 from ...runtime.executors.kernel import LOOK_FOR_SIGNALS
@@ -21,8 +21,20 @@ class NoAnswer(Exception):
     """The page did not answer in time. It may be closed, or busy."""
 
 
-class Link:
-    """Sends requests to one notebook in one tab. Its methods block, and work on any thread."""
+class Link(Protocol):
+    """Sends requests to one notebook in one tab or window. Its methods block, and work on any thread."""
+
+    hears_answers: bool
+
+    def send(self, from_cell: str, operation: str, **arguments: Any) -> None:
+        """Send a request, whose answer is not wanted."""
+
+    def ask(self, from_cell: str, operation: str, timeout: float, scope: Scope, **arguments: Any) -> Any:
+        """Send a request and return its result. Raises NoAnswer, or ToolError if the page refuses."""
+
+
+class CommLink:
+    """The link to JupyterLab or Notebook 7, over one of the kernel's comms."""
 
     def __init__(self, shell: Any, comm_id: str) -> None:
         self._comm = _private.silent_comm(shell, comm_id)
@@ -32,11 +44,9 @@ class Link:
         self.hears_answers = _private.on_early_message(self._comm, self._on_answer)
 
     def send(self, from_cell: str, operation: str, **arguments: Any) -> None:
-        """Send a request without waiting for its answer."""
         self._send(next(self._numbers), from_cell, operation, arguments)
 
     def ask(self, from_cell: str, operation: str, timeout: float, scope: Scope, **arguments: Any) -> Any:
-        """Send a request and return its result. Raises NoAnswer, or ToolError if the page refuses."""
         number, answered, answer = next(self._numbers), threading.Event(), dict[str, Any]()
         give_up = time.monotonic() + (_TIMEOUT_WHILE_SILENT if self._is_silent else timeout)
         self._waiting[number] = answered, answer

@@ -18,6 +18,7 @@ from ...text import as_on_screen, charts, clip, encodable
 from ...text.screen import as_seen
 from ...types.images import MAX_PER_RESULT, has_picture
 from .cells import KEPT_TEXT, CellRun, Outputs, is_only_ours, normalised
+from .claiming import PageFinder
 from .listening import OutputListener
 from .request import NBVAL_NOTEBOOK, ExecuteRequest
 
@@ -54,6 +55,7 @@ class CellLog:
         self._info: Any = None
         self._run: CellRun | None = None
         self._unnamed = 0
+        self._pages = PageFinder(shell)
         self._in_nbval = NBVAL_NOTEBOOK in os.environ
         for count, code, output, compared, error in _private.cells_so_far(shell)[-KEPT_RUNS:]:
             if code.strip():
@@ -117,6 +119,7 @@ class CellLog:
         self._listen()
 
     def _start(self, source: str) -> None:
+        self._pages.complete_request(source)
         request = ExecuteRequest.running_in(self._shell)
         self.deleted |= dict.fromkeys(request.deleted, time.time())
         if isinstance(request.link, dict) and "notebook" in request.link:

@@ -11,7 +11,8 @@ from ...runtime.context import own_call
 from ...types.errors import ToolError
 from . import link, saved
 from .cells import DAMAGE, Cell, CellRun, Document
-from .link import Link, NoAnswer
+from .colab import ColabNotebook
+from .link import CommLink, Link, NoAnswer
 from .log import CellLog
 from .merging import merged
 from .saved import NotebookSnapshot, SavedNotebooks
@@ -20,16 +21,16 @@ _WHOLE_OUTPUT = 2_000_000  # characters
 
 
 class DocumentReader:
-    def __init__(self, shell: Any, log: CellLog, folders: Callable[[], list[Path]]) -> None:
+    def __init__(self, shell: Any, log: CellLog, folders: Callable[[], list[Path]], colab: ColabNotebook) -> None:
         self._shell, self._log, self._folders = shell, log, folders
-        self._saved = SavedNotebooks()
+        self._saved, self._colab = SavedNotebooks(), colab
         self._links: dict[str, Link] = {}
 
     def read(self, running: CellRun, timeout: float = link.READ_TIMEOUT) -> Document:
         """Return the notebook from which this cell was run."""
         runs = list(self._log.runs.values())
         runs += [] if running in runs else [running]  # a background turn's cell may have run again
-        snapshot, named = self._on_screen(running, timeout), saved.named_path(self._shell)
+        snapshot, named = self._on_screen(running, timeout) or self._colab.read(), saved.named_path(self._shell)
         if snapshot is None and (folders := self._folders()):
             snapshot = self._saved.find(named, folders, runs, running)
         document = merged(snapshot, runs, running, self._log.deleted.copy())
@@ -75,7 +76,7 @@ class DocumentReader:
         if not isinstance(offer, dict) or offer.get("version") != link.VERSION:
             return None
         if (comm_id := str(offer.get("comm"))) not in self._links:
-            self._links[comm_id] = Link(self._shell, comm_id)
+            self._links[comm_id] = CommLink(self._shell, comm_id)
         return self._links[comm_id]
 
     def _on_screen(self, running: CellRun, timeout: float) -> NotebookSnapshot | None:

@@ -62,7 +62,7 @@ class AgentCell(abc.ABC):
         self._model = session.models.get(self._model_spec, given.get(flags.BASE_URL))
         self._effort = checked_effort(given.get(flags.EFFORT, settings.effort))
         self._answer = arguments.answer(namespace)
-        self._attended = _private.someone_can_type()
+        self._attended = _private.someone_is_there()
         self._hooks = checked_hooks(settings.hooks)
         self._trial: ModelTrial | None = None
         self.is_superseded = False  # it proved stale after "%squilla refresh", and is to be asked again at once

@@ -13,7 +13,7 @@ def attach(shell: Any) -> None:
 
 def _bundle(review: Any) -> dict[str, Any] | None:
     """Return the widget, where someone is there to use it. The plain text stays the same, for nbval."""
-    if not (hasattr(_private.ipython_shell(), "kernel") and _private.someone_can_type()):
+    if not (hasattr(_private.ipython_shell(), "kernel") and _private.someone_is_there()):
         return None
     from .widget import ReviewWidget
 

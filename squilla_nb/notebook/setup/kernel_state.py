@@ -16,6 +16,7 @@ from ...journal.store import Journal
 from ...types.errors import UsageError
 from ..context.secrets import literal_secrets, secrets_in
 from ..document.cells import Document
+from ..document.colab import ColabNotebook
 from ..document.log import CellLog
 from ..document.saved import named_path
 from ..values.labels import CodeLog
@@ -41,6 +42,8 @@ class KernelState:
         self.default_journal = Journal(self.folder / ".squilla" / "journal.jsonl", own_folder=True)
         self.store = RecordStore([self.default_journal], self.notebook_folders)
         self.store.notebooks.read(self.notebook_folders())  # before Run All's empty outputs are autosaved
+        self.colab = ColabNotebook(self.store.notebooks.take_in)
+        self.colab.read()  # before Run All clears them
         if (
             (path := named_path(shell))
             and _private.someone_can_type()

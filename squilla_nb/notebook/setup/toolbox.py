@@ -93,7 +93,7 @@ class Toolbox:
                 raise UsageError(f'The tool "{name}" is gone. Define it again, or run "%squilla tools remove {name}".')
         found = (self.find(name, namespace) for name in [*self.added, *also])
         chosen = (offered | {item.name: item for item in found}).values()
-        return [item for item in chosen if item.function is not ask_user or _private.someone_can_type()]
+        return [item for item in chosen if item.function is not ask_user or _private.someone_is_there()]
 
     def that_look(
         self, state: NotebookState, namespace: Mapping[str, Any], also: Sequence[str], *, runs_code: bool

@@ -29,7 +29,7 @@ class Screens:
         """Return a view that shows nothing yet. `awaits` is whether the cell lets the kernel's loop run."""
         is_captured = isinstance(self._shell.display_pub, CapturingDisplayPublisher)
         in_kernel, request = hasattr(self._shell, "kernel"), state.run.request
-        if is_captured or not (in_kernel and _private.someone_can_type()):
+        if is_captured or not (in_kernel and _private.someone_is_there()):
             return View() if in_kernel or is_captured else TerminalView()
 
         from .live import LiveView  # it imports the widgets, which an unattended run never needs
@@ -39,7 +39,8 @@ class Screens:
         if request.cell_id and isinstance(request.link, dict) and "comm" in request.link:
             pages = self.pages = self.pages or Pages(self._shell)
             pages.watch_for_error(placement)
-        takes_clicks = awaits and _private.comms_reach_awaiting_cells()
+        has_only_buttons = not _private.someone_can_type()
+        takes_clicks = (awaits or has_only_buttons) and _private.comms_reach_awaiting_cells()
         transcript = recorder.running(self._shell)
         return (live or LiveView)(
             self._front_ends[request.client], pages, placement, transcript, takes_clicks=takes_clicks

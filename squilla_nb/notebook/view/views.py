@@ -74,7 +74,7 @@ class View:
         if question.preface:
             print(visible("\n".join(NOTE + line for line in question.preface.splitlines())), flush=True)
         read = getpass.getpass if question.is_secret else input
-        with contextlib.suppress(EOFError):
+        with contextlib.suppress(EOFError, NotImplementedError):  # a server that runs cells takes no input
             return Answer(None, read(visible(NOTE + question.typed)).strip())
         return Answer(None)
 

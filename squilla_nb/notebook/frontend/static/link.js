@@ -1,13 +1,14 @@
 // The page's end of the link. Each execute request names a comm, on which the kernel then reads and edits the notebook.
 
 import { operations } from "./operations.js";
-import { wishes } from "./running.js";
+import { started, wishes } from "./running.js";
 
 /** @import { Json, Kernel, Panel } from "./types.js" */
 
 const VERSION = 1;
 const USES_US = /%(agent|squilla)\b/;
 export const LOADS_US = /^\s*%\w*load_ext\s+squilla_nb\b/m;
+const ANY_PAGE = "squilla-any-page";
 const BURST = 250; // milliseconds in which Run All's requests share one copy of the notebook
 
 export const randomId = () =>
@@ -105,16 +106,44 @@ export function link(openView, kernel) {
     if (/restarting|dead/.test(status)) loaded.delete(kernel);
   });
 
+  /**
+   * Returns what a request to run a cell says of the link, and of the button that has the cell run.
+   * @param {string | undefined} cell
+   * @returns {Json}
+   */
+  function offer(cell) {
+    const wish = cell && wishes.get(cell);
+    if (cell) wishes.delete(cell);
+    return { version: VERSION, comm, ...(wish ? { [wish]: true } : {}) };
+  }
+
+  /**
+   * Says that this page's user ran the code that a server has sent to the kernel, if that is so.
+   * @param {Panel} panel
+   * @param {Json} request
+   */
+  function claim(panel, { number, source }) {
+    const { cells } = panel.model.sharedModel;
+    const cell = [...started].find((one) =>
+      one.source.trim() === source.trim() && cells.includes(one)
+    );
+    if (!cell) return;
+    started.delete(cell);
+    const { model } = panel.content.widgets[cells.indexOf(cell)];
+    if (!cell.getOutputs().length) model.trusted = true; // as JupyterLab does for a cell that it runs itself
+    if (LOADS_US.test(source)) loaded.add(kernel);
+    const result = { cellId: cell.id, squilla_link: offer(cell.id) };
+    send(kernel, ANY_PAGE, { number, result });
+  }
+
   const requestExecute = kernel.requestExecute.bind(kernel);
   kernel.requestExecute = (content, dispose, metadata) => {
     const panel = openView();
     if (!panel || !metadata?.cellId) {
       return requestExecute(content, dispose, metadata);
     }
-    /** @type {Json} */
-    const squilla_link = { version: VERSION, comm };
-    const wish = content.store_history !== false && wishes.get(metadata.cellId);
-    if (wish && wishes.delete(metadata.cellId)) squilla_link[wish] = true;
+    const isCell = content.store_history !== false;
+    const squilla_link = offer(isCell ? metadata.cellId : undefined);
     if (
       !kernelReads && USES_US.test(content.code) &&
       performance.now() - lastSent > BURST
@@ -136,6 +165,7 @@ export function link(openView, kernel) {
 
   kernel.iopubMessage.connect((_, { header, content }) => {
     const panel = header.msg_type === "comm_msg" && openView();
+    if (panel && content.comm_id === ANY_PAGE) claim(panel, content.data);
     if (!panel || !isFor(panel, comm, content)) return;
     kernelReads ||= content.data.operation === "read";
     send(kernel, content.comm_id, answer(panel, content.data));

@@ -4,7 +4,7 @@ import { decorate } from "./decorations.js";
 import { promptAsProse } from "./editor.js";
 import { link } from "./link.js";
 import { refresh } from "./refresh.js";
-import { cellRunner } from "./running.js";
+import { cellRunner, noteStart } from "./running.js";
 import { REVEAL } from "./sight.js";
 import { Views } from "./views.js";
 
@@ -97,6 +97,10 @@ export async function plugins(load) {
   ].map(load));
   cellRunner.run = ({ content, sessionContext }, cells) =>
     notebook.NotebookActions.runCells(content, cells, sessionContext);
+  notebook.NotebookActions.executionScheduled.connect((
+    /** @type {unknown} */ _,
+    /** @type {Json} */ { cell },
+  ) => noteStart(cell.model.sharedModel));
   const prose = editors.EditorExtensionRegistry
     .createImmutableExtension.bind(null, promptAsProse(view));
   return [{

@@ -1,12 +1,21 @@
 // Runs cells, and our own calls in the kernel, on behalf of a button.
 
-/** @import { CellWidget, Json, Kernel, Panel } from "./types.js" */
+/** @import { CellWidget, Json, Kernel, Panel, SharedCell } from "./types.js" */
 
 /** @type {{ run(panel: Panel, cells: CellWidget[]): unknown }} Set by the plug-in, which has JupyterLab's own. */
 export const cellRunner = { run() {} };
 
 /** @type {Map<string, "fresh" | "renew" | "redo">} By a cell's id, what a button wants of its next run. */
 export const wishes = new Map();
+
+/** @type {Set<SharedCell>} The cells that this page's user has had run, oldest first. */
+export const started = new Set();
+
+/** @param {SharedCell} cell */
+export function noteStart(cell) {
+  started.delete(cell);
+  started.add(cell);
+}
 
 /**
  * @param {string} cell
