@@ -24,6 +24,12 @@ const comms = new Set();
 /** @param {string} comm */
 export const isOfThisPage = (comm) => comms.has(comm);
 
+/** @type {Set<string>} The comms of the notebooks whose cells a server runs. */
+const claiming = new Set();
+
+/** @param {string} comm */
+export const isRunByServer = (comm) => claiming.has(comm);
+
 /** @type {WeakSet<Kernel>} */
 const loaded = new WeakSet();
 
@@ -129,6 +135,7 @@ export function link(openView, kernel) {
     );
     if (!cell) return;
     started.delete(cell);
+    claiming.add(comm);
     const { model } = panel.content.widgets[cells.indexOf(cell)];
     if (!cell.getOutputs().length) model.trusted = true; // as JupyterLab does for a cell that it runs itself
     if (LOADS_US.test(source)) loaded.add(kernel);

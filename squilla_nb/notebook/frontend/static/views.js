@@ -2,12 +2,13 @@
 // The kernel says which turns it shows (view/pages.py), and this compares that with what the cells hold.
 
 import { offerActions, withdrawActions } from "./actions.js";
-import { isOfThisPage, randomId, send } from "./link.js";
+import { isOfThisPage, isRunByServer, randomId, send } from "./link.js";
 import { Drawing, ENDED, freeze, Scene } from "./live.js";
 
 /** @import { CellWidget, Json, Kernel, Panel, Summary } from "./types.js" */
 
 const TARGET = "squilla_nb.views";
+const SERVER_WRITES = 1500; // milliseconds for a server that runs cells to write their outputs, which we would double
 const WIDGET = "application/vnd.jupyter.widget-view+json";
 
 /**
@@ -259,7 +260,11 @@ export class Views {
     if (!data?.squilla_views) return;
     this.#comm = comm_id;
     const { views = [], described, gone } = data.squilla_views;
-    for (const summary of views) this.#compare(summary);
+    for (const summary of views) {
+      if (summary.ended && isRunByServer(summary.link)) {
+        setTimeout(() => this.#compare(summary), SERVER_WRITES);
+      } else this.#compare(summary);
+    }
     if (described) this.#restore(described);
     if (gone) this.#drop(gone);
   }
