@@ -9,13 +9,14 @@ PEERS = .venv-peers
 FLOORS = .venv-floors
 FRONTEND = squilla_nb/notebook/frontend
 REVIEW = squilla_nb/notebook/review/static
+VSCODE = squilla_nb/notebook/vscode
 INSTALL = -m pip install -q --no-compile
 DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 
 # Modules are compiled as they are first imported, which takes a fraction of the time that pip would spend on all of them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quick quick-tests demo docs extension lab test lint soak bench eval race floors install-check windows agents
+.PHONY: quick quick-tests demo docs extension lab test lint soak bench eval race floors install-check windows agents vscode
 
 demo: MODEL ?= local:tiny
 demo: $(VENV)/.has-lab
@@ -45,9 +46,9 @@ lint: $(VENV)/.has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(DENO) lint -q $(FRONTEND) $(REVIEW)
-	$(DENO) fmt -q --check $(FRONTEND) $(REVIEW)
-	$(DENO) check -q $(FRONTEND)/static/*.js $(REVIEW)/*.js
+	$(DENO) lint -q $(FRONTEND) $(REVIEW) $(VSCODE) scripts/vscode tests/support
+	$(DENO) fmt -q --check $(FRONTEND) $(REVIEW) $(VSCODE) scripts/vscode tests/support
+	$(DENO) check -q $(FRONTEND)/static/*.js $(REVIEW)/*.js $(VSCODE)/*.js
 
 # A broken link or anchor fails it. To read it with search, run: .venv/bin/mkdocs serve
 docs: $(VENV)/.has-test
@@ -104,6 +105,9 @@ windows: $(BIN)/python
 
 agents: $(VENV)/.has-test
 	$(BIN)/python -m scripts.agents
+
+vscode: $(VENV)/.has-test
+	$(BIN)/python -m scripts.vscode
 
 install-check: $(VENV)/.has-test
 	$(BIN)/python -m scripts.check_install

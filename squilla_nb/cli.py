@@ -133,3 +133,29 @@ def mcp(notebook: Path | None, wait: float) -> None:
         raise BadInput('Your agent starts this command. Run "%squilla serve" in a notebook to see how to register it.')
     protocol, sys.stdout = sys.stdout.buffer, sys.stderr  # nothing else may print there
     StdioServer(Forwarder(notebook, wait), protocol).serve(sys.stdin.buffer)
+
+
+@main.command("install-vscode")
+@click.option("--editor", metavar="COMMAND", help="By default code, code-insiders, codium or code-server.")
+@click.option("-o", "--output", metavar="FILE", type=Path, help="Only write the .vsix file.")
+def install_vscode(editor: str | None, output: Path | None) -> None:
+    """Install our extension for VS Code.
+
+    With it the agent sees unsaved cells and edits them, its code stands in its cell, and turns have Undo and Refresh.
+    Run this on the kernel's machine, and again after an upgrade.
+    """
+    from . import vsix
+    from .types.errors import UsageError
+
+    if output and editor:
+        raise BadInput("--output installs nothing. Give it or --editor, and not both.")
+    if output and output.suffix != ".vsix":
+        raise BadInput("VS Code takes only a name that ends in .vsix, such as squilla.vsix.")
+    try:
+        if output:
+            vsix.write(output)
+            _say(f'Wrote {output}. In VS Code, choose "Extensions: Install from VSIX".')
+        else:
+            _say(f'Installed with {vsix.install(editor)}. In an open window, choose "Developer: Reload Window".')
+    except UsageError as error:
+        raise BadInput(str(error)) from None

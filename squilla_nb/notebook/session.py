@@ -52,7 +52,9 @@ class Session:
         self.digest_mask = kernel.digest_mask
         self.cell_log = kernel.cell_log
         self.store = kernel.store
-        self.documents = DocumentReader(self.shell, self.cell_log, kernel.notebook_folders, kernel.colab)
+        self.documents = DocumentReader(
+            self.shell, self.cell_log, kernel.notebook_folders, kernel.colab, kernel.windows
+        )
         self.book = TurnBook(self.mask, self.digest_mask)
         summaries = SummaryBook(self.store, self.mask, lambda: self.settings.keeps_records)
         self.dialogue = Dialogue(self.book, summaries, self.mask)
@@ -116,7 +118,7 @@ class Session:
     def screens(self) -> "Screens":
         from .view.screens import Screens
 
-        return Screens(self.shell)
+        return Screens(self.shell, self.kernel.windows)
 
     @functools.cached_property
     def background_turns(self) -> "BackgroundTurns":

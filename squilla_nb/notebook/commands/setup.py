@@ -148,12 +148,12 @@ def _document_line(state: NotebookState) -> str:
     if document.origin == "file" and document.path is None:
         return "Notebook: as Colab's page gives it. The agent proposes cells, and can't edit them."
     source = f"{document.path.name} as last saved, and " if document.origin == "file" and document.path else ""
-    if state.run.request.link:
-        advice = "The link did not answer. Reload the page; if that fails, install one version in server and kernel."
+    if state.run.request.is_from_vscode and state.run.request.link:
+        advice = 'The link did not answer. Run "squilla install-vscode" again, and reload the window.'
     elif state.run.request.is_from_vscode:
-        advice = (
-            "In VS Code, save the notebook to let the agent see your edits. It proposes cells, and can't edit them."
-        )
+        advice = 'In VS Code, run "squilla install-vscode" in its terminal to let the agent see and edit unsaved cells.'
+    elif state.run.request.link:
+        advice = "The link did not answer. Reload the page; if that fails, install one version in server and kernel."
     else:
         advice = "To let the agent edit cells, install squilla-nb where JupyterLab or Notebook 7 is, and reload."
     return f"Notebook: {source}the cells that have run. {advice}"

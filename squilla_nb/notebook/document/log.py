@@ -21,6 +21,7 @@ from .cells import KEPT_TEXT, CellRun, Outputs, is_only_ours, normalised
 from .claiming import PageFinder
 from .listening import OutputListener
 from .request import NBVAL_NOTEBOOK, ExecuteRequest
+from .vscode import Windows
 
 KEPT_RUNS = 5_000
 _KEPT_OUTPUTS = 300  # runs
@@ -43,7 +44,9 @@ def _outputs_of(output: Output) -> Outputs:
 class CellLog:
     """Each cell's latest run, in the order of their first runs. `on_cell` is given the code of the user's cells."""
 
-    def __init__(self, shell: Any, on_cell: Callable[[str], object], mask: Callable[[str], str]) -> None:
+    def __init__(
+        self, shell: Any, on_cell: Callable[[str], object], mask: Callable[[str], str], windows: Windows
+    ) -> None:
         self.runs: dict[str, CellRun] = {}
         self.deleted: dict[str, float] = {}  # when the front end reported each id
         self.pushed: dict[str, tuple[float, Any]] = {}  # by client, the last notebook that came with a request
@@ -56,6 +59,8 @@ class CellLog:
         self._run: CellRun | None = None
         self._unnamed = 0
         self._pages = PageFinder(shell)
+        self._windows = windows
+        self._button: ExecuteRequest | None = None
         self._in_nbval = NBVAL_NOTEBOOK in os.environ
         for count, code, output, compared, error in _private.cells_so_far(shell)[-KEPT_RUNS:]:
             if code.strip():
@@ -63,8 +68,19 @@ class CellLog:
 
     def running(self) -> CellRun:
         """Return the run of the cell that is running. A magic that no cell called gets a run of its own."""
-        request = ExecuteRequest.running_in(self._shell)
+        request = self._button or ExecuteRequest.running_in(self._shell)
         return self._run or self._begin("", None, dataclasses.replace(request, cell_id=None, id_is_saved=False))
+
+    @contextlib.contextmanager
+    def standing_in(self, request: ExecuteRequest) -> Iterator[None]:
+        """Treat the block as a request, for a button that has no way to send one."""
+        self._button = request
+        try:
+            yield
+        finally:
+            self._button = None
+            if self.on_end:
+                self.on_end()
 
     @property
     def is_idle(self) -> bool:
@@ -120,6 +136,7 @@ class CellLog:
 
     def _start(self, source: str) -> None:
         self._pages.complete_request(source)
+        self._windows.complete_request()
         request = ExecuteRequest.running_in(self._shell)
         self.deleted |= dict.fromkeys(request.deleted, time.time())
         if isinstance(request.link, dict) and "notebook" in request.link:

@@ -16,14 +16,18 @@ from .link import CommLink, Link, NoAnswer
 from .log import CellLog
 from .merging import merged
 from .saved import NotebookSnapshot, SavedNotebooks
+from .vscode import Windows
 
 _WHOLE_OUTPUT = 2_000_000  # characters
 
 
 class DocumentReader:
-    def __init__(self, shell: Any, log: CellLog, folders: Callable[[], list[Path]], colab: ColabNotebook) -> None:
+    def __init__(
+        self, shell: Any, log: CellLog, folders: Callable[[], list[Path]], colab: ColabNotebook, windows: Windows
+    ) -> None:
         self._shell, self._log, self._folders = shell, log, folders
         self._saved, self._colab = SavedNotebooks(), colab
+        self._windows = windows
         self._links: dict[str, Link] = {}
 
     def read(self, running: CellRun, timeout: float = link.READ_TIMEOUT) -> Document:
@@ -75,6 +79,8 @@ class DocumentReader:
         offer = running.request.link
         if not isinstance(offer, dict) or offer.get("version") != link.VERSION:
             return None
+        if running.request.is_from_vscode:
+            return self._windows.get(offer.get("window"))
         if (comm_id := str(offer.get("comm"))) not in self._links:
             self._links[comm_id] = CommLink(self._shell, comm_id)
         return self._links[comm_id]

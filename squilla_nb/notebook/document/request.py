@@ -6,6 +6,7 @@ from typing import Any
 from ...journal.record import storable_cell_id
 
 NBVAL_NOTEBOOK = "SQUILLA_NOTEBOOK"  # the environment variable in which our nbval plugin names the notebook
+VSCODE_CELL = "vscode-notebook-cell:"  # how the URI starts that VS Code sends for a cell's id
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,16 @@ class ExecuteRequest:
         metadata = message.get("metadata") or {}
         colab, deleted = metadata.get("colab"), metadata.get("deletedCells")
         given = metadata.get("cellId") or (colab.get("cell_id") if isinstance(colab, dict) else None)
+        is_from_vscode = str(given).startswith(VSCODE_CELL)
+        link = metadata.get("squilla_link")
+        if is_from_vscode and isinstance(link, dict):
+            given = link.get("cell", given)
         cell_id = storable_cell_id(given) if given and isinstance(given, str) else None
         return cls(
             str(message.get("header", {}).get("session", "")),
             cell_id,
             cell_id is not None and cell_id == given,
             tuple(map(str, deleted)) if isinstance(deleted, list) else (),
-            metadata.get("squilla_link"),
-            str(given).startswith("vscode-notebook-cell:"),
+            link,
+            is_from_vscode,
         )

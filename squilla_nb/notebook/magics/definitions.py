@@ -20,6 +20,7 @@ from ...types.errors import SquillaError, UsageError
 from .. import flags
 from ..document.capture import without_traceback
 from ..document.request import ExecuteRequest
+from ..document.vscode import WindowLink
 from ..setup.kernel_state import KernelState
 from ..view import NOTE
 from .skill_completion import matching
@@ -68,6 +69,7 @@ class AgentMagics(Magics):
     def __init__(self, shell: Any, kernel: KernelState) -> None:
         super().__init__(shell)
         self.kernel = kernel
+        kernel.windows.on_event = self._on_vscode_event
 
     @functools.cached_property
     def session(self) -> "Session":
@@ -155,6 +157,12 @@ class AgentMagics(Magics):
 
         with self._running_magic():
             print(json.dumps(refreshing.plan(self.session, self.session.catch_up_for_page(), cell)))
+
+    def _on_vscode_event(self, link: WindowLink, event: dict[str, Any]) -> None:
+        if "session" in vars(self) or event.get("kind") == "plan_refresh":  # the others are about turns
+            from ..commands import vscode_events
+
+            vscode_events.take(self.session, link, event)
 
     def refuse_several_lines(self) -> None:
         with self._running_magic():

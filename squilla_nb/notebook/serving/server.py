@@ -21,6 +21,7 @@ from ...types.errors import SquillaError
 from ...types.messages import Result
 from ...types.tool import Tool
 from ..document.cells import CellRun
+from ..document.idle import when_idle
 from ..history.runs import PastRun
 from ..history.state import NotebookState
 from ..session import Session
@@ -30,7 +31,6 @@ from .call_group import CallGroup, GroupSetup
 from .clients import Client, ServedCall
 from .view import NoButtons, ServingView
 
-_POLL = 0.01  # seconds, while work waits for the kernel to be idle
 _REMEMBERED = 100  # groups of calls, whose undoing an agent is told of
 _EDITING = ("add_cell", "edit_cell", "delete_cell")
 BY_THE_USER = "Serving was stopped in the notebook."
@@ -150,13 +150,7 @@ class KernelServer:
         self._interrupt("serving has stopped")
 
     def _when_idle(self, action: Callable[[], object]) -> None:
-        def attempt() -> None:
-            if _private.kernel_is_idle(self._session.shell):
-                action()
-            else:
-                self._loop.call_later(_POLL, attempt)
-
-        call_in(self._loop, attempt)
+        when_idle(self._session.shell, self._loop, action)
 
     # On the kernel's thread
 

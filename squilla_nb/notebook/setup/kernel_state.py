@@ -19,6 +19,7 @@ from ..document.cells import Document
 from ..document.colab import ColabNotebook
 from ..document.log import CellLog
 from ..document.saved import named_path
+from ..document.vscode import Windows
 from ..values.labels import CodeLog
 from .origins import Origins
 from .project_limits import limits_for
@@ -37,7 +38,8 @@ class KernelState:
         self._at_load = {name: copy.deepcopy(getattr(self.settings, name)) for name in ("effort", "extra_body")}
         self.masker = Masker(functools.partial(secrets_in, shell))
         self.code_log = CodeLog()
-        self.cell_log = CellLog(shell, self._learn_from, self.digest_mask)
+        self.windows = Windows(shell, functools.partial(self.masker.add, "key"))
+        self.cell_log = CellLog(shell, self._learn_from, self.digest_mask, self.windows)
         self._first_folder = Path.cwd()
         self.default_journal = Journal(self.folder / ".squilla" / "journal.jsonl", own_folder=True)
         self.store = RecordStore([self.default_journal], self.notebook_folders)

@@ -62,6 +62,7 @@ class LiveView(View):
         super().__init__()
         self._front_end, self._pages, self._placement, self._takes_clicks = front_end, pages, placement, takes_clicks
         self._transcript = transcript
+        self._page_mends = pages is not None and not transcript.request.is_from_vscode  # it brings back a lost view
         self._watching = contextlib.ExitStack()
         self._id = f"squilla-{os.urandom(6).hex()}"
         self._run: Run | None = None
@@ -163,7 +164,7 @@ class LiveView(View):
                 self._wants_all = True
                 self.drawn.set()
             case {"kind": "removed"}:
-                self._was_removed = self._pages is None  # with the link, the page brings it back itself
+                self._was_removed = not self._page_mends
             case {"kind": "opened", "row": str(key), "open": bool(is_open)}:
                 self._scene.opened = self._scene.opened | {key} if is_open else self._scene.opened - {key}
             case {"kind": "answer", "question": int(number), "choice": str(choice), "text": str(text)}:
@@ -199,7 +200,7 @@ class LiveView(View):
             if self._channel is None:
                 self._channel = channel = Channel(self._act, self._front_end.hears_from)
                 runs_widgets, can_find_out = self._front_end.runs_widgets, channel.hears_while_busy
-                self._is_widget = bool(can_find_out or self._pages) if runs_widgets is None else runs_widgets
+                self._is_widget = can_find_out or self._page_mends if runs_widgets is None else runs_widgets
                 self._display()
                 self._shown_at = time.monotonic()
                 if self._pages:
@@ -320,7 +321,7 @@ class LiveView(View):
             self._channel = self._output = None
 
     def _show(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
-        if self._output is None or self._pages:  # our extension mends an update that went astray
+        if self._output is None or self._page_mends:
             super()._show(bundle, metadata)
         else:
             self._transcript.replace(self._id, bundle, metadata)

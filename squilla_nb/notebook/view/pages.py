@@ -1,11 +1,12 @@
 """Tells every page with our extension which turns this kernel shows, so that one that has lost a view gets it back.
 
-`frontend/static/views.js` is the other end.
+`frontend/static/views.js` is the other end. In VS Code it is `vscode/buttons.js`, which draws only the buttons.
 """
 
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -16,6 +17,7 @@ from ...runtime.context import current_call
 from ...text import encodable
 from ..document.capture import short_message
 from ..document.cells import CellRun, Document
+from ..document.vscode import Windows
 from .inbox import Inbox
 
 TARGET = "squilla_nb.views"
@@ -61,21 +63,28 @@ class _ViewEntry:
     told: object = None
 
     @property
+    def window(self) -> str | None:
+        """The key of the VS Code window that shows it, if one does."""
+        window: str | None = self.placement.run.request.link.get("window")
+        return window
+
+    @property
     def ending(self) -> list[dict[str, Any]]:
         """All that its cell should hold of it, which is nothing while it runs."""
         return [*self.outputs, self.error] if self.error else self.outputs
 
 
 class Pages:
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, windows: Windows) -> None:
         self._shell = shell
+        self._windows = windows
         self._last_in_cell: ViewPlace | None = None  # that of the running cell's latest magic
         self._entries: dict[str, _ViewEntry] = {}
         self.marks: Mapping[str, str] = {}  # by cell, why its answer is out of date
         self.on_order: Callable[[str, list[str]], object] | None = None  # is given a notebook's name and its cells' ids
         self._lock, self._reminded = threading.RLock(), 0.0
         self._comm = _private.silent_comm(shell, f"views-{os.urandom(6).hex()}", TARGET)
-        Inbox(self._act).listen(self._comm)
+        Inbox(self.act).listen(self._comm)
 
     def running(self, id: str, placement: ViewPlace, widget: str) -> None:
         self._add(id, _ViewEntry(placement, widget))
@@ -105,8 +114,8 @@ class Pages:
 
     def forget(self, id: str) -> None:
         with self._lock:
-            if self._entries.pop(id, None):
-                self._send({"gone": id})
+            if entry := self._entries.pop(id, None):
+                self._send(entry.window, {"gone": id})
 
     def press(self, id: str, button: str) -> str:
         """Do what a finished turn's button says, and return what to tell the user."""
@@ -118,7 +127,7 @@ class Pages:
     def remind(self) -> None:
         """Say again which turns run. A page that has just loaded can't ask a busy kernel."""
         if time.monotonic() > self._reminded + _REMIND_EVERY:
-            self.tell(lambda entry: not entry.has_arrived)
+            self.tell(lambda entry: not (entry.has_arrived or entry.window))
 
     def _add(self, id: str, entry: _ViewEntry) -> None:
         run = entry.placement.run
@@ -134,16 +143,17 @@ class Pages:
     def tell(self, even_if_told: Callable[[_ViewEntry], bool] = lambda _: False) -> None:
         """Send what has changed, such as a turn's buttons."""
         with self._lock:
-            news = []
+            news: defaultdict[str | None, list[dict[str, Any]]] = defaultdict(list)
             for id, entry in self._entries.items():
                 if (summary := _summary(id, entry, self.marks)) != entry.told or even_if_told(entry):
-                    news.append(summary)
+                    news[entry.window].append(summary)
                     entry.told = summary
-            if news:
+            for window, views in news.items():
                 self._reminded = time.monotonic()
-                self._send({"views": news})
+                self._send(window, {"views": views})
 
-    def _act(self, message: dict[str, Any]) -> None:
+    def act(self, message: dict[str, Any]) -> None:
+        """Do what a page's message asks."""
         entry = self._entries.get(id := str(message.get("view")))
         match message.get("kind"):
             case "hello":
@@ -154,10 +164,13 @@ class Pages:
                 entry.has_arrived = True
             case "describe" if entry:
                 cell = {"source": entry.placement.run.source, "above": entry.placement.above, "outputs": entry.ending}
-                self._send({"described": {**_summary(id, entry, self.marks), **cell}})
+                self._send(entry.window, {"described": {**_summary(id, entry, self.marks), **cell}})
 
-    def _send(self, news: dict[str, Any]) -> None:
-        self._comm.send({"squilla_views": news})
+    def _send(self, window: str | None, news: dict[str, Any]) -> None:
+        if window is None:
+            self._comm.send({"squilla_views": news})
+        elif link := self._windows.get(window):
+            link.send("", "views", **news)
 
 
 def _summary(id: str, entry: _ViewEntry, marks: Mapping[str, str]) -> dict[str, Any]:
@@ -166,7 +179,7 @@ def _summary(id: str, entry: _ViewEntry, marks: Mapping[str, str]) -> dict[str, 
         "view": id,
         "cell": run.request.cell_id,
         "count": run.count,
-        "link": run.request.link["comm"],
+        "link": run.request.link.get("comm"),
         "notebook": entry.placement.notebook,
         "widget": entry.widget,
     }

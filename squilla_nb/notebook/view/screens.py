@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from ... import _private
+from ..document.vscode import Windows
 from ..history.state import NotebookState
 from .pages import Buttons, Pages, ViewPlace
 from .transcript import recorder
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
 class Screens:
     """What one kernel knows of the tabs and consoles that show its turns."""
 
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, windows: Windows) -> None:
         self._shell = shell
+        self._windows = windows
         self._front_ends: defaultdict[str, FrontEnd] = defaultdict(FrontEnd)
         self.pages: Pages | None = None  # once a page with our extension has run a turn
 
@@ -36,8 +38,8 @@ class Screens:
 
         placement = ViewPlace.of(state.run, state.document, buttons)
         pages = None
-        if request.cell_id and isinstance(request.link, dict) and "comm" in request.link:
-            pages = self.pages = self.pages or Pages(self._shell)
+        if request.cell_id and isinstance(request.link, dict) and request.link.keys() & {"comm", "window"}:
+            pages = self.pages = self.pages or Pages(self._shell, self._windows)
             pages.watch_for_error(placement)
         has_only_buttons = not _private.someone_can_type()
         takes_clicks = (awaits or has_only_buttons) and _private.comms_reach_awaiting_cells()

@@ -3,17 +3,10 @@
 import { DIVIDER } from "./editor.js";
 import { refresh, withCode } from "./refresh.js";
 import { askKernel, cellRunner, withNextRun } from "./running.js";
+import { BUTTONS } from "./turns.js";
 
 /** @import { CellWidget, Kernel, Panel, Summary } from "./types.js" */
 
-/** @type {Record<string, [label: string, hint: string]>} */
-const BUTTONS = {
-  refresh: ["Refresh", "List the cells that would bring this up to date"],
-  write: ["Put code in cell", "Write this turn's code below its prompt"],
-  undo: ["Undo", "Take back what this turn changed"],
-  keep: ["Keep as cells", "Make plain cells of this turn's code"],
-  again: ["Ask again", "Run this cell, and ask the model afresh"],
-};
 const UNFOLDED = 14; // lines of code that a folded cell shows
 
 /** @type {WeakMap<CellWidget, { bar: HTMLElement, view: string, isCurrent(): boolean }>} */
@@ -108,9 +101,7 @@ export function offerActions(openView, kernel, cell, summary, isCurrent) {
   if (!watched.has(cell)) {
     watched.add(cell);
     cell.model.outputs?.changed.connect(() =>
-      queueMicrotask(() =>
-        offered.get(cell)?.isCurrent() || withdrawActions(cell)
-      )
+      queueMicrotask(() => offered.get(cell)?.isCurrent() || withdrawActions(cell))
     );
   }
 }

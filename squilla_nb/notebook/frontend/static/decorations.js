@@ -4,6 +4,7 @@
 import { FOLLOW_UP } from "./handover.js";
 import { hasLoadedUs, LOADS_US } from "./link.js";
 import { cellRunner, withNextRun } from "./running.js";
+import { BUTTONS, isUndone } from "./turns.js";
 
 /** @import { CellWidget, Panel } from "./types.js" */
 
@@ -12,7 +13,6 @@ const SETTINGS = [
   /^%squilla +model +(?!.*--(save|forget|check))\S.*/gm,
   /^%squilla +privacy +\S.*/gm,
 ];
-const UNDONE = /^\s*(#.*\n\s*)*%%agent\b[^]*\n# ---- agent undone /;
 const PROMPT = "Fix the cell above.";
 
 /** @type {WeakSet<CellWidget>} */
@@ -81,9 +81,7 @@ function hasFailed(panel, { model: { outputs, sharedModel } }) {
 /** @param {CellWidget} cell */
 function foldEarlierOutputs({ node, model: { outputs }, outputArea }) {
   if (!outputs || !outputArea) return;
-  const folded = outputArea.widgets.filter((_, index) =>
-    outputs.get(index)?.metadata.squilla_folded
-  );
+  const folded = outputArea.widgets.filter((_, index) => outputs.get(index)?.metadata.squilla_folded);
   for (const output of folded) output.node.classList.add("squilla-folded");
   if (!folded.length) return;
   node.querySelector(".squilla-unfold")?.remove();
@@ -120,21 +118,21 @@ function watch(panel, cell) {
       className: "squilla-ask",
       textContent: "Ask the agent",
       title: "Put an agent cell below. Nothing is sent until you run it.",
-      onclick: () =>
-        askBelow(panel, cell, (index) => agentCell(panel, index, PROMPT)),
+      onclick: () => askBelow(panel, cell, (index) => agentCell(panel, index, PROMPT)),
     });
     if (!button.parentNode) cell.node.append(button);
   }
 
   function drawRedo() {
     const { id, source } = cell.model.sharedModel;
-    const isUndone = source.includes("agent undone") && UNDONE.test(source);
-    cell.node.classList.toggle("squilla-undone", isUndone);
-    if (!isUndone || panel.model.readOnly) return redo?.remove();
+    const canRedo = isUndone(source);
+    cell.node.classList.toggle("squilla-undone", canRedo);
+    if (!canRedo || panel.model.readOnly) return redo?.remove();
+    const [textContent, title] = BUTTONS.redo;
     redo ??= Object.assign(document.createElement("button"), {
       className: "squilla-ask",
-      textContent: "Redo",
-      title: "Bring this turn's code back, and run it",
+      textContent,
+      title,
       onclick: () => {
         withNextRun(id, "redo");
         cellRunner.run(panel, [cell]);
@@ -158,9 +156,7 @@ function watch(panel, cell) {
   cell.model.outputs?.changed.connect(drawButton);
   cell.model.metadataChanged.connect(drawMark);
   cell.ready.then(drawButton);
-  cell.model.sharedModel.changed.connect((_, change) =>
-    change.sourceChange && drawRedo()
-  );
+  cell.model.sharedModel.changed.connect((_, change) => change.sourceChange && drawRedo());
   cell.ready.then(drawRedo);
   const fold = () => queueMicrotask(() => foldEarlierOutputs(cell));
   cell.outputArea?.outputLengthChanged.connect(fold);

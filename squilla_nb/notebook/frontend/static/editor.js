@@ -3,8 +3,7 @@
 /** @import { Json } from "./types.js" */
 
 const MAGIC = /^\s*%%agent\b/;
-export const DIVIDER =
-  /^# ---- agent (code|scratch|undone)( [0-9a-f]{6}\.[0-9a-f]{6})? ----\s*$/;
+export const DIVIDER = /^# ---- agent (code|scratch|undone)( [0-9a-f]{6}\.[0-9a-f]{6})? ----\s*$/;
 const MOST_LINES = 3000;
 
 /**
@@ -44,9 +43,7 @@ export function promptAsProse({ Decoration, EditorView }) {
     (/** @type {Json} */ { doc }) =>
       Decoration.set(
         classesOf(doc.iterLines()).flatMap((name, index) =>
-          name
-            ? [Decoration.line({ class: name }).range(doc.line(index + 1).from)]
-            : []
+          name ? [Decoration.line({ class: name }).range(doc.line(index + 1).from)] : []
         ),
       ),
   );

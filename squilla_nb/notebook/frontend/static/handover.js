@@ -12,8 +12,7 @@ const IN_FLIGHT = 1000; // milliseconds in which a message and the turn's end ca
  * @param {string} text
  */
 function quotes(element, text) {
-  const inOneLine = (/** @type {string} */ words) =>
-    words.trim().replace(/\s+/g, " ");
+  const inOneLine = (/** @type {string} */ words) => words.trim().replace(/\s+/g, " ");
   return inOneLine(element.textContent ?? "").includes(
     inOneLine(text).slice(0, 40),
   );

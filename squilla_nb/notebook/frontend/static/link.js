@@ -11,8 +11,7 @@ export const LOADS_US = /^\s*%\w*load_ext\s+squilla_nb\b/m;
 const ANY_PAGE = "squilla-any-page";
 const BURST = 250; // milliseconds in which Run All's requests share one copy of the notebook
 
-export const randomId = () =>
-  crypto.getRandomValues(new Uint32Array(2)).join("");
+export const randomId = () => crypto.getRandomValues(new Uint32Array(2)).join("");
 
 const TAB = sessionStorage.getItem("squilla-tab") ?? randomId(); // it outlasts a reload
 sessionStorage.setItem("squilla-tab", TAB);
@@ -130,9 +129,7 @@ export function link(openView, kernel) {
    */
   function claim(panel, { number, source }) {
     const { cells } = panel.model.sharedModel;
-    const cell = [...started].find((one) =>
-      one.source.trim() === source.trim() && cells.includes(one)
-    );
+    const cell = [...started].find((one) => one.source.trim() === source.trim() && cells.includes(one));
     if (!cell) return;
     started.delete(cell);
     claiming.add(comm);
@@ -163,8 +160,7 @@ export function link(openView, kernel) {
       squilla_link,
     });
     if (LOADS_US.test(content.code)) {
-      const onReply = (/** @type {Json} */ reply) =>
-        reply.content.status === "ok" && loaded.add(kernel);
+      const onReply = (/** @type {Json} */ reply) => reply.content.status === "ok" && loaded.add(kernel);
       future.done.then(onReply, () => {}); // it is rejected if the kernel ends first
     }
     return future;

@@ -80,9 +80,7 @@ export class Scene {
    * @returns {string}
    */
   html(parent = "") {
-    return this.childrenOf(parent).map((key) =>
-      this.strings.get(key)?.replace(SLOT, () => this.html(key))
-    ).join("");
+    return this.childrenOf(parent).map((key) => this.strings.get(key)?.replace(SLOT, () => this.html(key))).join("");
   }
 
   /** The keys of the questions that it shows. */
@@ -202,8 +200,7 @@ function morph(node, wanted) {
     }
   }
   if (!(node instanceof Element && wanted instanceof Element)) return;
-  const isThePages = (/** @type {string} */ name) =>
-    name === "open" || name === "aria-disabled";
+  const isThePages = (/** @type {string} */ name) => name === "open" || name === "aria-disabled";
   for (const name of node.getAttributeNames()) {
     if (!wanted.hasAttribute(name) && !isThePages(name)) {
       node.removeAttribute(name);
@@ -302,9 +299,7 @@ export class Drawing {
   /** @param {boolean} isSilent */
   tick(isSilent) {
     this.update();
-    const words = isSilent
-      ? "The kernel has gone silent. If it was restarted, this turn has ended."
-      : "";
+    const words = isSilent ? "The kernel has gone silent. If it was restarted, this turn has ended." : "";
     this.#write(".squilla-silence", words);
   }
 
@@ -339,9 +334,7 @@ export class Drawing {
   #arrange(element, key) {
     const slot = slotIn(element), parent = slot?.parentNode;
     if (!slot || !parent) return;
-    const keys = element.matches(".squilla-floating")
-      ? this.scene.questions
-      : this.scene.childrenOf(key);
+    const keys = element.matches(".squilla-floating") ? this.scene.questions : this.scene.childrenOf(key);
     const children = keys.map((key) => this.#draw(key));
     const wanted = /** @type {Set<Node>} */ (new Set(children));
     for (let node = slot.nextSibling; node;) {
@@ -424,9 +417,7 @@ export class Drawing {
     if (control.hasAttribute("aria-disabled") || !control.dataset.says) return;
     const { scene } = this, message = JSON.parse(control.dataset.says);
     const question = control.closest(".squilla-question");
-    const box = control instanceof HTMLInputElement
-      ? control
-      : question?.querySelector("input");
+    const box = control instanceof HTMLInputElement ? control : question?.querySelector("input");
     const text = box?.value ?? "";
     if (message.choice === "") return; // a box that only goes with a button
     if (box === control && !text.trim() && message.kind !== "type") return;
@@ -477,8 +468,7 @@ export default function widget() {
       scene = new Scene({
         name: "anywidget",
         send: (message) => model.send(message),
-        typeset: (element) =>
-          manager?.rendermime?.latexTypesetter?.typeset(element),
+        typeset: (element) => manager?.rendermime?.latexTypesetter?.typeset(element),
         type() {},
         dropInputBox(root) {
           manager?.kernel?.removeInputGuard?.(); // else JupyterLab refuses to run the next cell
@@ -507,9 +497,7 @@ export default function widget() {
       return () => {
         drawing.remove();
         setTimeout(() => { // moving a cell draws its outputs anew
-          const inCells = [...scene.drawings].filter(({ root }) =>
-            !root.matches(".squilla-floating")
-          );
+          const inCells = [...scene.drawings].filter(({ root }) => !root.matches(".squilla-floating"));
           if (!isClosed && !inCells.length) scene.say({ kind: "removed" });
         }, GRACE / 3);
       };

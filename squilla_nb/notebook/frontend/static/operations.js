@@ -41,8 +41,7 @@ export const operations = {
     cells: panel.model.sharedModel.cells.map((cell) => describe(cell, false)),
   }),
 
-  whole: (panel, { id }) =>
-    describe(panel.model.sharedModel.cells[indexOf(panel, id)], true),
+  whole: (panel, { id }) => describe(panel.model.sharedModel.cells[indexOf(panel, id)], true),
 
   insert(panel, { after, cell }) {
     const index = after ? indexOf(panel, after) + 1 : 0;

@@ -44,8 +44,7 @@ function activate(app, notebooks, palette, menus) {
     served.add(context);
     /** @type {Views | undefined} */
     let views;
-    const openView = () =>
-      notebooks.find((view) => view.context === context && !view.isDisposed);
+    const openView = () => notebooks.find((view) => view.context === context && !view.isDisposed);
 
     function linkKernel() {
       const kernel = sessionContext.session?.kernel ?? undefined;
@@ -62,9 +61,7 @@ function activate(app, notebooks, palette, menus) {
     }
 
     document.addEventListener(REVEAL, reveal);
-    context.disposed.connect(() =>
-      document.removeEventListener(REVEAL, reveal)
-    );
+    context.disposed.connect(() => document.removeEventListener(REVEAL, reveal));
 
     const toJSON = model.toJSON.bind(model);
     model.toJSON = () => {

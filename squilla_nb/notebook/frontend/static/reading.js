@@ -9,9 +9,7 @@ const WORDS = ["text/plain", "text/markdown", "text/latex"];
 function shortened(lines) {
   const text = Array.isArray(lines) ? lines.join("") : String(lines);
   const half = LONGEST_TEXT / 2;
-  return text.length > LONGEST_TEXT
-    ? `${text.slice(0, half)}\n[…]\n${text.slice(-half)}`
-    : text;
+  return text.length > LONGEST_TEXT ? `${text.slice(0, half)}\n[…]\n${text.slice(-half)}` : text;
 }
 
 /**
@@ -48,7 +46,7 @@ function inBrief(
 }
 
 /**
- * @param {SharedCell} cell
+ * @param {Pick<SharedCell, "id" | "cell_type" | "source" | "execution_count" | "getMetadata" | "getOutputs">} cell
  * @param {boolean} whole
  */
 export function describe(cell, whole) {

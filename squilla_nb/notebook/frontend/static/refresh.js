@@ -21,14 +21,10 @@ function element(tag, properties, ...children) {
  * Returns a sentence with its `names` as code.
  * @param {string} text
  */
-export const withCode = (text) =>
-  text.split("`").map((part, index) =>
-    index % 2 ? element("code", {}, part) : part
-  );
+export const withCode = (text) => text.split("`").map((part, index) => index % 2 ? element("code", {}, part) : part);
 
 /** @param {number} seconds */
-const duration = (seconds) =>
-  seconds < 60 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
+const duration = (seconds) => seconds < 60 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
 
 /** @param {RefreshRow} row */
 function drawRow({ id, number, title, why, seconds, writes }) {
@@ -53,9 +49,7 @@ function drawRow({ id, number, title, why, seconds, writes }) {
  * @param {string[]} ids
  */
 function runCells(panel, ids) {
-  const cells = panel.content.widgets.filter(({ model }) =>
-    ids.includes(model.sharedModel.id)
-  );
+  const cells = panel.content.widgets.filter(({ model }) => ids.includes(model.sharedModel.id));
   for (const { model } of cells) withNextRun(model.sharedModel.id, "renew");
   return cellRunner.run(panel, cells);
 }
@@ -80,8 +74,7 @@ export function offerRefresh(panel, { cells, refusal }) {
     element("div", {}, ...cells.map(drawRow)),
     element("footer", {}, close, cells.length ? run : ""),
   );
-  const ticked = () =>
-    [...form.querySelectorAll("input")].filter((box) => box.checked);
+  const ticked = () => [...form.querySelectorAll("input")].filter((box) => box.checked);
   form.onchange = () => {
     const count = ticked().length;
     run.textContent = `Run ${count} cell${count === 1 ? "" : "s"}`;
@@ -111,8 +104,7 @@ export async function refresh(panel, cell) {
   const from = cell ?? panel.model.sharedModel.cells[0]?.id;
   const said = kernel &&
     await askKernel(kernel, from, "plan_refresh", cell ? [cell] : []);
-  const refusal =
-    "No agent cell has run in this kernel yet. Use Run All, which says which answers are stale.";
+  const refusal = "No agent cell has run in this kernel yet. Use Run All, which says which answers are stale.";
   offerRefresh(
     panel,
     said?.startsWith("{") ? JSON.parse(said) : { cells: [], refusal },

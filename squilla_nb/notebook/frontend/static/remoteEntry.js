@@ -1,8 +1,7 @@
 // The container that JupyterLab loads. It follows webpack's container interface by hand, so no bundler is needed.
 {
   const script = /** @type {HTMLScriptElement} */ (document.currentScript);
-  const page =
-    /** @type {{ _JUPYTERLAB?: Record<string, object> }} */ (globalThis);
+  const page = /** @type {{ _JUPYTERLAB?: Record<string, object> }} */ (globalThis);
 
   /** @type {Record<string, Record<string, { get(): Promise<() => any> }>>} */
   let packages = {};

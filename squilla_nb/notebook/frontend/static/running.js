@@ -32,15 +32,11 @@ export const withNextRun = (cell, wish) => wishes.set(cell, wish);
  */
 export async function askKernel(kernel, cell, method, values) {
   const given = values.map((value) => JSON.stringify(value));
-  const code =
-    `get_ipython().magics_manager.registry["AgentMagics"].${method}(${given})`;
+  const code = `get_ipython().magics_manager.registry["AgentMagics"].${method}(${given})`;
   const request = { code, store_history: false, stop_on_error: false };
   const future = kernel.requestExecute(request, true, { cellId: cell });
   let said = "";
-  future.onIOPub = (/** @type {Json} */ { content }) =>
-    said += content.text ?? content.evalue ?? "";
+  future.onIOPub = (/** @type {Json} */ { content }) => said += content.text ?? content.evalue ?? "";
   const { content } = await future.done;
-  return content.status === "aborted"
-    ? "It was not done, as a cell before it failed."
-    : said.trim();
+  return content.status === "aborted" ? "It was not done, as a cell before it failed." : said.trim();
 }

@@ -71,9 +71,7 @@ function goTo(question) {
  */
 function drawnQuestions(within) {
   const all = document.querySelectorAll(`${within} .squilla-question`);
-  return /** @type {HTMLElement[]} */ ([...all]).filter((question) =>
-    question.getClientRects().length
-  );
+  return /** @type {HTMLElement[]} */ ([...all]).filter((question) => question.getClientRects().length);
 }
 
 /**
@@ -84,9 +82,7 @@ function drawnQuestions(within) {
  */
 export function float(view, cell, stop) {
   const panel = document.createElement("div");
-  const own = `[data-squilla-view="${
-    CSS.escape(view)
-  }"]:not(.squilla-floating)`;
+  const own = `[data-squilla-view="${CSS.escape(view)}"]:not(.squilla-floating)`;
   const show = newButton("Go to its cell", () => {
     const [question] = drawnQuestions(own);
     if (question) goTo(question);
@@ -100,8 +96,7 @@ export function float(view, cell, stop) {
   halt.className = "squilla-stop";
   panel.className = "squilla-live";
   panel.dataset.lmSuppressShortcuts = "true";
-  panel.innerHTML =
-    `<div class="squilla-line"><b>Waiting for you</b><code></code></div>`;
+  panel.innerHTML = `<div class="squilla-line"><b>Waiting for you</b><code></code></div>`;
   panel.querySelector("code")?.append(cell);
   const canShow = drawnQuestions(own).length ||
     document.querySelector(".squilla-linked");

@@ -36,9 +36,7 @@ function snapshot(output, html, state) {
 function holdsEnding(cell, summary) {
   const hasFailed = Boolean(summary.ended?.error);
   return holdsAnswer(cell, summary) && (!hasFailed ||
-    cell.model.sharedModel.getOutputs().some((output) =>
-      output.ename === summary.ended?.error
-    ));
+    cell.model.sharedModel.getOutputs().some((output) => output.ename === summary.ended?.error));
 }
 
 /**
@@ -62,9 +60,7 @@ function holdsAnswer(cell, { ended }) {
  * @param {(output: Json) => boolean} [test]
  */
 function holdsLive(cell, view, test = () => true) {
-  return cell.model.sharedModel.getOutputs().some((output) =>
-    output.metadata?.squilla_live === view && test(output)
-  );
+  return cell.model.sharedModel.getOutputs().some((output) => output.metadata?.squilla_live === view && test(output));
 }
 
 /**
@@ -114,9 +110,7 @@ export class Views {
     kernel.disposed.connect(() => this.end()); // as when its notebook is closed
     kernel.connectionStatusChanged.connect(() => this.#greet());
     openView()?.context.ready.then(() => this.#greet());
-    openView()?.model.cells.changed.connect(() =>
-      queueMicrotask(() => this.#sayOrder())
-    );
+    openView()?.model.cells.changed.connect(() => queueMicrotask(() => this.#sayOrder()));
   }
 
   /**
@@ -139,9 +133,9 @@ export class Views {
    * @param {string} [state]
    */
   outputsToSave(id, outputs, state) {
-    const outside = [...this.#running].filter(([, { summary, drawing }]) =>
-      drawing && summary.cell === id
-    ).map(([view]) => ({
+    const outside = [...this.#running].filter(([, { summary, drawing }]) => drawing && summary.cell === id).map((
+      [view],
+    ) => ({
       data: { [WIDGET]: {} },
       metadata: { squilla_live: view },
     }));
@@ -316,10 +310,8 @@ export class Views {
       summary,
       scene: new Scene({
         name: "link",
-        send: (content) =>
-          send(kernel, summary.widget, { method: "custom", content }),
-        typeset: (element) =>
-          this.openView()?.content.rendermime.latexTypesetter?.typeset(element),
+        send: (content) => send(kernel, summary.widget, { method: "custom", content }),
+        typeset: (element) => this.openView()?.content.rendermime.latexTypesetter?.typeset(element),
         type: (value) => kernel.sendInputReply({ status: "ok", value }, {}),
         dropInputBox: () => kernel.removeInputGuard(),
       }),
