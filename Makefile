@@ -108,6 +108,7 @@ agents: $(VENV)/.has-test
 
 vscode: $(VENV)/.has-test
 	$(BIN)/python -m scripts.vscode
+	$(BIN)/python -m benchmarks.vscode
 
 install-check: $(VENV)/.has-test
 	$(BIN)/python -m scripts.check_install

@@ -27,7 +27,6 @@ export class Link {
   #queue = Promise.resolve(); // requests are carried out in the order in which they came
   /** @type {string[]} The cells' ids at the last claim. */
   #claimed = [];
-  #order = "";
   #presses = 0;
   /** @type {Map<number, (outcome: Json) => void>} */
   #waiting = new Map();
@@ -82,13 +81,11 @@ export class Link {
     return new Promise((resolve) => this.#waiting.set(press, resolve));
   }
 
-  /** Tells the kernel which code cells there are, if that has changed, so that it can say what is out of date. */
+  /** Tells the kernel which code cells there are, so that it can say what is out of date. */
   sayOrder() {
     if (!this.#notebook) return;
     const cells = [...cellsById(this.#notebook)]
       .filter(([, cell]) => typeOf(cell) === "code").map(([id]) => id);
-    if (this.#order === String(cells)) return;
-    this.#order = String(cells);
     this.#peer.send({ kind: "order", notebook: nameOf(this.#notebook), cells });
   }
 

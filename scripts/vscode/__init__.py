@@ -1,0 +1,1 @@
+"""Checks our VS Code extension in a real code-server."""
