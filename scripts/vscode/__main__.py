@@ -84,7 +84,7 @@ class Checks:
         expect(self.editor.page.locator(".quick-input-list")).to_contain_text("Convert the masses")
 
     def refresh(self):
-        self.server.script("The heavier one has 4.0 kg.")
+        self.server.script("The name was misspelt.", "The heavier one has 4.0 kg.")
         self.editor.page.get_by_role("button", name="OK", exact=True).click()
         expect(self.editor.outputs).to_contain_text("The heavier one has 4.0 kg.")
         expect(self.editor.button(CONVERT, "Ask again")).to_be_visible()
@@ -107,7 +107,7 @@ class Checks:
         assert CONVERTS in [cell.source for cell in notebook.cells], notebook.cells
 
     def a_notebook_without_ids_gets_them(self):
-        notebook = nbformat.v4.new_notebook(cells=[markdown("Old"), code("%load_ext squilla_nb\n%squilla status")])
+        notebook = nbformat.v4.new_notebook(cells=[code("%load_ext squilla_nb\n%squilla status"), markdown("Old")])
         notebook.nbformat_minor = 4
         for cell in notebook.cells:
             del cell["id"]

@@ -38,7 +38,6 @@ SETTINGS = {
     "remote.autoForwardPorts": False,
     "telemetry.telemetryLevel": "off",
     "workbench.colorTheme": "Default Dark Modern",
-    "workbench.editorAssociations": {"*.ipynb": "jupyter-notebook"},  # else an early click opens it as JSON
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
 }
@@ -65,8 +64,15 @@ class Editor:
         self._path = self.folder / name
         nbformat.write(notebook, self._path)
         self.page.goto(f"{self._url}/?folder={self.folder}")
-        self.page.get_by_role("treeitem", name=name).dblclick()
-        expect(self.cell(0)).to_be_visible()
+        as_json = self.page.locator(".editor-instance .view-lines")
+        for _ in range(30):  # until the window has found its extensions, it opens a notebook as JSON
+            self.page.get_by_role("treeitem", name=name).dblclick()
+            expect(self.cell(0).or_(as_json)).to_be_visible()
+            if self.cell(0).is_visible():
+                return
+            self.command("View: Close All Editors")
+            self.page.wait_for_timeout(1000)
+        raise AssertionError(f"{name} never opened as a notebook.")
 
     def command(self, title):
         self.page.keyboard.press("F1")
@@ -83,7 +89,7 @@ class Editor:
 
     def run(self, index):
         self.cell(index).locator(".view-lines").click()
-        self.page.keyboard.press("Control+Enter")
+        self.cell(index).locator(".run-button-container a").first.click()
 
     def answer(self, question, text):
         expect(self.page.locator(".quick-input-message")).to_contain_text(question)
