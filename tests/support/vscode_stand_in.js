@@ -71,7 +71,6 @@ const vscode = {
   Disposable: { from: (...all) => () => all.forEach((one) => one?.dispose?.()) },
   NotebookEdit: {
     insertCells: (index, added) => () => splice(index, 0, added),
-    deleteCells: ({ start, end }) => () => splice(start, end - start, []),
     replaceCells: ({ start, end }, added) => () => splice(start, end - start, added),
     updateCellMetadata: (index, metadata) => () => cells[index].metadata = metadata,
     updateNotebookMetadata: (metadata) => () => notebook.metadata = metadata,

@@ -21,6 +21,7 @@ from .cells import KEPT_TEXT, CellRun, Outputs, is_only_ours, normalised
 from .claiming import PageFinder
 from .listening import OutputListener
 from .request import NBVAL_NOTEBOOK, ExecuteRequest
+from .skipping import skip_running_cell
 from .vscode import Windows
 
 KEPT_RUNS = 5_000
@@ -138,6 +139,8 @@ class CellLog:
         self._pages.complete_request(source)
         self._windows.complete_request()
         request = ExecuteRequest.running_in(self._shell)
+        if request.is_obsolete:
+            return skip_running_cell(self._shell)
         self.deleted |= dict.fromkeys(request.deleted, time.time())
         if isinstance(request.link, dict) and "notebook" in request.link:
             self.pushed[request.client] = time.time(), request.link.pop("notebook")

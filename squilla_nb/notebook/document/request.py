@@ -17,6 +17,7 @@ class ExecuteRequest:
     deleted: tuple[str, ...] = ()
     link: Any = None  # what our extension added
     is_from_vscode: bool = False
+    is_obsolete: bool = False  # since it was queued, a turn has deleted its cell, or run and replaced it
 
     @classmethod
     def running_in(cls, shell: Any) -> "ExecuteRequest":
@@ -36,4 +37,5 @@ class ExecuteRequest:
             tuple(map(str, deleted)) if isinstance(deleted, list) else (),
             link,
             is_from_vscode,
+            is_from_vscode and "squilla_skip" in metadata,
         )

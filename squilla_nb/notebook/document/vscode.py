@@ -64,6 +64,8 @@ class WindowLink(Link):
                 return None
             claim = {"squilla_link": {"version": VERSION, "cell": self._ids[uri]}}
         match claim:
+            case {"skip": True}:
+                return {"squilla_skip": True}
             case {"squilla_link": {"cell": str(id)} as offer}:
                 self._ids[uri] = id
                 return {"deletedCells": claim.get("deletedCells"), "squilla_link": {**offer, "window": self._key}}
@@ -99,7 +101,8 @@ class Windows:
         uri = str(metadata.get("cellId"))
         if not uri.startswith(VSCODE_CELL):
             return
-        metadata.pop("squilla_link", None)  # VS Code sends along whatever the cell's saved metadata holds
+        for name in ("squilla_link", "squilla_skip"):  # VS Code sends along whatever the cell's saved metadata holds
+            metadata.pop(name, None)
         with contextlib.suppress(RuntimeError):
             self._loop = asyncio.get_running_loop()
         client = str(request.get("header", {}).get("session", ""))

@@ -24,6 +24,8 @@ export class Link {
   #peer;
   /** @type {Notebook | undefined} It is known once a cell is claimed. */
   #notebook;
+  /** @type {Operations | undefined} */
+  #operations;
   #queue = Promise.resolve(); // requests are carried out in the order in which they came
   /** @type {string[]} The cells' ids at the last claim. */
   #claimed = [];
@@ -97,8 +99,7 @@ export class Link {
     const notebook = this.#notebook;
     if (!notebook || notebook.isClosed) throw new Error("the notebook is closed");
     if (ON_NOTEBOOK.includes(operation)) {
-      const operations = new Operations(this.#window.vscode, notebook);
-      return /** @type {Json} */ (operations)[operation](request);
+      return /** @type {Json} */ (this.#operations)[operation](request);
     }
     if (operation === "views") {
       for (const summary of request.views ?? []) {
@@ -136,15 +137,17 @@ export class Link {
   async #claim(uri) {
     const { vscode, links, wishes } = this.#window;
     const cell = this.#cellAt(uri);
+    if (!cell && this.#operations?.removed.has(uri)) return { skip: true }; // Run All had queued it
     if (!cell) throw new Error("the user has deleted that cell");
     const { notebook } = cell;
-    if (!this.#notebook) {
+    if (!this.#operations) {
       this.#notebook = notebook;
+      this.#operations = new Operations(vscode, notebook);
       links.get(notebook)?.close(); // its kernel no longer runs this notebook
       links.set(notebook, this);
       this.#peer.send({ kind: "hello" });
     }
-    await new Operations(vscode, notebook).saveIds().catch(console.warn); // a read-only notebook can still be read
+    await this.#operations.saveIds().catch(console.warn); // a read-only notebook can still be read
     const cells = cellsById(notebook);
     const deletedCells = this.#claimed.filter((id) => !cells.has(id));
     this.#claimed = [...cells.keys()];

@@ -1,4 +1,4 @@
-// What the kernel may ask of a notebook: the same as in JupyterLab. VS Code's undo takes each change back.
+// What the kernel may ask of a notebook: the same as in JupyterLab.
 
 import { describe } from "../frontend/static/reading.js";
 import { cellsById } from "./ids.js";
@@ -53,6 +53,8 @@ const withMark = ({ metadata }, squilla) => ({
 export class Operations {
   #vscode;
   #notebook;
+  /** @type {Set<string>} The URIs of the cells that it has deleted or replaced. */
+  removed = new Set();
 
   /**
    * @param {Api} vscode
@@ -101,8 +103,7 @@ export class Operations {
 
   /** @param {Json} request */
   delete({ id, expected }) {
-    const range = this.#range(this.#cell(id, expected));
-    return this.#apply([this.#vscode.NotebookEdit.deleteCells(range)]);
+    return this.#replace(this.#cell(id, expected), []);
   }
 
   /** @param {Json} request */
@@ -116,7 +117,7 @@ export class Operations {
    * @param {Json} request
    */
   setOutputs({ id, outputs, count, withheld }) {
-    const { NotebookCellData, NotebookEdit } = this.#vscode;
+    const { NotebookCellData } = this.#vscode;
     const cell = this.#cell(id);
     const { document, metadata } = cell;
     const data = new NotebookCellData(CODE, document.getText(), document.languageId);
@@ -124,7 +125,7 @@ export class Operations {
     data.metadata = { ...kept, id, execution_count: count };
     data.executionSummary = { executionOrder: count ?? undefined };
     data.outputs = outputs.map((/** @type {Json} */ output) => asShown(this.#vscode, output));
-    return this.#apply([NotebookEdit.replaceCells(this.#range(cell), [data])]);
+    return this.#replace(cell, [data]);
   }
 
   /** Puts into the notebook the ids that it lacks, so that records find their cells after it is opened again. */
@@ -154,9 +155,16 @@ export class Operations {
     return cell;
   }
 
-  /** @param {Cell} cell */
-  #range({ index }) {
-    return new this.#vscode.NotebookRange(index, index + 1);
+  /**
+   * Puts other cells in a cell's place.
+   * @param {Cell} cell
+   * @param {object[]} others
+   */
+  #replace(cell, others) {
+    const { NotebookEdit, NotebookRange } = this.#vscode;
+    const range = new NotebookRange(cell.index, cell.index + 1);
+    this.removed.add(cell.document.uri.toString());
+    return this.#apply([NotebookEdit.replaceCells(range, others)]);
   }
 
   /**

@@ -25,6 +25,7 @@ def test_a_turn_reads_unsaved_cells_and_changes_them(kernel, server):
         window.run(0)
         window.call("insert", 4, "pasted = True", window.each("id")[0])
         _, broken, _, below, _ = ids = window.each("id")
+        queued = window.each("uri")[1]
         server.script(
             [("read_cell", {"cell": broken}), ("read_cell", {"cell": below})],
             [("edit_cell", {"cell": broken, "source": FIXED, "run": True})],
@@ -41,6 +42,7 @@ def test_a_turn_reads_unsaved_cells_and_changes_them(kernel, server):
             "markdown",
         )
         assert (window.each("id")[:3], len(set(window.each("id"))), window.call("format")) == (ids[:3], 5, 5)
+        assert kernel.run(FIXED, cell_id=queued).outputs == []  # it has run, so a Run All that had queued it skips it
 
         window.press(2, "Undo")
         window.said()
@@ -109,7 +111,7 @@ def test_only_the_token_gets_in_and_only_one_live_window_is_believed(kernel):
 
 
 def test_without_the_extension_proposed_cells_are_sent_last_first(kernel, server):
-    server.script([("propose_cell", {"source": source}) for source in ("a = 1", "b = 2")], "There.")
+    server.script([("propose_cell", {"code": code}) for code in ("a = 1", "b = 2")], "There.")
     cell = kernel.run("%agent Propose.", stdin=True, cell_id="vscode-notebook-cell:/a.ipynb#W1")
     assert [payload["text"] for payload in cell.reply["payload"]] == ["b = 2", "a = 1"]
 
