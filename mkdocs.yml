@@ -30,6 +30,7 @@ nav:
       - Overview: README.md
       - docs/tutorial.md
       - docs/notebook.md
+      - docs/front-ends.md
       - docs/windows.md
       - docs/troubleshooting.md
       - CHANGELOG.md

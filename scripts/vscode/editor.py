@@ -38,6 +38,7 @@ SETTINGS = {
     "remote.autoForwardPorts": False,
     "telemetry.telemetryLevel": "off",
     "workbench.colorTheme": "Default Dark Modern",
+    "workbench.editorLargeFileConfirmation": 100,
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
 }
