@@ -56,6 +56,9 @@ class KernelNamespace:
             found += [method for name, method in self._every_method if name in attributes]
         return found
 
+    def methods(self, variable: str, name: str) -> Sequence[Function]:
+        return [method for own, method in self._methods(type(self._shell.user_ns.get(variable))) if own == name]
+
     @functools.cached_property
     def _every_method(self) -> list[tuple[str, Function]]:
         classes = (value for _, value in variables(self._shell) if issubclass(type(value), type))

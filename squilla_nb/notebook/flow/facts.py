@@ -37,6 +37,9 @@ class Namespace(Protocol):
     def functions(self, variables: Set[str], attributes: Set[str]) -> Sequence[Function]:
         """Return the user's functions that code with these variables and attributes may call."""
 
+    def methods(self, variable: str, name: str) -> Sequence[Function]:
+        """Return the user's methods of this name that a variable has."""
+
     def text(self, name: str) -> str | None:
         """Return the string or path that a variable holds."""
 
@@ -132,10 +135,21 @@ class _Analysis:
         in_texts = self._add_words([statement], is_dynamic=not _DYNAMIC.isdisjoint(mentions))
         self.mentions |= mentions | in_texts
         self.reads |= (names.read_by(statement) | in_texts) - self.binds
-        self.changes |= names.changed_by([statement])
+        self.changes |= names.changed_by([statement]) | self._changed_by_methods(statement)
         self._finder.read([statement])
         self._follow()
         self.binds |= names.bound_by([statement])
+
+    def _changed_by_methods(self, statement: ast.stmt) -> set[str]:
+        """Return the variables on which it calls a method of the user's that changes `self`."""
+        if self._namespace is None:
+            return set()
+        return {
+            variable
+            for variable, name in names.method_calls(statement)
+            for method in self._namespace.methods(variable, name)
+            if "self" in names.changed_by(method.body)
+        }
 
     def add_function(self, function: Function) -> None:
         self._followed.add(id(function))

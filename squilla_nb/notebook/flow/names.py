@@ -55,6 +55,14 @@ def changed_by(parts: Iterable[ast.AST]) -> set[str]:
     return {root for node in _own_nodes(parts) if (root := _changed_by(node)) is not None}
 
 
+def method_calls(statement: ast.stmt) -> Iterator[tuple[str, str]]:
+    """Yield the variable and the method of each call such as `tally.add()`."""
+    for node in _own_nodes([statement]):
+        match node:
+            case ast.Call(func=ast.Attribute(value=ast.Name(id=variable), attr=name)):
+                yield variable, name
+
+
 def _own_nodes(parts: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Walk the nodes that run at once: not the bodies of functions, nor the variables of comprehensions."""
     pending = list(parts)
