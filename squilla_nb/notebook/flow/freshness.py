@@ -121,7 +121,9 @@ class Freshness:
             if step.key not in chosen:
                 continue
             for name, writer in writers.items():
-                is_there = name not in remade and writer.outputs[name].is_like(self._current.get(name))
+                now = self._current.get(name)
+                is_own_result = now is not None and now.writer == step.key  # which running it again takes back
+                is_there = name not in remade and not is_own_result and writer.outputs[name].is_like(now)
                 if not is_there or ((cause := self.causes.get(writer.key)) and cause.spreads):
                     needed.add(writer.key)
             remade.update(step.outputs)

@@ -87,6 +87,11 @@ class KernelFlow:
             outputs = {name: self._current.setdefault(name, Version(by.key, ABSENT)) for name in changed}
             note.undo = StepRun(by.key, {**inputs, **earlier.inputs}, {**earlier.outputs, **outputs})
 
+    def note_redo(self, key: str) -> None:
+        """Note that a turn which was undone for good counts again, though its code has not run again."""
+        if key in self.abandoned:
+            del self.undone[key]
+
     def hand_over(self, key: str, cells: Sequence[tuple[str, str]], *, stays: bool) -> None:
         """Note that what a turn did now belongs to new cells, each an id and its code. Its own may stay or go."""
         ids = {id for id, _ in cells}

@@ -88,14 +88,14 @@ class PastRuns:
         self.by_place.pop(run.place or "", None)
         self.by_place[place], run.place = run, place
 
-    def last_at(self, place: str | None, prompt: str, document: Document) -> PastRun | None:
-        """Return the last run of the magic at this place, or of the same prompt in a cell that was pasted or split."""
+    def follow_paste(self, place: str | None, prompt: str, document: Document) -> str | None:
+        """Move here the last run of the same prompt in a cell that was cut or split. Return that cell's id."""
         if place is None or place in self.by_place:
-            return self.by_place.get(place or "")
+            return None
         for old, run in self.by_place.items():
             id = old.partition("#")[0]
             was_split = document.origin == "link" and (cell := document.get(id)) and not cell.asks_the_agent
             if run.entry.prompt == prompt and (document.shows_gone(id) or was_split):
                 self.move(run, place)
-                return run
+                return id
         return None

@@ -12,6 +12,7 @@ from ...journal.turn_journal import look_up
 from ...text.turn_source import DIGEST_LENGTH
 from ...types.model import Model
 from ..context.prompt import FilledPrompt
+from ..history.entries import TurnEntry
 from ..history.runs import PastRun
 from ..history.state import NotebookState
 from ..replay.dependencies import last_error
@@ -118,10 +119,15 @@ class RecordFinder:
         session = self.session
         if session.settings.replay == "off":
             return None
-        taken = [item.entry.turn.id for item in state.placed if item.entry.turn and item.is_current]
+        current = (item.entry for item in state.placed if item.is_current)
+        taken = [entry.turn.id for entry in current if entry.turn and not self._is_borrowed(entry)]
         question = dataclasses.replace(question, code=code or None)
         conversation = session.dialogue.conversation
         return look_up(session.store, conversation, question, self.model, by_order=self.ask is None, taken=taken)
+
+    def _is_borrowed(self, entry: TurnEntry) -> bool:
+        """Whether an undone duplicate shows this cell's own record."""
+        return entry.undone and entry.record is not None and entry.record.cell == self.place
 
     def _digest(self, wholes: Sequence[str], mask: Callable[[str], str]) -> str:
         arguments = self.arguments

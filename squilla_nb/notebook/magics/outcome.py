@@ -89,6 +89,8 @@ class TurnOutcome:
         run, flow, changes = self.run, self.session.flow, self.run.changes
         if run.entry.undone:
             flow.note_turn(self.state.run, set(), set(), "")
+        elif self.stand_in:
+            flow.note_redo(self.state.run.key)
         if run.entry.undone or run.entry.in_background or self.left_nothing or self.stand_in:
             return set()
         own = [effect for id, effect in changes.effects.items() if id not in run.entry.left_to_cells]

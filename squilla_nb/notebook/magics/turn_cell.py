@@ -62,7 +62,9 @@ class TurnCell(AgentCell):
         self._unfinished: UnfinishedWork | None = None
         self._plan = ReplayPlan()
         self._terms = RenewalTerms()
-        self._last = session.runs.last_at(self._place, arguments.text, self._state.document)
+        if old_id := session.runs.follow_paste(self._place, arguments.text, self._state.document):
+            session.flow.move(old_id, self._state.run.key)
+        self._last = session.runs.by_place.get(self._place or "")
         self._code = OwnCode(session, self._state, arguments)
         if self._code.source.is_undone and arguments.redoes:
             self._code.redo()

@@ -33,6 +33,7 @@ IN_PLACE = ("a: x = [1]", "b: k = 2", "c: x.append(k)", "d: x.append(0)")
         ("abcd", (*IN_PLACE, "b: k = 3"), {"c": "changed", "d": "out of date"}, "acd"),
         ("abcd", (*IN_PLACE, "a: x = [1]"), {"d": "lost"}, "cd"),
         ("abcd", (*IN_PLACE, "d: x.append(0)"), {"d": "changed"}, "acd"),
+        ("abc", ("a: x = 1", "b: x += 1", "c: x += 1", "a: x = 1", "c: x += 1"), {"c": "changed"}, "abc"),
         ("abd", IN_PLACE, {"d": "changed"}, "ad"),
         ("ab", ("a: x = 1", "b: x = 2", "a: x = 1"), {"b": "overwritten"}, "b"),
         ("ab", ("a: x = 1", "console: x = 5", "b: y = x"), {}, ""),

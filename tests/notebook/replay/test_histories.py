@@ -45,7 +45,8 @@ OUTSIDE_VARIABLES = [
 NAMES = ("rows", "n", "table", "made", "total")
 VARIABLES = f"{{name: globals()[name] for name in {NAMES} if name in globals()}} | {{'tally': tally.count}}"
 STATE = VARIABLES + " | {'log': pathlib.Path('log.txt').read_text(), 'db': db.execute('select * from t').fetchall()}"
-HISTORIES = range(int(os.environ.get("HISTORIES", "8")))
+HISTORIES = range(int(os.environ.get("HISTORIES", "4")))
+HARD_IN_RECORDS, HARD_IN_CELLS = {40, 46, 121}, {27, 44, 173, 204, 220}  # seeds with rare turns, played always
 
 
 def in_plain_python(sources, folder, state):
@@ -182,7 +183,7 @@ class History:
                 yield source
 
 
-@pytest.mark.parametrize("seed", HISTORIES)
+@pytest.mark.parametrize("seed", sorted({*HISTORIES, *HARD_IN_RECORDS}))
 def test_run_all_gives_the_state_of_the_surviving_cells(page, kernel, server, tmp_path, seed):
     server.otherwise = by_prompt(scripts := {})
     history = History(nb := page(START), scripts, seed)
@@ -211,11 +212,13 @@ class HistoryInCells(History):
     """Plays turns whose code stands in their cells. It knows nothing of them but the cells' text."""
 
     steps = STEPS
+    has_hidden_code = False  # code that had failed, and so stands in no cell, has since worked in a stale replay
 
     def run(self, index, wish=None, answers=None):
         id = self.nb.id(index)
         ran = self.nb.run(index, check=False, wish=wish, answers=answers or [self.draw.choice(["", "y", "k"])] * 3)
         self.failed = self.failed - {id} if ran.status == "ok" else self.failed | {id}
+        self.has_hidden_code |= "Replayed" in ran.text and "NameError" in ran.text and "  ok  " in ran.text
         self.done.append(f"  {index}: {ran.prompts} {ran.text} {ran.error}")
 
     def word(self, index):
@@ -328,7 +331,7 @@ class HistoryInCells(History):
 
 
 @needs_clicks
-@pytest.mark.parametrize("seed", HISTORIES)
+@pytest.mark.parametrize("seed", sorted({*HISTORIES, *HARD_IN_CELLS}))
 def test_the_screen_run_all_and_plain_python_agree(page, kernel, server, tmp_path, seed):
     server.otherwise = by_prompt(scripts := {})
     history = HistoryInCells(nb := page(START), scripts, seed)
@@ -338,7 +341,8 @@ def test_the_screen_run_all_and_plain_python_agree(page, kernel, server, tmp_pat
     story = "\n".join([*history.done, *sources[1:]])
     if is_current and expected:
         assert {name: kernel.value(VARIABLES).get(name) for name in expected} == expected, story
-    assert is_current or history.failed or not expected, story  # a notebook that is sound can be refreshed
+    is_sound = expected and not (history.failed or history.has_hidden_code)
+    assert is_current or not is_sound, story  # a notebook that is sound can be refreshed
 
     requests = len(server.requests)
     history.failed = set()
