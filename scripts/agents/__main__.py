@@ -36,7 +36,7 @@ def main():
     if missing := [program for program in ("node", "npm", "unshare", "ip") if not shutil.which(program)]:
         sys.exit(f"This needs {', '.join(missing)} on PATH. Install that, and run this again.")
     options = ["--prefix", HOME, "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
-    subprocess.run(["npm", "install", *options, *(agent.package for agent in AGENTS.values())], check=True)
+    subprocess.run(["npm", "install", *options, *(AGENTS[name].package for name in names)], check=True)
     if failed := [
         name for name in names if not check(name) or (name in TERMINAL_AGENTS and not check(name, "serving"))
     ]:
