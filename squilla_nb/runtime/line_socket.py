@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _private, _system
-from .private_socket import MAX_MESSAGE
 from .scopes import call_in
 
+_LONGEST_LINE = 64_000_000  # bytes
 log = logging.getLogger("squilla_nb")
 
 
@@ -46,7 +46,7 @@ class LineSocket:
                 self.is_closed = True
 
     async def _talk(self) -> None:
-        reader = asyncio.StreamReader(MAX_MESSAGE, self._loop)
+        reader = asyncio.StreamReader(_LONGEST_LINE, self._loop)
         connect = getattr(self._loop, "create_pipe_connection", self._loop.create_unix_connection)
         transport, _ = await connect(lambda: asyncio.StreamReaderProtocol(reader, loop=self._loop), self._address)
         writing = self._loop.create_task(self._write(transport))

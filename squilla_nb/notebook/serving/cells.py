@@ -105,7 +105,7 @@ class ServedCells(TurnCells):
             del self.homeless[0]
 
     def _append(self, code: str, outputs: CellOutputs | None, printed: Output | None) -> str:
-        id = self.editor.insert("code", code, [self._last_cell().id])
+        id = self.editor.insert_below(code, self._last_cell())
         self._log.add(id, code, self.state.run, printed, None)
         if outputs:
             self.editor.show(id, outputs)

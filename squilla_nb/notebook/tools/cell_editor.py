@@ -34,6 +34,10 @@ class CellEditor:
         anchor = next((cell for cell in reversed(document.cells) if cell.id in wanted), document.cells[-1])
         return self._insert(kind, source, anchor.id, {"digest": code_digest(source), **mark})
 
+    def insert_below(self, source: str, anchor: Cell) -> str:
+        """Insert code below a cell that has just been read, without reading the notebook again. Return its id."""
+        return self._insert("code", source, anchor.id, {"digest": code_digest(source)})
+
     def insert_before(self, source: str, id: str, *, is_marked: bool = True) -> str:
         document = self.on_screen()
         if (cell := document.get(id)) is None:
