@@ -52,7 +52,7 @@ def test_each_function_takes_what_it_took_and_anything_new_is_optional(api):
 
 def test_the_magics_keep_their_flags_commands_and_settings(kernel, api):
     magics = api["magics"]
-    help_text = kernel.value("get_ipython().find_line_magic('agent').__doc__")
+    help_text = kernel.value("get_ipython().find_line_magic('agent').getdoc()")
     commands, settings = kernel.run("%squilla help").printed, kernel.run("%config Squilla").printed
     assert [flag for flag in magics["flags"] if f"\n{flag} " not in inspect.cleandoc(help_text)] == []
     assert [name for name in magics["commands"] if f"%squilla {name}" not in commands] == []

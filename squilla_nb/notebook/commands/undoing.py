@@ -85,6 +85,8 @@ def _undo_runs(
     report, notes = UndoReport(), list[str]()
     for run in reversed(runs):
         restored = len(report.restored)
+        if by is None and (run.is_edited or (run.entry.record and run.entry.record.in_cell)):
+            run.held = None  # the code that it started over from is in no cell, so Run All would disagree
         notes += _undo_run(session, run, editor, report)
         session.flow.note_undo((run.place or "").partition("#")[0], report.restored[restored:], by)
     said = report.lines()

@@ -88,7 +88,7 @@ class TurnOutcome:
         """Tell the graph what the turn read and made. Return the variables that it used."""
         run, flow, changes = self.run, self.session.flow, self.run.changes
         if run.entry.undone:
-            flow.note_turn(self.state.run, set(), set(), "")
+            flow.undone.setdefault(self.state.run.key, "")
         elif self.stand_in:
             flow.note_redo(self.state.run.key)
         if run.entry.undone or run.entry.in_background or self.left_nothing or self.stand_in:

@@ -59,7 +59,8 @@ class RunStanding:
 
     def variables_at_risk(self, but: Set[str] = frozenset()) -> list[str]:
         """Return the variables that running the same code would change a second time."""
-        return [name for name in sorted(self._variables.built_on() - but) if self.of(name) != "new"]
+        built_on = self._variables.built_on() - self._variables.restored - but
+        return [name for name in sorted(built_on) if self.of(name) != "new"]
 
     def files_at_risk(self) -> list[str]:
         """Return the files that the run built on, and that are no longer as it found them."""
