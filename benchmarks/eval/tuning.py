@@ -149,5 +149,5 @@ def tasks():
     yield task(
         "clean-value", "change", "accounts",
         "Turn the value column into numbers.",
-        Expected(frame=accounts),
+        Expected(frame=accounts.assign(value=[float(f"{value:.2f}") for value in accounts.value])),
     )  # fmt: skip

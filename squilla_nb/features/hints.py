@@ -18,10 +18,7 @@ _ADVICE = [
     (r"AttributeError: '(numpy\.)?(float|int|bool)\d*' object", "That value is one number already. Print it."),
     (r"IndexError: (single positional|index 0 is out)|ValueError: attempt to get arg", "No row matched the filter."),
 ]  # fmt: skip
-_ODD_OUTPUTS = [
-    (r"(?s).*, dtype: bool", "That is one True or False for each row. To count rows, filter the frame and use len()."),
-    (r"(np\.float64\()?nan\)?|Empty DataFrame\n.*\n.*|Series\(\[\].*", "Nothing was left. Check the filter and types."),
-]  # fmt: skip
+_NOTHING = re.compile(r"(np\.float64\()?nan\)?|Empty DataFrame\n.*\n.*|Series\(\[\].*")
 _ABOUT_TEXT = re.compile(r"string dtype|could not convert|Unable to parse string|'str'|dtype=str|invalid literal", re.I)
 
 
@@ -92,6 +89,9 @@ def hint_for(error: str, code: str, columns: Sequence[Column]) -> str:
     return ""
 
 
-def hint_on_output(output: str) -> str:
+def hint_on_output(output: str, code: str) -> str:
     """Return advice on an output that is seldom what was wanted, or ""."""
-    return next((advice for pattern, advice in _ODD_OUTPUTS if re.fullmatch(pattern, output.strip())), "")
+    if output.rstrip().endswith("dtype: bool"):
+        mask = re.sub(r"^print\((.*)\)$", r"\1", code.strip().rpartition("\n")[2])
+        return f"That is True or False for each row. To count the True ones: print(({mask}).sum())"
+    return "Nothing was left. Check the filter and the types." if _NOTHING.fullmatch(output.strip()) else ""

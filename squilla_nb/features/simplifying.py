@@ -25,13 +25,14 @@ def simplified(messages: Sequence[Message]) -> list[Message]:
     """
     kept: list[Message] = []
     columns: dict[tuple[str, str], hints.Column] = {}
-    code = {call.id: str(call.arguments.get("code", "")) for message in messages for call in message.calls}
+    code_by_call = {call.id: str(call.arguments.get("code", "")) for message in messages for call in message.calls}
     for message in messages:
         text = message.text
+        code = code_by_call.get(message.call_id or "", "")
         if message.failed:
-            hint = hints.hint_for(text, code.get(message.call_id or "", ""), list(columns.values()))
+            hint = hints.hint_for(text, code, list(columns.values()))
             text = paragraphs(without_library_frames(text), hint and f"[{hint}]")
-        elif code.get(message.call_id or "") and (hint := hints.hint_on_output(text)):
+        elif code and (hint := hints.hint_on_output(text, code)):
             text = paragraphs(text, f"[{hint}]")
         elif message.role == "user" and text.startswith("<kernel>"):
             told = list(hints.columns_in(text))

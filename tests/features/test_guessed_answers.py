@@ -42,3 +42,13 @@ def test_it_is_left_alone_after_a_denial_with_a_large_window_or_when_scripted(ke
     assert len(server.requests) == 3
     kernel.run("from squilla_nb.testing import ScriptedModel\nmodel = ScriptedModel(['It is 0.59.'])")
     assert "0.59" in kernel.run("%agent -m $`model` Guess").text
+
+
+@pytest.mark.parametrize(("printed", "requests"), [("df.rate.max()", 3), ("df.state[0], df.rate.max()", 2)])
+def test_a_name_that_is_only_among_a_columns_samples_is_a_guess(kernel, server, printed, requests):
+    pytest.importorskip("pandas")
+    as_vllm(server)
+    kernel.run("import pandas as pd\ndf = pd.DataFrame({'state': ['Ala' + 'bama', 'Utah'], 'rate': [1.5, 2.5]})")
+    server.script(code(f"print({printed})"), "Alabama, with 2.5.", "Utah.")
+    kernel.run("%agent -y Which is highest?")
+    assert len(server.requests) == requests

@@ -3,7 +3,7 @@
 import pytest
 from support.server_kinds import as_vllm
 
-from squilla_nb.features.hints import Column, hint_for
+from squilla_nb.features.hints import Column, hint_for, hint_on_output
 
 pandas = pytest.importorskip("pandas")
 
@@ -40,6 +40,14 @@ def test_an_error_gets_its_hint(error, code, words):
 def test_a_conversion_is_given_only_for_amounts_and_works(cells, numbers):
     code = Column("df", "'a'", "str", f", such as {repr(cells)[1:-1]}").conversion
     assert (eval(code, {"pd": pandas, "df": pandas.DataFrame({"a": cells})}).tolist() if code else None) == numbers
+
+
+@pytest.mark.parametrize(
+    ("output", "words"), [("0 True\ndtype: bool\n", "print((df.a > 1).sum())"), ("nan\n", "Nothing"), ("3\n", "")]
+)
+def test_an_odd_output_gets_its_hint(output, words):
+    hint = hint_on_output(output, "print(df.a > 1)")
+    assert words in hint and bool(hint) is bool(words)
 
 
 def test_a_light_request_has_the_hints_and_no_output_does(kernel, server):

@@ -51,6 +51,7 @@ class Exchange:
         ('```python\nprint("a\\n")\n```', "", 'print("a\\n")'),
         ("Let me count.\n\n```py\nx = 1\nx\n```\nOutput:\n7\nSo it is 7.", "Let me count.", "x = 1\nx"),
         ("```python\nfirst()\n```\nThen:\n```python\nsecond()\n```", "", "first()"),
+        ("\nn = len(df)\nprint(n)", "", "n = len(df)\nprint(n)"),
         ("```python\nnever_closed()", "", "never_closed()"),
         ("```python\nclosed_on_its_line()```", "", "closed_on_its_line()"),
         ("1. Count:\n   ```Python\n   if a:\n       b()\n   ```", "1. Count:", "if a:\n    b()"),
@@ -81,6 +82,8 @@ async def test_a_reply_that_is_cut_off_spoils_its_block_only_if_that_is_open(wri
     ("written", "messages", "terms"),
     [
         ("Use `df.shape`.", ASKED, {}),
+        ("Gentoo (124)", ASKED, {}),
+        ("rows = 344", RAN, {}),
         ("```python\ndf.dropna()\n```\nThat drops them.", ASKED, {"run": False}),
         ("344, from:\n```python\nprint(len(df))\n```\nThat is all.", RAN, {}),
         ("344. You can plot them, for example:\n```python\ndf.plot()\n```", RAN, {}),
@@ -136,3 +139,10 @@ def test_a_call_from_a_record_or_another_model_is_sent_as_a_block():
 )
 def test_a_typed_answer_keeps_the_digits_and_the_order_of_the_output(answer, prompt, code, output, meant):
     assert json.loads(as_printed(answer, prompt, code, output)) == meant
+
+
+async def test_a_fenced_typed_answer_is_put_back_in_order_too():
+    call = CallRequest("1", "run_python", {"code": "s.sort_values()"})
+    ran = [*ASKED, Message("assistant", "", (call,)), Message("tool", "3 Utah\n1 Alaska", call_id="1")]
+    reply = await Exchange('\n```json\n["Alaska", "Utah"]\n```').reply(ran, {"type": "array"})
+    assert json.loads(reply.text) == ["Utah", "Alaska"]

@@ -60,6 +60,15 @@ class BlockFinder:
         """Return the first block that is meant to run, whatever its language."""
         return next(filter(self._is_meant_to_run, blocks_in(text)), None)
 
+    def find_in_whole(self, text: str) -> Block | None:
+        """Return the block of a finished reply, which may also be nothing but code that has lost its fence."""
+        nodes = _nodes(text.strip())
+        calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
+        assigns = any(isinstance(node, ast.Assign) for node in nodes)
+        if "print" in calls or (calls and assigns and not self.worked):
+            return Block("", "python", text.strip(), is_closed=False)
+        return self.find(text)
+
     def _is_meant_to_run(self, block: Block) -> bool:
         if not (block.is_python or block.language in _OTHER_LANGUAGES):
             return False

@@ -35,11 +35,11 @@ async def with_block_as_call(profile: Profile, ask: Ask, request: Request, on_te
     reply = await ask(dataclasses.replace(sent, messages=[*sent.messages, *begun], stop=_END), stream.feed)
     if is_begun:
         reply = dataclasses.replace(reply, text=_START + reply.text.removeprefix(_START))
-    if not (reply.calls or finder.find(reply.text)) and _may_be_cut_short(reply):
+    if not (reply.calls or finder.find_in_whole(reply.text)) and _may_be_cut_short(reply):
         request.on_lost_reply(reply.usage, reply.model)
         reply = await ask(sent, lambda text, *, reasoning=False: on_text(""))
 
-    if block := None if reply.calls else finder.find(reply.text):
+    if block := None if reply.calls else finder.find_in_whole(reply.text):
         return _as_call(reply, block, terms)
     if request.answer_schema is not None and not reply.calls:
         answer = mending.mended_answer(reply.text, dict(request.answer_schema))

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from .fences import unfenced
+
 _DECIMAL = re.compile(r"(?<![\w.])-?\d+\.\d+(?:e[-+]?\d+)?(?![\w.])")
 _SORTS = re.compile(r"\b(sort\w*|argsort|nlargest|nsmallest|most_common)\(")
 _ASKS_FOR_ROUNDING = re.compile(r"round|decimal|digit|nearest|significant|places", re.IGNORECASE)
@@ -13,7 +15,7 @@ _ASKS_FOR_ANOTHER_ORDER = re.compile(r"alphabet|revers", re.IGNORECASE)
 def as_printed(answer: str, prompt: str, code: str, output: str) -> str:
     """Return the JSON answer with the output's own digits, and with a list in the order that the code sorted it."""
     try:
-        written = value = json.loads(answer)
+        written = value = json.loads(unfenced(answer))
         if not _ASKS_FOR_ROUNDING.search(prompt):
             value = _with_all_digits(value, {float(found) for found in _DECIMAL.findall(output)})
     except (ValueError, RecursionError):
