@@ -11,7 +11,7 @@ import nbformat
 ROOT = Path(__file__).resolve().parents[1]
 FIRST_RUN = {
     "local": "A first run downloads 3 GB.",
-    "local:small": "A first run downloads 6.2 GB, and needs 9.4 GB of disk, of which it keeps 3.3 GB.",
+    "local:small": "A first run downloads 6.2 GB, and needs 8.2 GB of disk, of which it keeps 2.1 GB.",
     "local:tiny": "A first run downloads 270 MB.",
 }
 

@@ -102,20 +102,29 @@ def ask(seen=None):
 def test_it_states_its_sizes_first_is_served_and_keeps_only_the_converted_file(hub, room):
     first, second = [], []
     assert ask(first).usage.output_tokens > 0
-    assert "download of 6.2 GB. It needs 9.4 GB of disk while" in of(events.Notice, first)[0].text
+    assert "download of 6.2 GB. It needs 8.2 GB of disk while" in of(events.Notice, first)[0].text
     assert of(events.ModelRequestStarted, first)[0].caveat is None
-    assert kept() == ["q8_0.gguf"]
+    assert kept() == ["q4_0.gguf"]
     fields = gguf.GGUFReader(models.SMALL.path).fields
     said = [fields[name].contents() for name in ("general.architecture", "tokenizer.chat_template")]
     assert said == ["smollm3", TEMPLATE]
+    kinds = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(models.SMALL.path).tensors}
+    assert (kinds["blk.0.ffn_up.weight"], kinds["token_embd.weight"]) == ("Q4_0", "Q8_0")
 
     ask(second)
     assert len(hub.fetched) == len(hub.files) and not of(events.Notice, second)
 
 
+def test_the_file_of_an_earlier_release_is_still_found(hub):
+    earlier = models.SMALL.path.with_name("q8_0.gguf")
+    earlier.parent.mkdir(parents=True)
+    earlier.touch()
+    assert earlier == models.SMALL.path
+
+
 def test_too_little_disk_is_refused_before_any_download(hub, room, monkeypatch):
     set_free_disk(monkeypatch, 7 * 10**9)
-    with pytest.raises(errors.ModelError, match=r"needs 9\.4 GB of disk.*Only 7\.0 GB is free.*SQUILLA_CACHE_DIR"):
+    with pytest.raises(errors.ModelError, match=r"needs 8\.2 GB of disk.*Only 7\.0 GB is free.*SQUILLA_CACHE_DIR"):
         ask()
     assert not hub.fetched
 
@@ -123,24 +132,24 @@ def test_too_little_disk_is_refused_before_any_download(hub, room, monkeypatch):
 def test_too_little_memory_is_refused_before_any_download(hub, monkeypatch, tmp_path):
     (limit := tmp_path / "memory.max").write_text("2000000000\n")
     monkeypatch.setattr(memory, "LIMIT_FILES", [limit])
-    with pytest.raises(errors.ModelError, match=r"needs 4\.3 GB of memory, and this machine allows 2\.0 GB"):
+    with pytest.raises(errors.ModelError, match=r"needs 2\.7 GB of memory, and this machine allows 2\.0 GB"):
         ask()
     assert not hub.fetched
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs a device that is always full")
-@pytest.mark.parametrize("name", ["model-00002-of-00002.safetensors..part", "q8_0.part"])
+@pytest.mark.parametrize("name", ["model-00002-of-00002.safetensors..part", "q4_0.part"])
 def test_a_disk_that_fills_up_leaves_no_model_and_the_next_try_fetches_only_what_is_missing(hub, room, name):
     partial = models.SMALL.path.with_name(name)
     partial.parent.mkdir(parents=True)
     partial.symlink_to("/dev/full")
     with pytest.raises(errors.ModelError, match=r"No space left on device.*(Free|Try again)"):
         ask()
-    assert "q8_0.gguf" not in kept()
+    assert "q4_0.gguf" not in kept()
 
     partial.unlink(missing_ok=True)
     ask()
-    assert kept() == ["q8_0.gguf"] and len(hub.fetched) <= len(hub.files) + 1
+    assert kept() == ["q4_0.gguf"] and len(hub.fetched) <= len(hub.files) + 1
 
 
 @needs_pipes
@@ -158,14 +167,14 @@ async def test_an_interrupted_conversion_leaves_no_model_and_needs_no_second_dow
     assert kept() == sorted(hub.files)
 
     await agent.run("Hello")
-    assert kept() == ["q8_0.gguf"] and len(hub.fetched) == len(hub.files)
+    assert kept() == ["q4_0.gguf"] and len(hub.fetched) == len(hub.files)
 
 
 def test_weights_that_cant_be_converted_are_named(hub, room):
     hub.files["config.json"] = b"<html>Sign in</html>"
     with pytest.raises(errors.ModelError, match=r"could not be converted \(.*JSONDecodeError.*Delete .*SmolLM3-3B"):
         ask()
-    assert "q8_0.gguf" not in kept()
+    assert "q4_0.gguf" not in kept()
 
 
 def test_in_a_notebook_the_user_is_asked_first_and_may_decline(hub, new_kernel):

@@ -141,8 +141,9 @@ class LocalModel(ServedModel):
             return self._source
         if isinstance(self._source, hub.File):
             return await self._from_the_hub(self._source.parts(), notifier)
-        if not server.is_running(self._source.path):
-            memory.check(self.label, memory.needed_for(self._source.converted), notifier)
+        if not server.is_running(path := self._source.path):
+            size = path.stat().st_size if path.exists() else self._source.converted
+            memory.check(self.label, memory.needed_for(size), notifier)
         return await models.weights(self._source, notifier)
 
     async def _from_the_hub(self, parts: list[hub.File], notifier: Notifier) -> Path:

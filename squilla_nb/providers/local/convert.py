@@ -1,4 +1,4 @@
-"""Converts a SmolLM model from safetensors to GGUF. It runs as a script: convert.py FOLDER OUTPUT."""
+"""Converts a SmolLM model from safetensors to GGUF. It runs as a script: convert.py FOLDER OUTPUT QUANTIZATION."""
 
 import json
 import sys
@@ -45,9 +45,16 @@ def as_float32(upper_halves: Any) -> Any:
     return (upper_halves.astype("<u4") << 16).view("<f4")
 
 
-def quantized(matrix: Any) -> Any:
+def kind_for(tensor: Tensor, quantization: str) -> Any:
+    """Return how a tensor is stored. Only the feed-forward weights, four fifths of all, may get under eight bits."""
+    if len(tensor.shape) == 1:
+        return gguf.GGMLQuantizationType.F32
+    return gguf.GGMLQuantizationType[quantization.upper()] if ".mlp." in tensor.name else _EIGHT_BIT
+
+
+def quantized(matrix: Any, kind: Any) -> Any:
     blocks = (matrix[start : start + _ROWS_AT_ONCE] for start in range(0, len(matrix), _ROWS_AT_ONCE))
-    return numpy.concatenate([gguf.quants.quantize(as_float32(block), _EIGHT_BIT) for block in blocks])
+    return numpy.concatenate([gguf.quants.quantize(as_float32(block), kind) for block in blocks])
 
 
 def interleave_rotary_halves(weights: Any, heads: int) -> Any:
@@ -56,8 +63,8 @@ def interleave_rotary_halves(weights: Any, heads: int) -> Any:
     return weights.reshape(heads, 2, rows // heads // 2, columns).transpose(0, 2, 1, 3).reshape(rows, columns)
 
 
-def describe_model(writer: Any, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+def describe_model(writer: Any, config: dict[str, Any], quantization: str) -> None:
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantization.upper()}"])
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     for add, setting in [
         (writer.add_block_count, "num_hidden_layers"),
@@ -90,12 +97,12 @@ def describe_tokenizer(writer: Any, tokenizer: dict[str, Any], splitting_rule: s
     writer.add_token_merges([" ".join(pair) if isinstance(pair, list) else pair for pair in merges])
 
 
-def convert(folder: Path, output: str) -> None:
+def convert(folder: Path, output: str, quantization: str) -> None:
     """Write the GGUF file one tensor at a time."""
     config, tokenizer = (json.loads((folder / name).read_bytes()) for name in ("config.json", "tokenizer.json"))
     architecture, splitting_rule = _FAMILIES[config["model_type"]]
     writer = gguf.GGUFWriter(output, gguf.MODEL_ARCH_NAMES[architecture])
-    describe_model(writer, config)
+    describe_model(writer, config, quantization)
     describe_tokenizer(writer, tokenizer, splitting_rule)
     if (template := folder / "chat_template.jinja").exists():
         writer.add_chat_template(template.read_text(encoding="utf-8"))
@@ -103,7 +110,7 @@ def convert(folder: Path, output: str) -> None:
     tensors = [tensor for path in sorted(folder.glob("*.safetensors")) for tensor in tensors_in(path)]
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     for tensor in tensors:
-        kind = _EIGHT_BIT if len(tensor.shape) > 1 else gguf.GGMLQuantizationType.F32
+        kind = kind_for(tensor, quantization)
         size = int(numpy.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind)))
         renamed = names.get_name(tensor.name, try_suffixes=[".weight"])
         writer.add_tensor_info(renamed, tensor.shape, numpy.dtype("<f4"), size, kind)
@@ -116,9 +123,10 @@ def convert(folder: Path, output: str) -> None:
         weights = tensor.read()
         if heads := rotary.get(tensor.name.split(".")[-2]):
             weights = interleave_rotary_halves(weights, heads)
-        writer.write_tensor_data(quantized(weights) if weights.ndim > 1 else as_float32(weights))
+        kind = kind_for(tensor, quantization)
+        writer.write_tensor_data(quantized(weights, kind) if weights.ndim > 1 else as_float32(weights))
     writer.close()
 
 
 if __name__ == "__main__":
-    convert(Path(sys.argv[1]), sys.argv[2])
+    convert(Path(sys.argv[1]), sys.argv[2], sys.argv[3])

@@ -23,10 +23,13 @@ class Recipe:
     download: int
     converted: int
     asks_first: bool
+    quantization: str = "q8_0"  # of the feed-forward weights; the rest always have eight bits
 
     @property
     def path(self) -> Path:
-        return hub.File(self.repo, "q8_0.gguf").path
+        """The converted file. One of eight bits from an earlier release still serves, so it isn't downloaded again."""
+        wanted, earlier = (hub.File(self.repo, f"{name}.gguf").path for name in (self.quantization, "q8_0"))
+        return earlier if earlier.exists() and not wanted.exists() else wanted
 
 
 TINY = Recipe(
@@ -42,8 +45,9 @@ SMALL = Recipe(
     "HuggingFaceTB/SmolLM3-3B",
     ("config.json", "tokenizer.json", "chat_template.jinja", *(f"model-0000{n}-of-00002.safetensors" for n in (1, 2))),
     download=6_167_500_000,
-    converted=3_275_600_000,
+    converted=2_058_200_000,
     asks_first=True,
+    quantization="q4_0",
 )
 
 
@@ -85,7 +89,7 @@ async def _convert(recipe: Recipe, notifier: Notifier) -> None:
     folder, partial = recipe.path.parent, recipe.path.with_suffix(".part")
     log: list[str] = []
     script = Path(__file__).with_name("convert.py")
-    child = Child([sys.executable, "-P", str(script), str(folder), str(partial)], log.append)
+    child = Child([sys.executable, "-P", str(script), str(folder), str(partial), recipe.quantization], log.append)
     try:
         await child.wait(Scope())
         if child.returncode == 0:
