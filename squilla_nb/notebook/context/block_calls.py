@@ -119,7 +119,8 @@ def _scratch_statements(messages: Sequence[Message]) -> list[str]:
             continue
         result = results[call.id]
         failed_at = (failed_line(result.text) or 0) if result.failed else float("inf")
-        ran = [ast.unparse(item) for item in statements(call.arguments["code"]) if (item.end_lineno or 0) < failed_at]
+        code = str(call.arguments.get("code", ""))
+        ran = [ast.unparse(item) for item in statements(code) if (item.end_lineno or 0) < failed_at]
         made = Flow(Step.of("", facts_of(line)) for line in ran).made()
         earlier = [line for line in earlier if made.isdisjoint(facts_of(line).makes)] + ran
     return earlier

@@ -13,7 +13,7 @@ from . import copying, mending
 from .blocks import Block, BlockFinder, blocks_in
 from .profile import Profile
 
-_WRITTEN_AS_BLOCK = "block"  # the Opaque.origin of a block that is kept as the model wrote it
+_WRITTEN_AS_BLOCK = "block"  # the Opaque.origin of a block that is kept as written, for the model that wrote it
 _START = "```python\n"
 _END = "\n```\n"
 _MAY_BE_A_FENCE = re.compile(r"^[ \t]*(?:[`~]{1,2}|(?:```|~~~).*)?\Z", re.MULTILINE)
@@ -23,7 +23,7 @@ async def with_block_as_call(profile: Profile, ask: Ask, request: Request, on_te
     """Ask the model, and return its reply with the first block that is meant to run as a call."""
     if (terms := request.code_blocks) is None:
         return await ask(request, on_text)
-    sent = in_blocks(request)
+    sent = in_blocks(request, profile)
     if not (terms.run and request.may_call):
         return await ask(sent, on_text)
 
@@ -40,7 +40,7 @@ async def with_block_as_call(profile: Profile, ask: Ask, request: Request, on_te
         reply = await ask(sent, lambda text, *, reasoning=False: on_text(""))
 
     if block := None if reply.calls else finder.find_in_whole(reply.text):
-        return _as_call(reply, block, terms)
+        return _as_call(reply, block, terms, profile)
     if request.answer_schema is not None and not reply.calls:
         answer = mending.mended_answer(reply.text, dict(request.answer_schema))
         if finder.worked:
@@ -50,22 +50,22 @@ async def with_block_as_call(profile: Profile, ask: Ask, request: Request, on_te
     return reply
 
 
-def in_blocks(request: Request) -> Request:
+def in_blocks(request: Request, profile: Profile | None = None) -> Request:
     """Return the request without its code tool, whose earlier calls and results become plain messages."""
     assert request.code_blocks is not None
     name = request.code_blocks.tool
     tools = [tool for tool in request.tools if tool.name != name]
-    messages = list(_as_plain_messages(request.messages, name))
+    messages = list(_as_plain_messages(request.messages, name, profile))
     return dataclasses.replace(request, tools=tools, messages=messages, runnable=request.runnable or request.tools)
 
 
-def _as_plain_messages(messages: Sequence[Message], tool: str) -> Iterator[Message]:
+def _as_plain_messages(messages: Sequence[Message], tool: str, profile: Profile | None) -> Iterator[Message]:
     rest = iter(messages)
     for message in rest:
         if not message.calls or any(call.name != tool for call in message.calls):
             yield message
             continue
-        if message.opaque and message.opaque.origin == _WRITTEN_AS_BLOCK:
+        if message.opaque and (message.opaque.origin, message.opaque.prefix) == (_WRITTEN_AS_BLOCK, id(profile)):
             blocks = [str(message.opaque.data)]
         else:
             blocks = [_fenced(str(call.arguments.get("code", ""))) for call in message.calls]
@@ -95,7 +95,7 @@ def _may_be_cut_short(reply: Reply) -> bool:
     return not reply.truncated and (is_open or reply.text.rstrip().endswith(":"))
 
 
-def _as_call(reply: Reply, block: Block, terms: CodeBlocks) -> Reply:
+def _as_call(reply: Reply, block: Block, terms: CodeBlocks, profile: Profile) -> Reply:
     """Return the reply up to its block. What follows was written before any result, so it is dropped."""
     if not block.is_python:
         fault = f"Nothing ran: that block is {block.language}, and only Python runs here. Write it in a python block."
@@ -109,7 +109,7 @@ def _as_call(reply: Reply, block: Block, terms: CodeBlocks) -> Reply:
         text=block.prose.strip(),
         calls=(call,),
         truncated=reply.truncated and not block.is_closed,
-        opaque=Opaque(_WRITTEN_AS_BLOCK, 0, _fenced(block.code, block.language or "python")),
+        opaque=Opaque(_WRITTEN_AS_BLOCK, id(profile), _fenced(block.code, block.language or "python")),
     )
 
 

@@ -46,7 +46,10 @@ NAMES = ("rows", "n", "table", "made", "total")
 VARIABLES = f"{{name: globals()[name] for name in {NAMES} if name in globals()}} | {{'tally': tally.count}}"
 STATE = VARIABLES + " | {'log': pathlib.Path('log.txt').read_text(), 'db': db.execute('select * from t').fetchall()}"
 HISTORIES = range(int(os.environ.get("HISTORIES", "4")))
-HARD_IN_RECORDS, HARD_IN_CELLS = {40, 46, 121}, {27, 44, 173, 204, 220, 380, 384, 465}  # seeds with rare turns, played always
+HARD_IN_RECORDS, HARD_IN_CELLS = (
+    {40, 46, 121},
+    {27, 44, 173, 204, 220, 380, 384, 465},
+)  # seeds with rare turns, played always
 
 
 def in_plain_python(sources, folder, state):
