@@ -14,7 +14,7 @@ from ...types.messages import Message
 from ...types.model import CodeBlocks
 from ..flow.facts import facts_of
 from ..flow.graph import Flow, Step
-from ..flow.syntax import statements
+from ..flow.syntax import is_import, statements
 from .intent import Intent, intent_of
 
 TOOL = "run_python"
@@ -85,19 +85,29 @@ class _BlockCalls:
         candidates = [*_usual_imports(), *_scratch_statements(self.earlier_turns)]
         candidates = self._without_changes_to_variables(candidates)
         if self.intent is Intent.LOOK:
-            repeated = set(map(ast.unparse, statements(code)))
-            candidates += [line for line in _scratch_statements(self.this_turn) if line not in repeated]
-        steps = [Step.of(str(number), facts_of(line)) for number, line in enumerate(candidates)]
+            candidates += _not_done_again(_scratch_statements(self.this_turn), code)
+        steps = _as_steps(candidates)
         needed = Flow([*steps, Step("", facts_of(code).reads)]).needed({step.key for step in steps})
         return [line for number, line in enumerate(candidates) if str(number) in needed]
 
     def _without_changes_to_variables(self, lines: Sequence[str]) -> list[str]:
         """Leave out the statements that would change the user's variables, and all that build on those."""
-        steps = [Step.of(str(number), facts_of(line)) for number, line in enumerate(lines)]
+        steps = _as_steps(lines)
         imports = {step.key for step, line in zip(steps, lines, strict=True) if facts_of(line).aliases}
         changing = {step.key for step in steps if any(name in self.variables for name in step.makes)}
         left_out = changing | Flow(steps).downstream(changing - imports)
         return [line for number, line in enumerate(lines) if str(number) not in left_out]
+
+
+def _as_steps(lines: Sequence[str]) -> list[Step]:
+    return [Step.of(str(number), facts_of(line)) for number, line in enumerate(lines)]
+
+
+def _not_done_again(lines: Sequence[str], code: str) -> list[str]:
+    """Leave out the statements that the code repeats, and all that build on those, as they would come too early."""
+    own = {ast.unparse(statement) for statement in statements(code) if not is_import(statement)}
+    left_out = Flow(_as_steps(lines)).downstream({str(number) for number, line in enumerate(lines) if line in own})
+    return [line for number, line in enumerate(lines) if str(number) not in left_out]
 
 
 def _is_error_in_code(result: Message) -> bool:

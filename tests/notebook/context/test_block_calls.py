@@ -69,6 +69,7 @@ FAILED_AT_2 = "KeyError: 'x'\nTraceback (most recent call last):\n  <cell>, line
         ([ASK, *looked("a = 1\nb = df['x']", FAILED_AT_2, True)], "print(a, b)", "a = 1\nprint(a, b)", True),
         ([ASK, *looked("df['a'] *= 2")], "print(df.a)", "df['a'] *= 2\nprint(df.a)", True),
         ([ASK, *looked("df['a'] *= 2")], "df['a'] *= 2\nprint(df.a)", None, True),
+        ([ASK, *looked("df['a'] = f(df)\ndf['b'] = df.a.dt")], "df['a'] = f(df)\nprint(df.a)", None, True),
         ([ASK, *looked("a = 1\na += 1\na += 1")], "print(a)", "a = 1\na += 1\na += 1\nprint(a)", True),
         ([ASK, *looked("df['a'] *= 2\nn = 3"), DO], "df['b'] = n", "n = 3\ndf['b'] = n", False),
         ([ASK, *looked("df = df.dropna()\nn = len(df)"), ASK], "print(n)", None, True),
