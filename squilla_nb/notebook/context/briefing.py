@@ -81,7 +81,7 @@ class Briefer:
         self._names: list[str] = []
         if self._level == "none":
             return
-        writer = CellWriter(document, self._level, mask, identities=summariser.identities)
+        writer = CellWriter(document, self._level, mask, known_identities=summariser.identities)
         self._focus = focus = choosing.focus_of(writer, message.prompt or message.text)
         whole = functools.cache(whole)
         brief = [cell for cell in focus.cells if cell.outputs.is_brief and writer.shows_outputs(cell)]

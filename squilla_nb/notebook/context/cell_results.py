@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Callable
 
 from ...features.large_output import READER
 from ...types.messages import CallRequest, Message, Turn
@@ -16,9 +15,8 @@ _ADDED = re.compile(r"Added cell (\w+)")
 _ARCHIVED = re.compile(rf"{READER}\(id=(\d+)")
 
 
-def without_old_cells(turn: Turn, document: Document, mask: Callable[[str], str]) -> Turn:
+def without_old_cells(turn: Turn, writer: CellWriter) -> Turn:
     """Return the turn without the sources and outputs that its cells no longer have, or itself if it loses nothing."""
-    writer = CellWriter(document, "samples", mask)
     results = {message.call_id: message.text for message in turn.messages if message.role == "tool"}
     outdated: set[str] = set()
     archived: set[str] = set()
@@ -28,7 +26,7 @@ def without_old_cells(turn: Turn, document: Document, mask: Callable[[str], str]
         if result != LEFT_OUT and (reads_on or _is_outdated(call, result, writer)):
             outdated.add(call.id)
             archived.update(_ARCHIVED.findall(result))
-    children = tuple((key, without_old_cells(child, document, mask)) for key, child in turn.children)
+    children = tuple((key, without_old_cells(child, writer)) for key, child in turn.children)
     if not outdated and all(new is old for (_, new), (_, old) in zip(children, turn.children, strict=True)):
         return turn
     messages = tuple(_without(message, outdated) for message in turn.messages)

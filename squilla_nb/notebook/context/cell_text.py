@@ -1,5 +1,6 @@
 """Writes cells and the outline for the model, within what the privacy level allows."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -17,18 +18,19 @@ _LINE = 36  # characters that a line of the outline takes without its start of t
 _LONGEST_START = 60
 
 
-def _in_this_kernel() -> Identities:
-    shell = get_ipython()
-    return Identities(dict(variables(shell)) if shell else {})
-
-
 @dataclass(frozen=True)
 class CellWriter:
     document: Document
     level: str
     mask: Callable[[str], str]
     full_texts: Mapping[str, str] = field(default_factory=dict)  # by id, outputs that the document has only in brief
-    identities: Identities = field(default_factory=_in_this_kernel)  # withheld from outputs
+    known_identities: Identities | None = None
+
+    @functools.cached_property
+    def identities(self) -> Identities:
+        """What is withheld from outputs. Finding that reads every variable, so it waits until it is needed."""
+        shell = get_ipython()
+        return self.known_identities or Identities(dict(variables(shell)) if shell else {})
 
     def may_show(self, cell: Cell) -> bool:
         """Whether the cell's source is sent unasked. Markdown may quote results, so it counts as output."""

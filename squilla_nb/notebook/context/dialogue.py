@@ -8,6 +8,7 @@ from ..history.entries import TurnBook
 from ..history.marks import Marks
 from ..history.state import NotebookState, turns_of
 from .cell_results import without_old_cells
+from .cell_text import CellWriter
 from .parts import brought_up_to_date, without_context
 from .summary_book import SummaryBook
 
@@ -30,8 +31,9 @@ class Dialogue:
             source = state.document.cells[item.index].turn_source
             item.entry.undone |= bool(source and source.is_undone)
         above = state.above
+        writer = CellWriter(state.document, "samples", self._mask)
         for entry, turn in zip(above, brought_up_to_date(turns_of(above), state.document), strict=True):
-            entry.turn = without_old_cells(turn, state.document, self._mask)
+            entry.turn = without_old_cells(turn, writer)
         self.conversation.turns = turns_of(above)
         unplaced = (entry for entry in state.conversation if entry.in_background or entry.undone)
         self.conversation.joined = {entry.turn.id for entry in unplaced if entry.turn}

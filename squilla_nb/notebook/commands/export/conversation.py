@@ -10,6 +10,7 @@ from ....text.answers import TOP_HEADING, answer_as_markdown
 from ....text.inert import fenced, inert, literal, quoted
 from ....types.messages import Call, Turn
 from ...context.cell_results import without_old_cells
+from ...context.cell_text import CellWriter
 from ...document.cells import Cell
 from ...history.entries import TurnEntry
 from ...history.state import NotebookState
@@ -28,7 +29,7 @@ def conversation_as_markdown(session: Session, state: NotebookState) -> str:
     for number, item in enumerate(placed, 1):
         entry = item.entry
         assert entry.turn is not None
-        turn = without_old_cells(entry.turn, state.document, session.mask)
+        turn = without_old_cells(entry.turn, CellWriter(state.document, "samples", session.mask))
         parts += [f"## Turn {number} (undone)" if entry.undone else f"## Turn {number}", question(turn.prompt)]
         parts += _steps(turn)
         parts.append(answer(entry, state.document.cells[item.index]))
