@@ -134,6 +134,8 @@ def test_a_call_from_a_record_or_another_model_is_sent_as_a_block():
         ('["Alaska", "Utah"]', "", "s.nsmallest(2)", "3 Utah\n1 Alaska", ["Utah", "Alaska"]),
         ('["Alaska", "Utah"]', "", "s.unique()", "3 Utah\n1 Alaska", ["Alaska", "Utah"]),
         ('["Alaska", "Utah"]', "Alphabetically.", "s.nsmallest(2)", "Utah Alaska", ["Alaska", "Utah"]),
+        ('["Utah", "Iowa", "Ohio"]', "Most first.", "s.sort_values()", "Ohio Iowa Utah", ["Utah", "Iowa", "Ohio"]),
+        ('["Iowa", "Utah", "Ohio"]', "", "s.sort_values()", "Ohio Iowa Utah", ["Ohio", "Iowa", "Utah"]),
         ('["Alaska", "Ohio"]', "", "s.nsmallest(2)", "Utah Alaska", ["Alaska", "Ohio"]),
     ],
 )
@@ -146,3 +148,14 @@ async def test_a_fenced_typed_answer_is_put_back_in_order_too():
     ran = [*ASKED, Message("assistant", "", (call,)), Message("tool", "3 Utah\n1 Alaska", call_id="1")]
     reply = await Exchange('\n```json\n["Alaska", "Utah"]\n```').reply(ran, {"type": "array"})
     assert json.loads(reply.text) == ["Utah", "Alaska"]
+
+
+@pytest.mark.parametrize(
+    ("last", "meant"),
+    [(Message("user", "[Reply with JSON alone.]"), 0.8712), (Message("user", "Guess.", prompt="Guess."), 0.87)],
+)
+async def test_an_answer_that_is_asked_for_again_keeps_the_digits_but_a_new_prompts_does_not(last, meant):
+    call = CallRequest("1", "run_python", {"code": "print(r)"})
+    ran = [*ASKED, Message("assistant", "", (call,)), Message("tool", "0.8712", call_id="1")]
+    reply = await Exchange("0.87").reply([*ran, Message("assistant", "It is 0.87."), last], {"type": "number"})
+    assert json.loads(reply.text) == meant

@@ -25,7 +25,7 @@ async def with_block_as_call(profile: Profile, ask: Ask, request: Request, on_te
         return await ask(request, on_text)
     sent = in_blocks(request, profile)
     if not (terms.run and request.may_call):
-        return await ask(sent, on_text)
+        return _with_answer_as_printed(await ask(sent, on_text), request, terms.tool)
 
     finder = BlockFinder(_code_that_worked(request.messages, terms.tool), request.answer_schema is not None)
     sent = dataclasses.replace(sent, answer_schema=None)  # held to it, the model could write no block
@@ -41,13 +41,21 @@ async def with_block_as_call(profile: Profile, ask: Ask, request: Request, on_te
 
     if block := None if reply.calls else finder.find_in_whole(reply.text):
         return _as_call(reply, block, terms, profile)
-    if request.answer_schema is not None and not reply.calls:
-        answer = mending.mended_answer(reply.text, dict(request.answer_schema))
-        if finder.worked:
-            prompt = next((message.prompt for message in reversed(request.messages) if message.prompt), "")
-            answer = copying.as_printed(answer, prompt, finder.worked[-1], request.messages[-1].text)
-        return dataclasses.replace(reply, text=answer)
-    return reply
+    return _with_answer_as_printed(reply, request, terms.tool)
+
+
+def _with_answer_as_printed(reply: Reply, request: Request, tool: str) -> Reply:
+    """Hold a typed answer to the output of the turn's last round, also if the model had to be asked for it again."""
+    if request.answer_schema is None or reply.calls:
+        return reply
+    answer = mending.mended_answer(reply.text, dict(request.answer_schema))
+    messages = list(request.messages)
+    while messages and messages[-1].role != "tool" and not messages[-1].prompt:
+        messages.pop()
+    if worked := _code_that_worked(messages, tool):
+        prompt = next((message.prompt for message in reversed(messages) if message.prompt), "")
+        answer = copying.as_printed(answer, prompt, worked[-1], messages[-1].text)
+    return dataclasses.replace(reply, text=answer)
 
 
 def in_blocks(request: Request, profile: Profile | None = None) -> Request:

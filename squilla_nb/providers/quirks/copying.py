@@ -39,11 +39,13 @@ def _with_all_digits(value: Any, printed: set[float]) -> Any:
 
 
 def _in_printed_order(items: list[Any], output: str) -> list[Any]:
-    """Order texts as the output has them, if each stands there just once."""
+    """Order texts as the output has them, if each stands there just once. A list that was read from the end stays."""
     places = {}
     for item in items:
         found = list(re.finditer(rf"(?<!\w){re.escape(item)}(?!\w)", output)) if isinstance(item, str) else []
         if len(found) != 1:
             return items
         places[item] = found[0].start()
-    return sorted(items, key=places.__getitem__)
+    printed = sorted(items, key=places.__getitem__)
+    is_read_from_the_end = items == printed[::-1] and items != sorted(items)
+    return items if is_read_from_the_end else printed
