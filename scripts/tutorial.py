@@ -75,9 +75,11 @@ def ask(lab: Lab) -> None:
     run_cell(lab, cell_with(lab, "load_penguins()"))
 
     means = cell_with(lab, "what is the mean")
-    run_cell(lab, means, lambda: photograph(lab, means, "approval") if is_asking(lab, means) else None)
+    run_cell(lab, means)
     photograph(lab, means, "answer")
-    run_cell(lab, cell_with(lab, "Add a column"))
+    column = cell_with(lab, "Add a column")
+    run_cell(lab, column, lambda: photograph(lab, column, "approval") if is_asking(lab, column) else None)
+    photograph(lab, column, "code")
 
     plot = cell_with(lab, "scatter")
     film = Film(lab, plot)
