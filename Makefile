@@ -46,9 +46,9 @@ lint: $(VENV)/.has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(DENO) lint -q $(FRONTEND) $(REVIEW) $(VSCODE) scripts/vscode tests/support
-	$(DENO) fmt -q --check $(FRONTEND) $(REVIEW) $(VSCODE) scripts/vscode tests/support
-	$(DENO) check -q $(FRONTEND)/static/*.js $(REVIEW)/*.js $(VSCODE)/*.js
+	$(DENO) lint -q --config deno.json $(FRONTEND) $(REVIEW) $(VSCODE) scripts/vscode tests/support
+	$(DENO) fmt -q --config deno.json --check $(FRONTEND) $(REVIEW) $(VSCODE) scripts/vscode tests/support
+	$(DENO) check -q --config deno.json $(FRONTEND)/static/*.js $(REVIEW)/*.js $(VSCODE)/*.js
 
 # A broken link or anchor fails it. To read it with search, run: .venv/bin/mkdocs serve
 docs: $(VENV)/.has-test
