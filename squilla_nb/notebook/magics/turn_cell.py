@@ -299,7 +299,8 @@ class TurnCell(AgentCell):
         optional = session.toolbox.optional(arguments.text, named).union(self._skills.tools)
         tools = [*self._tools(), *self._skills.tools]
         notes = session.toolbox.light_notes
-        lightener = Lightener(system, optional, notes, self._model, self._namespace(), not arguments.plans)
+        names = frozenset(self._namespace())  # a background turn's handle must not keep the values alive
+        lightener = Lightener(system, optional, notes, self._model, names, not arguments.plans)
         return dataclasses.replace(
             self._spec(system(), tools, lightener),
             unlisted=[
