@@ -108,6 +108,14 @@ class Tool:
         """The schema as it is sent. Raises NotPortable."""
         return portable_schema.for_tool(self.schema)
 
+    @property
+    def plainest_schema(self) -> dict[str, Any]:
+        """The schema as it is sent, or as it was declared if it has no such form."""
+        try:
+            return self.portable_schema
+        except portable_schema.NotPortable:
+            return self.schema
+
     @functools.cached_property
     def signature(self) -> Signature:
         return FunctionSignature(self.name, self.function)

@@ -19,7 +19,7 @@ def estimate(text: str) -> int:
 
 
 def tool_text(tool: Tool) -> str:
-    return f"{tool.name}: {tool.description}\n  {json.dumps(tool.schema, ensure_ascii=False)}"
+    return f"{tool.name}: {tool.description}\n  {json.dumps(tool.plainest_schema, ensure_ascii=False)}"
 
 
 def message_text(message: Message) -> str:

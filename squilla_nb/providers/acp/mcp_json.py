@@ -4,13 +4,17 @@ import json
 from typing import Any
 
 from ...types.messages import Result
-from ...types.portable_schema import NotPortable
 from ...types.tool import Tool
 
 
 def listed(tool: Tool) -> dict[str, Any]:
     hints = {"readOnlyHint": tool.policy.only_reads}
-    return {"name": tool.name, "description": tool.description, "inputSchema": _schema(tool), "annotations": hints}
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": tool.plainest_schema,
+        "annotations": hints,
+    }
 
 
 def answer(result: Result) -> dict[str, Any]:
@@ -25,11 +29,3 @@ def _not_a_bare_value(text: str) -> str:
         return text if isinstance(json.loads(text, parse_int=str), dict) else f"Result: {text}"
     except (ValueError, RecursionError):
         return text
-
-
-def _schema(tool: Tool) -> dict[str, Any]:
-    """Return the schema in the form that every model takes, if it has one. Otherwise the agent must cope with it."""
-    try:
-        return tool.portable_schema
-    except NotPortable:
-        return tool.schema
