@@ -7,6 +7,8 @@ import contextlib
 import inspect
 import itertools
 import math
+import re
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -29,6 +31,7 @@ _BLOCK = 1 << 20
 _MOST_COLUMNS = 200  # of a wider frame, a record doesn't tell the columns apart
 _DEEPEST = 20
 _MISSING = ("NoneType", "NAType", "NaTType")
+_RANDOM_NAME = re.compile(r"(?<=/tmp)[a-z0-9_]{8}")  # as tempfile draws it
 _Mask = Callable[[str], str]
 
 
@@ -113,6 +116,14 @@ def _rounded(floats: Any) -> Any:
     return bits
 
 
+def _without_random_name(text: str) -> str:
+    """Return a temporary path without the parts that differ in each run and on each machine. Other text stays."""
+    if not _RANDOM_NAME.search(text):
+        return text
+    rest = text.removeprefix(Path(tempfile.gettempdir()).as_posix())
+    return _RANDOM_NAME.sub("", rest, count=1) if rest != text and rest.startswith("/tmp") else text
+
+
 class _Hasher:
     def __init__(self, mask: _Mask, check: Check, sees_models: bool) -> None:
         self._mask, self._check, self._sees_models = mask, check, sees_models
@@ -125,7 +136,8 @@ class _Hasher:
         if kind is str:
             if len(value) >= 1_000:
                 return self._of_long_text(value)
-            return self._mask(_system.as_on_posix(value) if "\\" in value else value).replace("\r", "")
+            text = _system.as_on_posix(value) if "\\" in value else value
+            return self._mask(_without_random_name(text) if "/tmp" in text else text).replace("\r", "")
         if kind is float:
             return "nan" if value != value else f"{value + 0.0:.10g}"
         if kind is int or kind is bool:
@@ -136,7 +148,8 @@ class _Hasher:
             if library_of(kind) == "numpy" and value.dtype.kind in "iufbU":
                 return self.token(value.item(), depth)
             text = value.as_posix() if isinstance(value, Path) else str(value)
-            return "nan" if kind.__name__ in _MISSING else text.replace(Path.cwd().as_posix(), ".")
+            text = text.replace(Path.cwd().as_posix(), ".")
+            return "nan" if kind.__name__ in _MISSING else _without_random_name(text)
         if id(value) not in self._seen and depth < _DEEPEST:
             self._seen[id(value)] = value, "itself"
             total = _total(self._blocks(value, nature, depth + 1), self._check)

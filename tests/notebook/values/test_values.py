@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -214,3 +216,11 @@ def test_code_counts_apart_from_comments_and_layout():
         == structure_digest('%squilla model x\n# why\ny = f(\n    x,\n    "a",\n)  # so')
         != structure_digest("y = f(x)")
     )
+
+
+@pytest.mark.parametrize("kind", [Path, str])
+def test_a_temporary_folders_random_name_is_no_part_of_a_fingerprint(kind):
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        mine, theirs, other = (kind(Path(*parts)) for parts in [(first, "a.db"), (second, "a.db"), (second, "b.db")])
+    assert fingerprint(mine) == fingerprint(theirs) != fingerprint(other)
+    assert fingerprint(kind("data/tmp20250101.csv")) != fingerprint(kind("data/tmp20250102.csv"))
