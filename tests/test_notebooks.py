@@ -24,4 +24,4 @@ def test_nbval_fails_on_a_changed_answer_and_nothing_else(folder):
 def test_an_html_copy_has_the_answer_code_plot_and_timeline():
     page = nbconvert.HTMLExporter().from_filename(str(TOUR))[0]
     assert all(part in page for part in ["<strong>south</strong>", "squilla-bar", "data:image/png", "Scripted model"])
-    assert re.search(r"<pre style=[^>]*><span[^>]*>import</span> matplotlib", page)
+    assert re.search(r"agent code .*\n<span[^>]*>import</span>.*matplotlib", page)

@@ -27,6 +27,7 @@ FORGET = """%reset -f
 %reset -f in
 %unload_ext squilla_nb
 get_ipython().magics_manager.registry.pop('AgentMagics', None); get_ipython().config.pop('Squilla', None)
+[plots.close('all') for name, plots in [*__import__('sys').modules.items()] if name == 'matplotlib.pyplot'];
 __import__('gc').collect(); __import__('gc').freeze()"""
 
 PRELUDE = """\

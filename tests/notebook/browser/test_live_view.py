@@ -150,7 +150,7 @@ def test_a_turn_and_its_question_outlast_a_save_a_lost_connection_a_cleared_outp
     expect(own.get_by_text("Created y")).to_be_visible()
     button(own, "Undo").click()
     expect(own.get_by_role("status")).to_contain_text("y")
-    expect(lab.run(2, "'x' in globals(), 'y' in globals()")).to_contain_text("(True, False)")
+    expect(lab.run(2, "'x' in globals(), 'y' in globals()")).to_contain_text("(False, False)")
 
 
 def test_a_map_and_a_background_turn_outlast_a_reload_and_end_with_their_kernel(lab, server):

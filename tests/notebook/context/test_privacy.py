@@ -30,7 +30,8 @@ def test_schema_sends_code_names_and_columns_but_no_value(kernel, server, patien
     assert "not cleaned" in kernel.run("%squilla privacy schema").printed
     server.script([("inspect_variable", {"name": name}) for name in ("df", "df['age']", "by_name", "first", "indexed")])
     kernel.run("%agent go")
-    assert all(words in server.said("user")[0] for words in ["pd.read_csv", "'age' int64", "Raised ValueError"])
+    for words in ["pd.read_csv", "'age' int64", "Raised ValueError"]:
+        assert words in server.said("user")[0]
     assert "'age' int64" in server.said("tool")[0] and not leaks(server)
 
 
