@@ -29,6 +29,7 @@ _OUTLINE_SHARE, _VARIABLES_SHARE = 0.05, 0.13  # of a window
 _ONE_VARIABLE = 1_800
 _MOST_PLOTS, _MOST_PLOTS_IF_SMALL = 6, 3
 _TIME_BUDGET = 0.4  # seconds
+_MOST_CHARGED = 0.2  # of those, for one variable: the first also pays for work that is done only once
 _NEW_KERNEL = (
     "The kernel is new. Earlier turns come from their records, and their code has not run here: "
     "only the variables that are listed exist."
@@ -189,18 +190,20 @@ class Briefer:
         recency = {
             word: rank for rank, text in reversed(list(enumerate(mentions))) for word in re.findall(r"\w+", text)
         }
-        room, give_up = VARIABLES_BUDGET, time.monotonic() + _TIME_BUDGET
+        room, seconds_left = VARIABLES_BUDGET, _TIME_BUDGET
         lines: dict[str, str | None] = {}
         newest_first = reversed(present)
         for name in sorted(newest_first, key=lambda name: recency.get(name, len(mentions))):
             value, known = present[name], self._held.variables.get(name)
             if kind_of(value) in ("function", "type") and getattr(value, "__module__", "") != "__main__":
                 line = f"imported from {getattr(value, '__module__', '?')}"
-            elif (room < 100 and known is None) or time.monotonic() > give_up:
+            elif (room < 100 and known is None) or seconds_left <= 0:
                 lines[name] = None
                 continue
             else:
+                began = time.monotonic()
                 line = clip(summariser.variable(name, value), _ONE_VARIABLE)
+                seconds_left -= min(time.monotonic() - began, _MOST_CHARGED)
             if line != known:
                 lines[name] = line
                 room -= cost if (cost := _cost(name, line)) <= room else 0

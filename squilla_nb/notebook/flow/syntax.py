@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import copy
 import functools
 import re
 import warnings
@@ -41,10 +40,22 @@ def with_magics_opened(parts: Iterable[ast.stmt]) -> list[ast.stmt]:
     opened: list[ast.stmt] = []
     for statement in parts:
         if any(magic_call(node) for node in ast.walk(statement)):
-            opened += _Opener().visit(ast.Module([copy.deepcopy(statement)], [])).body
+            opened += _Opener().visit(ast.Module([copied(statement)], [])).body
         else:
             opened.append(statement)
     return opened
+
+
+def copied(node: Any) -> Any:
+    """Return a copy of a syntax tree.
+
+    deepcopy would also follow `parent`, which IPython's tracebacks set on the nodes that all trees share.
+    """
+    if isinstance(node, list):
+        return [copied(item) for item in node]
+    if not isinstance(node, ast.AST):
+        return node
+    return ast.copy_location(type(node)(**{name: copied(value) for name, value in ast.iter_fields(node)}), node)
 
 
 def magic_call(node: ast.AST) -> tuple[str, str, str] | None:

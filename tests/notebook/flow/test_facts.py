@@ -1,5 +1,7 @@
 """What code and commands seem to do, and the graph of steps. No kernel is needed."""
 
+import ast
+
 import pytest
 
 from squilla_nb.notebook.flow.commands import facts_of_command
@@ -67,3 +69,9 @@ def test_the_graph_follows_names_until_they_are_made_afresh():
     flow = Flow(Step.of(str(number), facts_of(code)) for number, code in enumerate(codes))
     assert flow.downstream({"0"}) == {"0", "1", "5"}
     assert flow.needed({"0", "1", "2"}) == {"0", "1"}
+
+
+def test_a_magic_is_read_without_copying_what_a_traceback_hung_on_shared_nodes(monkeypatch):
+    shared = ast.parse("x").body[0].value.ctx
+    monkeypatch.setattr(shared, "parent", (item for item in "cannot be copied"), raising=False)
+    assert facts_of("%time timed_once = x + 1").binds == {"timed_once"}
