@@ -12,7 +12,7 @@ from ...text.screen import fitted, fitted_output
 from ..document.cells import Cell, Document
 from ..values import variables
 from ..values.personal import Identities
-from .parts import ContextPart, OutlineLine
+from .parts import ContextPart, OutlineLine, outlined_source
 
 _LINE = 36  # characters that a line of the outline takes without its start of the source
 _LONGEST_START = 60
@@ -84,7 +84,7 @@ class CellWriter:
         """Return the lines of the outline that the model doesn't hold. If they don't fit, the nearest go first."""
         document = self.document
         lines = [
-            (cell, OutlineLine(cell.id, number, cell.source, _state(cell)))
+            (cell, OutlineLine(cell.id, number, outlined_source(cell), _state(cell)))
             for number, cell in enumerate(document.cells, 1)
             if cell.source.strip() or cell is document.running
         ]

@@ -19,8 +19,13 @@ class OutlineLine:
 
     id: str
     position: int
-    source: str
+    source: str  # as outlined_source gives it
     state: str
+
+
+def outlined_source(cell: Cell) -> str:
+    """Return what a cell's line rests on. An agent cell's shows no source, so it outlasts the writing of its code."""
+    return "" if cell.is_ours and cell.asks_the_agent else cell.source
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ def brought_up_to_date(turns: Sequence[Turn], document: Document) -> list[Turn]:
 
     A turn that loses nothing is returned as it is, so a notebook that only grows keeps the prompt cache.
     """
-    position = {cell.id: (number, cell.source) for number, cell in enumerate(document.cells, 1)}
+    position = {cell.id: (number, outlined_source(cell)) for number, cell in enumerate(document.cells, 1)}
     lines = Briefing.held_by(turn.messages[0] for turn in turns).outline.values()
     outline_holds = all(position.get(line.id) == (line.position, line.source) for line in lines)
 

@@ -1,5 +1,6 @@
 """A turn's code stands in its cell: writing it, and each way in which cell and record can then stand."""
 
+import itertools
 import re
 
 import pytest
@@ -330,3 +331,15 @@ def test_nothing_is_kept_until_the_page_says_so(page, server, masses):
     nb.answers_the_link = True
     nb.restart(), nb.run_all()
     assert len(nb.cells) == 3 and masses() == KG
+
+
+@pytest.mark.parametrize("start", ["%%agent -y\n", "%agent -y "])
+def test_writing_the_code_changes_no_earlier_message_so_the_prompt_cache_holds(page, server, start):
+    nb = page("x = 1")
+    nb.run(0)
+    for number in range(3):
+        server.script(python(f"y{number} = x + {number}"), "Done.")
+        nb.add(f"{start}Step {number}.")
+    assert all("agent code" in source for source in nb.sources[1:])
+    for earlier, later in itertools.pairwise(request["messages"] for request in server.requests):
+        assert later[: len(earlier)] == earlier
