@@ -11,6 +11,7 @@ import nbformat
 import pytest
 from jupytext.cli import jupytext
 from nbformat.v4 import new_code_cell
+from support.kernel import needs_clicks
 from support.page import code, markdown
 from support.saved import squilla
 from support.server import status
@@ -96,6 +97,7 @@ def test_f3_formats_without_html_get_the_answer(project):
     assert "<<It is **120** m deep, of 7,654†." in tex and "run\\_python" not in tex
 
 
+@needs_clicks
 def test_after_nbstripout_the_code_still_runs_and_check_names_the_turns(project, server):
     run("-m", "nbstripout", "nb/a.ipynb", cwd=project)
     stripped = json.dumps(nbformat.read("nb/a.ipynb", 4))

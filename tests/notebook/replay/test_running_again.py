@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from support.kernel import needs_clicks
 from support.page import code, markdown
 from support.server import by_prompt
 
@@ -81,6 +82,7 @@ def test_a_cut_and_pasted_cell_is_the_same_cell(converted, weight):
     assert "not run again" in nb.add(source).text and weight() == 4.2
 
 
+@needs_clicks
 def test_an_insert_or_an_append_is_not_repeated(page, kernel, server, folder):
     server.script(python("db.execute('insert into t values (1)');"), "In.", python("open('log', 'a').write('x');"))
     nb = page(DATABASE, "%agent -y insert", "%agent -y log it")

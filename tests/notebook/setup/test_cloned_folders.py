@@ -7,6 +7,7 @@ import shutil
 import nbclient
 import nbformat
 import pytest
+from support.kernel import needs_clicks
 from support.page import code
 from support.system import WINDOWS
 
@@ -89,6 +90,7 @@ def test_a_strangers_record_asks_whatever_its_notebook_says(strangers, folder, s
     assert not notebook.run(1).prompts  # it is this user's now
 
 
+@needs_clicks
 def test_a_cell_that_holds_code_runs_that_and_not_its_records(strangers, folder):
     notebook = strangers("%agent -y Add.", HIDDEN, code_in_cell=True)
     assert not notebook.run(1).prompts and not (folder / "owned").exists()
