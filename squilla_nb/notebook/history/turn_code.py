@@ -13,7 +13,7 @@ from ...journal.record import Record, RecordedCall
 from ...runtime.results import failed_line
 from ...text import one_line, visible
 from ...text.turn_source import Section
-from ...types.messages import NO_OUTPUT
+from ...types.messages import NO_OUTPUT, Call
 from ..flow.facts import facts_of
 from ..flow.graph import Flow, Step
 from ..flow.syntax import statements
@@ -162,6 +162,15 @@ def _needed_parts(calls: Sequence[RecordedCall]) -> dict[str, str]:
     return parts
 
 
+def staying_visible(rounds: Sequence[Sequence[RecordedCall | Call]]) -> set[str]:
+    """Return the ids of the calls that showed the last round's plots, and of those that showed its tables."""
+    found: set[str] = set()
+    for mark in (f"{SHOWN}:", f"{SHOWN}]"):  # a plot, and a table
+        showing = [ids for calls in rounds if (ids := [call.id for call in calls if mark in call.result])]
+        found.update(*showing[-1:])
+    return found
+
+
 def _scratch_worth_keeping(record: Record, calls: Sequence[RecordedCall]) -> set[str]:
     """Return the ids of the scratch calls that gave a number in the answer, or a plot or table that stays visible."""
     scratch = [call for call in calls if is_scratch(call) and call.status == "ok" and code_in(call)]
@@ -173,7 +182,5 @@ def _scratch_worth_keeping(record: Record, calls: Sequence[RecordedCall]) -> set
     for figure in figures_in(record.rounds[-1].text, with_counts=True):
         if not has_source(figure, lasting):
             found.update([id for id, result in looks.items() if has_source(figure, result)][:1])
-    for mark in (f"{SHOWN}:", f"{SHOWN}]"):  # a plot, and a table
-        rounds = [round for round in record.rounds if any(mark in call.result for call in round.calls)]
-        found.update(call.id for round in rounds[-1:] for call in round.calls if mark in call.result)
+    found |= staying_visible([round.calls for round in record.rounds])
     return found & looks.keys()

@@ -402,7 +402,7 @@ class TurnCell(AgentCell):
             notes=notes,
             proposals=proposals,
             unplaced=[dataclasses.replace(cell, source=mask(cell.source)) for cell in unplaced],
-            not_shown=cells.not_shown - in_cell.keys(),
+            not_shown=cells.hidden_in(turn) - in_cell.keys(),
             in_cell=set(in_cell.values()),
             displays=stand_in.displays if stand_in and self._plan.reason == "as left" else None,
         )

@@ -14,7 +14,7 @@ from ...journal.record import CellEdit, InNotebook, NewCell, Record, RecordedCal
 from ...runtime.context import own_call
 from ...runtime.executors.thread import off_loop
 from ...types.errors import ToolError
-from ...types.messages import Result
+from ...types.messages import Result, Turn
 from ..document.capture import with_figures
 from ..document.cells import Cell, CellChange
 from ..document.link import NoAnswer
@@ -23,6 +23,7 @@ from ..effects.changes import TurnChanges
 from ..flow.facts import CodeFacts, facts_of
 from ..flow.graph import Flow
 from ..history.state import NotebookState
+from ..history.turn_code import staying_visible
 from ..values import kind_of, variables
 from .cell_editor import CellEditor
 from .cell_outputs import CellOutputs
@@ -46,6 +47,7 @@ class TurnCells:
         self.unplaced: list[NewCell] = []
         self.notes: list[str] = []
         self.not_shown: set[str] = set()  # the calls whose displays a replay could not show again
+        self._scratch: set[str] = set()  # the ids of the scratch calls that have run
         self._first_change = len(editor.changes)  # those before it are a start over's
         self._added: list[str] = []
         self._added_after: dict[str, list[str]] = {}  # by a cell's id, that id and those of the cells put after it
@@ -155,6 +157,7 @@ class TurnCells:
             self.not_shown.add(id)
         elif policy.scratch(call.values):
             self.not_shown.add(id)
+            self._scratch.add(id)
         elif policy.replay == "run" and policy.code:
             worked, draws, outputs = result.status == "ok", bool(result.images), self._outputs.get(id)
             self._steps.append(TurnCall(id, policy.code(call.values), facts, effect, worked, draws, outputs))
@@ -190,13 +193,22 @@ class TurnCells:
             if placement.outputs:
                 self.editor.show(id, placement.outputs)
 
+    def hidden_in(self, turn: Turn) -> set[str]:
+        """Return the calls whose displays are no outputs of the turn. Its last scratch plots and tables are."""
+        calls = {call.id: call for call in turn.calls}
+        rounds = [[calls[call.id] for call in message.calls if call.id in calls] for message in turn.messages]
+        return self.not_shown - {id for id in staying_visible(rounds) & self._scratch if calls[id].status == "ok"}
+
     def completed(self, record: Record) -> Record:
         """Return the record with what the turn did to the notebook, and with each call's owner."""
         ran = {step.call_id: step for step in self._steps if isinstance(step, TurnCall)}
         owned = self._owned()
+        visible = staying_visible([round.calls for round in record.rounds])
 
         def with_owner(call: RecordedCall) -> RecordedCall:
             call = dataclasses.replace(call, effect=self._changes.effects.get(call.id, call.effect))
+            if call.id in visible & self._scratch and call.status == "ok":
+                return dataclasses.replace(call, replay="run")  # or Run All would lose its plot or table
             if (step := ran.get(call.id)) is None:
                 return call
             call = dataclasses.replace(call, reads=tuple(sorted(step.facts.reads & self._names)), looks=step.looks)

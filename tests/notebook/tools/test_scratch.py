@@ -69,6 +69,18 @@ def test_calls_overlap_and_print_as_they_go(by_sub_agents, kernel, server, folde
 
 
 @needs_confinement
+@pytest.mark.parametrize("source", ["link", "file", "log"])
+def test_the_last_plot_stays_on_every_front_end_and_after_a_restart(page, server, source):
+    draw = "import matplotlib.pyplot as plt\nplt.plot({});"
+    server.script(scratch(draw.format("[0]")), scratch(draw.format("data")), "Drawn.")
+    notebook = page("data = [1, 3]", "%agent Plot it.", source=source)
+    (plot,) = notebook.run_all()[1].shown("image/png")
+    notebook.restart()
+    replayed = notebook.run_all()[1]
+    assert replayed.shown("image/png") == [plot] and "Stale" not in replayed.text and len(server.requests) == 3
+
+
+@needs_confinement
 def test_tables_stand_in_the_order_of_their_calls_whichever_ends_first(page, server):
     show = "from IPython.display import HTML; time.sleep({}); HTML('<p>table {}</p>')"
     server.script(scratch(show.format(0.3, 1), show.format(0, 2)), "Done.")
