@@ -62,7 +62,7 @@ class FileWatch:
         self._spare_room = _JUST_IN_CASE
         self._ended: dict[str, Write] = {}
         self.read: dict[str, None] = {}  # keys, in order
-        self.outside: dict[str, None] = {}
+        self.outside: dict[str, Write] = {}
         self.aborted: Aborted | None = None
 
     def without_room(self, paths: Iterable[PathUse]) -> list[str]:
@@ -109,8 +109,12 @@ class FileWatch:
 
     def reaches_outside(self, what: str) -> None:
         if what not in self.outside:
-            self.outside[what] = None
-            self._turn.log.add([self._new_write(outside=what, after=None)])
+            self.outside[what] = self._new_write(outside=what, after=None)
+            self._turn.log.add([self.outside[what]])
+
+    def note_that_it_worked(self) -> None:
+        """Log that the call's writes outside have finished. Until then, they have only been started."""
+        self._turn.log.add([dataclasses.replace(write, worked=True) for write in self.outside.values()])
 
     def _note_read(self, key: str) -> None:
         watched = self._watched.get(key)

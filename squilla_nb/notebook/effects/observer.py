@@ -114,6 +114,8 @@ class Observer:
         if aborted := observation.watch.aborted:
             self.aborted_at.append(aborted.key)
             return dataclasses.replace(result, text=paragraphs(str(aborted), result.printed), status="error")
+        if result.status == "ok":
+            observation.watch.note_that_it_worked()
         return result
 
     async def _around_confined(self, call: ActiveCall, facts: CodeFacts, run: Proceed) -> Result:

@@ -48,6 +48,7 @@ class Write:
     lost: str = ""  # why there is no copy
     by_code: bool = True  # and not by a file tool
     outside: str = ""
+    worked: bool = False  # of a write outside: its call ran to its end, with no error
     id: str = dataclasses.field(default_factory=lambda: os.urandom(6).hex())  # a later line with it replaces this one
 
     @property

@@ -28,7 +28,11 @@ class UnfinishedWork:
     def for_model(self) -> str:
         if not self._writes:
             return ""
-        return f"An earlier run of this request ended early. What it had written stands: {_named(self._writes)}."
+        begun = [write for write in self._writes if write.outside and not write.worked]
+        written = [write for write in self._writes if write not in begun]
+        stands = f" What it had written stands: {_named(written)}." if written else ""
+        unsure = f" It had started this, which did not finish: {_named(begun)}." if begun else ""
+        return f"An earlier run of this request ended early.{stands}{unsure}"
 
     async def gate(self, call: ActiveCall, facts: CodeFacts) -> Result | None:
         """Return the result of a call that would apply a finished change a second time, unless the user wants that."""
@@ -36,15 +40,20 @@ class UnfinishedWork:
         same = [write for write in self._writes if write.call == key]
         if not (done := [write for write in same if write.outside or (write.builds_on and self._stands(write))]):
             return None
-        said = f"An earlier run that ended early had already made this call, which wrote {_named(done)}."
-        if facts.binds <= self._shell.user_ns.keys():
-            self._writes = [write for write in self._writes if write not in same]
-            return Result(f"Not run again. {said}")
+        if any(write.outside and not write.worked for write in done):
+            said = f"An earlier run had started this call, but it did not finish. It had reached {_named(done)}."
+            advice = "Check how far it got."
+        else:
+            said = f"An earlier run that ended early had already made this call, which wrote {_named(done)}."
+            advice = "Its variables are gone; make them without writing again."
+            if facts.binds <= self._shell.user_ns.keys():
+                self._writes = [write for write in self._writes if write not in same]
+                return Result(f"Not run again. {said}")
         choices = Choice("n", "Don't run it"), Choice("y", "Run it again")
         question = Question(f"{said} Run it again?", choices, f"{said} Run it again? [y/N] ")
         if call.turn.can_ask and await agrees(call, question):
             return None
-        return Result(f"Not run again. {said} Its variables are gone; make them without writing again.", "denied")
+        return Result(f"Not run again. {said} {advice}", "denied")
 
     def _stands(self, write: Write) -> bool:
         return target_of(write.key, self._shell).state() not in (write.before, None)

@@ -267,3 +267,20 @@ def test_a_pilots_calls_are_not_repeated_by_the_full_map(page, kernel, server):
         assert "The calls of 4 items had run here" in nb.run_all()[2].text and kernel.value(ROWS) == 10
     nb.run(2)
     assert (kernel.value(ROWS), len(server.requests)) == (10, 20)
+
+
+@pytest.mark.parametrize(("answer", "runs"), [("y", 2), ("n", 1)])
+def test_an_interrupted_command_is_never_reported_as_done(kernel, server, folder, answer, runs):
+    job = "open('runs', 'a').write('x')\nimport os, time\nif not os.path.exists('quick'):\n"
+    (folder / "job.py").write_text(f"{job}    open('begun', 'w').close(); time.sleep(600)")
+    command = [("exec_command", {"command": "python job.py"})]
+    server.script(command, command, "Finished.")
+    cell = kernel.start("%agent -y Run the job.", stdin=True)
+    kernel.until_file("begun")
+    kernel.interrupt()
+    kernel.finish(cell)
+    (folder / "quick").touch()
+    kernel.answers.append(answer)
+    again = kernel.run("%agent -y Run the job.", stdin=True)
+    assert "did not finish" in again.prompts[0] and (folder / "runs").read_text() == "x" * runs
+    assert ("denied" in again.text) is (answer == "n")
