@@ -45,9 +45,9 @@ def main():
         rows = [["A bare `time.sleep` cell", base, max(bare), 1.0, ""]]
         for label, names, target in CASES:
             times = []
-            for _ in range(RUNS):
+            for run in range(RUNS):
                 server.script([CALLS[name] for name in names])
-                times.append(milliseconds(kernel, "%agent go", names))
+                times.append(milliseconds(kernel, f"%agent {label}, {run}", names))
             median = statistics.median(times)
             rows.append([label, median, max(times), median / base, verdict(target, median <= target)])
     table(["In flight", "Median, ms", "Longest, ms", "Median over bare", "Target, ms"], rows)

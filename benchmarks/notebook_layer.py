@@ -16,6 +16,7 @@ TIMED = "import time; began = time.perf_counter()\n{}\nprint(1000 * (time.perf_c
 SETUP = '''\
 %load_ext squilla_nb
 %config Squilla.max_iterations = 1000
+%config Squilla.budget = None
 import time
 from squilla_nb import Agent, AgentConfig, tool
 
