@@ -24,19 +24,19 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has nei
 @pytest.mark.parametrize(
     ("serving", "named", "expected"),
     [
-        (["/p/work/a.ipynb", "/q/b.ipynb"], None, "/p/work/a.ipynb"),
-        (["/p/work/deep/a.ipynb", "/p/b.ipynb"], None, "/p/work/deep/a.ipynb"),
+        (["/p/study/a.ipynb", "/q/b.ipynb"], None, "/p/study/a.ipynb"),
+        (["/p/study/deep/a.ipynb", "/p/b.ipynb"], None, "/p/study/deep/a.ipynb"),
         (["/p/a.ipynb", "/b.ipynb"], None, "/p/a.ipynb"),
-        (["/p/work/a.ipynb", "/q/b.ipynb"], "/q/b.ipynb", "/q/b.ipynb"),
+        (["/p/study/a.ipynb", "/q/b.ipynb"], "/q/b.ipynb", "/q/b.ipynb"),
         ([], None, ["No notebook", "%squilla serve"]),
-        (["/p/workshop/a.ipynb"], None, ["No notebook", "others", "a.ipynb"]),
-        (["/p/work/a.ipynb", "/p/work/b.ipynb"], None, ["use_notebook", "a.ipynb", "b.ipynb"]),
-        (["/p/work/a.ipynb"], "/p/work/b.ipynb", ["b.ipynb is not serving", "a.ipynb"]),
+        (["/p/studyshop/a.ipynb"], None, ["No notebook", "others", "a.ipynb"]),
+        (["/p/study/a.ipynb", "/p/study/b.ipynb"], None, ["use_notebook", "a.ipynb", "b.ipynb"]),
+        (["/p/study/a.ipynb"], "/p/study/b.ipynb", ["b.ipynb is not serving", "a.ipynb"]),
         (["/p/a.ipynb", "/p/a.ipynb"], "/p/a.ipynb", ["serve off"]),
     ],
 )
 def test_the_notebook_that_an_agent_gets(serving, named, expected):
-    given = [ServingNotebook(Path(path)) for path in serving], Path("/p/work"), named and Path(named)
+    given = [ServingNotebook(Path(path)) for path in serving], Path("/p/study"), named and Path(named)
     if isinstance(expected, str):
         assert chosen(*given).path == Path(expected)
     else:

@@ -7,7 +7,7 @@ import { asSaved, asShown } from "../../squilla_nb/notebook/vscode/outputs.js";
 
 const cells = [];
 const notebook = {
-  uri: { path: "/work/a.ipynb" },
+  uri: { path: "/study/a.ipynb" },
   notebookType: "jupyter-notebook",
   isClosed: false,
   metadata: { nbformat: 4, nbformat_minor: 4 },
@@ -18,7 +18,7 @@ const on = {};
 let handles = 0;
 
 function newCell({ kind, value, languageId, metadata = {}, outputs = [], executionSummary }) {
-  const uri = `vscode-notebook-cell:/work/a.ipynb#W${handles++}`;
+  const uri = `vscode-notebook-cell:/study/a.ipynb#W${handles++}`;
   const document = { uri, languageId, text: value, getText: () => document.text, positionAt: (offset) => offset };
   return {
     kind,
