@@ -21,13 +21,12 @@ SHOWN = "[Shown to the user"  # starts the remark that follows a plot or a table
 
 async def finished(result_for: ResultFor, output: Output) -> Result:
     """Return the result with each display's content and pictures, and with what worker processes printed."""
-    return _within_limit(await _whole(result_for, output))
+    result = await _whole(result_for, output)
+    return result if len(result.text) <= MAX_RESULT else _without_middle(result)
 
 
-def _within_limit(result: Result) -> Result:
+def _without_middle(result: Result) -> Result:
     """Drop the middle of a result that is too large to mask, record and keep."""
-    if len(result.text) <= MAX_RESULT:
-        return result
     head, tail = ends_of(result.text, MAX_RESULT)
     lost = len(result.text) - len(head) - len(tail)
     text = f"{head}\n[… {lost:,} characters were not kept, as a result may have {MAX_RESULT:,} …]\n{tail}"

@@ -12,10 +12,10 @@ class GivenText:
     """Passes one turn's prompts, and each later steer, to the tools that want them."""
 
     def __init__(self, tools: Iterable[Tool]) -> None:
-        self._listeners = [tool.policy.on_given_text for tool in tools if tool.policy.on_given_text]
+        self.listeners = [tool.policy.on_given_text for tool in tools if tool.policy.on_given_text]
 
     def tell(self, text: str) -> None:
-        for listener in self._listeners:
+        for listener in self.listeners:
             listener(text)
 
     def watch(self, event: events.Event) -> None:
@@ -28,7 +28,7 @@ def pass_on_prompts(turn: TurnContext, request: Request) -> None:
     if GivenText in turn.attached or not request.tools:
         return
     given = turn.attached[GivenText] = GivenText(request.tools)
-    if _was_started_by_a_call(turn):
+    if not given.listeners or _was_started_by_a_call(turn):
         return
     for message in request.messages:
         if message.prompt:

@@ -151,7 +151,7 @@ def _without_keys(text: str) -> str:
 
 def _masked(result: Result, mask: Mask) -> Result:
     text, printed = mask(result.text), result.printed and mask(result.printed)
-    if (text, printed) == (result.text, result.printed) and not (result.images or result.displays):
+    if text == result.text and printed == result.printed and not (result.images or result.displays):
         return result
     return dataclasses.replace(
         result,

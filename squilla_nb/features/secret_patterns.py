@@ -47,11 +47,16 @@ class _Rules:
     """Tries only the rules whose hints are in a text, as a plain search is many times quicker than a pattern."""
 
     def __init__(self, *rules: _Rule) -> None:
-        self._by_hint = [(hint, rule) for rule in rules for hint in rule.hints.split()]
+        self._rules = rules
+        self._hints: dict[str, list[tuple[str, int]]] = {}  # each with its rule's number, by their first character
+        for number, rule in enumerate(rules):
+            for hint in rule.hints.split():
+                self._hints.setdefault(hint[0], []).append((hint, number))
 
     def find(self, text: str, lowered: str) -> list[Finding]:
-        rules = dict.fromkeys([rule for hint, rule in self._by_hint if hint in lowered])
-        return [finding for rule in rules for finding in rule.find(text)]
+        likely = [pair for first in self._hints if first in lowered for pair in self._hints[first]]
+        numbers = {number for hint, number in likely if hint in lowered}
+        return [finding for number in sorted(numbers) for finding in self._rules[number].find(text)]
 
 
 def _format(hints: str, pattern: str, accepts: Callable[[str], bool] = bool) -> _Rule:
@@ -198,7 +203,7 @@ def secrets_in_context(text: str) -> list[Finding]:
     """Return the secrets that are known by what stands around them."""
     lowered = text.lower()
     found = _CONTEXTS.find(text, lowered)
-    if any(hint in lowered for hint in secret_settings.HINTS):
+    if any(map(lowered.__contains__, secret_settings.HINTS)):
         found += (Finding(start, end, _label(text[start:end])) for start, end in secret_settings.secret_settings(text))
         found += _in_columns(text)
     return found
@@ -206,6 +211,8 @@ def secrets_in_context(text: str) -> list[Finding]:
 
 def replaced(text: str, findings: list[Finding]) -> str:
     """Return the text with a mask in the place of each finding. Those that overlap share one."""
+    if not findings:
+        return text
     pieces = []
     done = 0
     for start, end, label in sorted(findings, key=lambda finding: finding.start):

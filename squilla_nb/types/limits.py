@@ -1,6 +1,8 @@
 """The limits on what a model may send, and on a call's result."""
 
 import dataclasses
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 from .errors import ModelError
@@ -9,6 +11,7 @@ from .messages import CallRequest
 MAX_REPLY = 8_000_000  # characters of text, thinking and arguments together
 MAX_NESTING = 64  # levels of lists and objects in a call's arguments
 MAX_RESULT = 2_000_000  # characters that are kept of a result
+_GROUPS = (dict, list, tuple)
 
 
 def reply_too_large(limit: str) -> ModelError:
@@ -31,11 +34,11 @@ class ReplySize:
 
 def within_limits(call: CallRequest) -> CallRequest:
     """Return the call, or if its arguments nest too deeply, one that has none and fails with the reason."""
-    level: list[Any] = [call.arguments]
+    level: Iterable[Any] = call.arguments.values()
     for _ in range(MAX_NESTING):
-        children = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [child for group in children for child in group if isinstance(child, dict | list | tuple)]
-        if not level:
+        groups = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, _GROUPS)]
+        if not groups:
             return call
+        level = itertools.chain.from_iterable(groups)
     fault = f"The arguments nest deeper than the limit of {MAX_NESTING} levels."
     return dataclasses.replace(call, arguments={}, fault=fault)

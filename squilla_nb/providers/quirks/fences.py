@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from ...types.messages import CallRequest
@@ -26,14 +26,12 @@ def unfenced(text: str) -> str:
     return text if has_another_block else code.rstrip()
 
 
-def without_fences(call: CallRequest, tools: Iterable[Tool]) -> CallRequest:
+def without_fences(call: CallRequest, tools: Collection[Tool]) -> CallRequest:
     """Return the call with each argument that is code out of its fence."""
-    tool = next((tool for tool in tools if tool.name == call.name), None)
-    texts = {name: value for name, value in call.arguments.items() if isinstance(value, str)}
-    mended = {name: unfenced(value) for name, value in texts.items() if tool and _is_code(name, call.arguments, tool)}
-    if mended.items() <= texts.items():
-        return call
-    return dataclasses.replace(call, arguments=call.arguments | mended)
+    for name, value in call.arguments.items():
+        if isinstance(value, str) and any(_is_code(name, call.arguments, t) for t in tools if t.name == call.name):
+            call = dataclasses.replace(call, arguments=call.arguments | {name: unfenced(value)})
+    return call
 
 
 def _is_code(name: str, arguments: dict[str, Any], tool: Tool) -> bool:

@@ -1,7 +1,6 @@
 """Repairs a call or a typed answer when its schema makes the meaning unambiguous. The rest is left to validation."""
 
 import contextlib
-import dataclasses
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -45,8 +44,9 @@ def _only(candidates: Iterable[Any]) -> Any:
 
 def tool_named(name: str, tools: Sequence[Tool]) -> Tool | None:
     """Return the tool that a name means, whatever its case, separators, namespace or trailing brackets."""
-    if exact := next((tool for tool in tools if tool.name == name), None):
-        return exact
+    for tool in tools:
+        if tool.name == name:
+            return tool
     plain = re.sub(r"^(functions?|tools?|default_api)[.:/]+|(\(\)|<\|.*|:\d+)$", "", name.strip())
     meant: Tool | None = _only(tool for tool in tools if _letters(tool.name) == _letters(plain))
     return meant
@@ -59,7 +59,7 @@ def mended(call: CallRequest, tools: Sequence[Tool]) -> CallRequest:
         arguments = _fitted(_renamed(_unwrapped(call.arguments, tool.schema), tool), tool.schema, tool.schema)
     except (AttributeError, TypeError, RecursionError):  # a server's schema can have any shape
         arguments = call.arguments
-    return without_fences(dataclasses.replace(call, name=tool.name, arguments=arguments), tools)
+    return without_fences(CallRequest(call.id, tool.name, arguments, call.fault), [tool])
 
 
 def mended_answer(text: str, schema: Schema) -> str:
@@ -157,8 +157,9 @@ def _fitted(value: Any, schema: Schema, root: Schema) -> Any:
     if not (options := _options_accepting(value, schema, root)):
         value = _converted(value, schema, root)
         options = _options_accepting(value, schema, root)
-    if (option := _only(options)) is None:
+    if len(options) != 1:
         return value
+    (option,) = options
     if isinstance(value, list) and "prefixItems" not in option:
         return [_fitted(item, option.get("items", {}), root) for item in value]
     if isinstance(value, dict):
