@@ -75,7 +75,8 @@ def report(notebook: Path, to: str | None, output: str | None, code: bool, force
 
     For Word or PDF, use --to qmd, and give the result to Quarto or Pandoc.
 
-    Exits with 1 if a turn is stale, failed or unanswered, and with 2 if a file could not be read or written.
+    Exits with 1 if a turn is stale, failed or unanswered, or an output identifies people. Exits with 2 if a file
+    could not be read or written.
     """
     from .sharing.notebook_file import read_notebook
     from .sharing.report.document import UnfitNotebook, document_of

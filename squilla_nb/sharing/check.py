@@ -10,7 +10,7 @@ from ..features.people import IDENTIFIER, WITHHELD, identifies_people
 from ..features.people_in_text import without_personal_columns
 from ..text import one_line, visible
 from .contents import METADATA, Content, contents_of, json_content
-from .notebook_file import SavedNotebook, as_object
+from .notebook_file import SavedCell, SavedNotebook, as_object
 from .secrets import masker_for
 from .turns import SavedTurn, turns_of
 
@@ -49,9 +49,14 @@ def check(notebook: SavedNotebook) -> list[Finding]:
     found = [*unfit_turns(turns, masker), *_notes(notebook, turns), *_about_pairing(notebook, turns)]
     found += _private_values(None, [json_content(METADATA, notebook.metadata)], masker)
     for cell in notebook.cells:
-        private = _private_values(cell.number, contents_of(cell), masker)
-        found += (finding for finding in private if ALLOW_TAG.format(finding.kind) not in cell.tags)
+        found += private_in(cell, contents_of(cell), masker)
     return sorted(found, key=lambda finding: finding.cell or 0)
+
+
+def private_in(cell: SavedCell, contents: Iterable[Content], masker: Masker) -> list[Finding]:
+    """Return the findings of secrets and of people in these contents of a cell, but for those that its tags allow."""
+    found = _private_values(cell.number, contents, masker)
+    return [finding for finding in found if ALLOW_TAG.format(finding.kind) not in cell.tags]
 
 
 def unfit_turns(turns: Iterable[SavedTurn], masker: Masker) -> Iterator[Finding]:

@@ -42,7 +42,7 @@ def contents_of(cell: SavedCell) -> Iterator[Content]:
             lines = [output.get("text"), output.get("evalue"), *_as_list(output.get("traceback"))]
             text = as_on_screen(_without_repeats("\n".join(map(joined, lines))))
             yield Content(OUTPUT, text, may_print_tables=output["output_type"] == "stream")
-        yield from _of_display(output["data"])
+        yield from display_contents(output["data"])
         if record := as_object(output["metadata"].get(MARKER)):
             yield json_content(RECORD, record)
 
@@ -75,7 +75,7 @@ def _as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _of_display(data: dict[str, Any]) -> Iterator[Content]:
+def display_contents(data: dict[str, Any]) -> Iterator[Content]:
     pages = [_of_markup(joined(data[kind])) for kind in _MARKUP if kind in data]
     yield from pages
     is_a_table = any(page.tables for page in pages) and "dataframe" in joined(data.get("text/html"))[:1_000]

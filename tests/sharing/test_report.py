@@ -201,3 +201,24 @@ def test_a_report_follows_no_link(folder):
 def test_earlier_releases_notebooks_give_reports(folder, path, has, lacks):
     text = report(shutil.copy(FIXTURES / f"release_{path}.ipynb", folder))
     assert [part for part in has if part not in text] == [part for part in lacks if part in text] == []
+
+
+PATIENTS = pd.DataFrame({"surname": ["Okafor", "Lindqvist"], "age": [41, 67]})
+
+
+@pytest.mark.parametrize(
+    "shows",
+    [
+        lambda **options: cell("patients", frame(PATIENTS), **options),
+        lambda **options: cell("print(patients)", printed(str(PATIENTS)), **options),
+        lambda **options: cell("%agent Who?", answered("Who?", "Write to ann.okafor@clinic-north.no."), **options),
+    ],
+    ids=["a table", "a print", "an answer"],
+)
+def test_peoples_data_is_reported_only_once_its_cell_is_tagged(folder, shows):
+    contact = new_markdown_cell("Questions to lab@field-station.no")
+    refused = squilla("report", save(contact, shows()))
+    assert refused.exit_code == 1 and "cell 2: people" in refused.stderr and "cell 1" not in refused.stderr
+    assert "okafor" not in refused.output.lower() and not (folder / "a-report.html").exists()
+    assert "okafor" not in report(save(contact, shows(tags=["remove-output"]))).lower()
+    assert "okafor" in report(save(contact, shows(tags=["squilla-allow-people"]))).lower()

@@ -17,7 +17,8 @@ from ...text import one_line, visible
 from ...text.answers import TOP_HEADING, answer_as_markdown
 from ...text.inert import fenced, inert, literal, quoted
 from ...text.outputs import joined
-from ..check import unfit_turns
+from ..check import Finding, private_in, unfit_turns
+from ..contents import display_contents
 from ..notebook_file import SavedCell, SavedNotebook, as_object
 from ..secrets import masker_for
 from ..sources import commands, users_code
@@ -34,7 +35,7 @@ _VALUE = re.compile(r"\$`([^`\n]+)`")
 
 
 class UnfitNotebook(Exception):
-    """The notebook has stale, failed or unanswered turns. The message names each on a line."""
+    """The notebook has stale, failed or unanswered turns, or shows people's data. The message names each on a line."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,11 @@ def document_of(notebook: SavedNotebook, *, with_code: bool = False) -> Report:
         ending = 'No report was made. To leave a turn out of it, tag its cell "remove-cell".'
         raise UnfitNotebook("\n".join([*unfit, ending]))
     builder = _Builder(notebook, turns, masker, with_code)
-    blocks = [block for cell in notebook.cells for block in builder.blocks(cell)]
+    by_cell = {cell: list(builder.blocks(cell)) for cell in notebook.cells}
+    if people := [found for cell, blocks in by_cell.items() for found in _people_in(cell, blocks, masker)]:
+        ending = 'No report was made. To leave an output out of it, tag its cell "remove-output".'
+        raise UnfitNotebook("\n".join([*(finding.line(notebook.path) for finding in people), ending]))
+    blocks = [block for own in by_cell.values() for block in own]
     shown = [turn for turn in wanted if turn.standing == "answered"]
     blocks.append(Block("account", masker(account(turns, shown, notebook.cells))))
     byline = {name: masker(value) for name, value in _front_matter(notebook).items()}
@@ -74,6 +79,13 @@ def document_of(notebook: SavedNotebook, *, with_code: bool = False) -> Report:
         blocks[0] = Block("prose", blocks[0].text[heading.end() :].strip())
     blocks = [block for block in blocks if block.text or block.bundle]
     return Report(title or literal(notebook.path.stem), byline, blocks, list(dict.fromkeys(builder.warnings)))
+
+
+def _people_in(cell: SavedCell, blocks: Sequence[Block], masker: Masker) -> list[Finding]:
+    """Return a finding if the report would show people's data in this cell's outputs or answers."""
+    bundles = [block.bundle or {"text/markdown": block.text} for block in blocks if block.role in ("output", "answer")]
+    contents = (content for bundle in bundles for content in display_contents(bundle))
+    return [finding for finding in private_in(cell, contents, masker) if finding.kind == "people"]
 
 
 def _hidden(cell: SavedCell) -> set[str]:
