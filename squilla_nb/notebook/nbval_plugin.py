@@ -24,6 +24,7 @@ JOURNAL_CLEARED = r"(?m)^(?:The journal is deleted|This notebook's records are d
 OLD_UNDO_LINE = r"\n?What code or commands did outside these variables, such as writing files, stays\."
 OLD_NOTHING_TO_UNDO = r"(?m)(?<=^Nothing to undo\.) Only the latest turn that changed something is kept\."
 OLD_NONE_STALE = r"(?m)(?<=^No turn in this conversation is stale\.) A turn is found to be when its cell runs\."
+OLD_NOT_CLEANED = r"\nEarlier messages are not cleaned, and go with each request\.[^\n]*"
 OLD_RESTORED = r"(?m)^Restored: (.* \(removed\).*)\.$"
 
 
@@ -47,6 +48,7 @@ def pytest_collectstart(collector: Any) -> None:
         patterns[OLD_UNDO_LINE] = ""
         patterns[OLD_NOTHING_TO_UNDO] = ""
         patterns[OLD_NONE_STALE] = ""
+        patterns[OLD_NOT_CLEANED] = ""
         patterns[OLD_RESTORED] = _as_restored_today
         patterns[TOOL_LIST] = "(tools)"
         patterns[CONTEXT] = "(request) "

@@ -135,7 +135,8 @@ def privacy(session: Session, rest: str) -> str:
         lines.append("You see each output of code, commands, reads and searches before it is sent, even with -y.")
     if PRIVACY_LEVELS.index(level) > PRIVACY_LEVELS.index(before):
         session.prompter.always -= {name for name in session.prompter.always if name.startswith("output of")}
-        lines.append('Earlier messages are not cleaned, and go with each request. "%squilla reset" drops them.')
+        if session.book.finished():
+            lines.append(NOTE + 'Earlier questions and answers are still sent. "%squilla reset" drops them.')
     if not rest and (note := session.catch_up().privacy_note):
         lines.append(NOTE + note)
     return "\n".join(lines)

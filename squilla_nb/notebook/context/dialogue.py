@@ -10,6 +10,7 @@ from ..history.state import NotebookState, turns_of
 from .cell_results import without_old_cells
 from .cell_text import CellWriter
 from .parts import brought_up_to_date, without_context
+from .privacy import tighten
 from .summary_book import SummaryBook
 
 
@@ -31,6 +32,8 @@ class Dialogue:
             source = state.document.cells[item.index].turn_source
             item.entry.undone |= bool(source and source.is_undone)
         above = state.above
+        for entry in above:
+            tighten(entry, state.privacy)
         writer = CellWriter(state.document, "samples", self._mask)
         for entry, turn in zip(above, brought_up_to_date(turns_of(above), state.document), strict=True):
             entry.turn = without_old_cells(turn, writer)

@@ -1,4 +1,4 @@
-"""The privacy level that a notebook shows and the approval of outputs before they are sent."""
+"""The privacy level that a notebook shows, and what it holds back of earlier turns and of new outputs."""
 
 import contextlib
 import dataclasses
@@ -7,12 +7,14 @@ from collections.abc import Awaitable, Callable
 
 from ...engine.interfaces import ActiveCall, CallWrapper, Proceed
 from ...journal.modes import PRIVACY_LEVELS
+from ...journal.restoring import WITHHELD
 from ...runtime.scopes import Stopped
 from ...text import paragraphs
-from ...types.messages import NO_OUTPUT, Result
+from ...types.messages import NO_OUTPUT, Result, Turn
 from ...types.tool import Preview
 from ..document.cells import Document
-from ..history.entries import StoredRecords
+from ..history.entries import StoredRecords, TurnEntry
+from .parts import without_context
 
 _SETS_PRIVACY = re.compile(r"^[^#\n]*\bSquilla\.privacy *= *['\"](\w+)", re.MULTILINE)
 
@@ -37,6 +39,25 @@ def strictest_level(document: Document, records: StoredRecords) -> str:
 
 def stricter(*levels: str) -> str:
     return max(levels, key=PRIVACY_LEVELS.index)
+
+
+def tighten(entry: TurnEntry, level: str) -> None:
+    """Take out of a turn's messages what it was sent at a looser level, as the next model may be another."""
+    if entry.turn is None or not entry.turn.messages or stricter(entry.privacy, level) == entry.privacy:
+        return
+    entry.turn = without_context(entry.turn)
+    if entry.privacy == "samples":  # at any other level, the user agreed to each result
+        entry.turn = _without_results(entry.turn)
+    entry.privacy = level
+
+
+def _without_results(turn: Turn) -> Turn:
+    messages = tuple(
+        dataclasses.replace(message, text=WITHHELD, images=()) if message.role == "tool" else message
+        for message in turn.messages
+    )
+    children = tuple((key, _without_results(child)) for key, child in turn.children)
+    return dataclasses.replace(turn, messages=messages, children=children)
 
 
 def outputs_approved_by(ask: Callable[[ActiveCall, Preview], Awaitable[str | None]]) -> CallWrapper:

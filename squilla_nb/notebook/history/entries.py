@@ -35,6 +35,7 @@ class TurnEntry:
     said: str = ""  # what an export says of a map
     map: MapEntry | None = None
     undone: bool = False
+    privacy: str = "none"  # the strictest level at which its messages may be sent as they are
     variables: Set[str] = frozenset()  # those that it made or changed in this kernel
     left_to_cells: Set[str] = frozenset()  # the ids of the calls that its cells took over
 

@@ -74,7 +74,7 @@ class AgentCell(abc.ABC):
         self._place = _place(state.document.running.place, session.book.count(state.run))
         is_background = flags.BACKGROUND in arguments.given
         self._name = (arguments.out or session.background_turns.free_name()) if is_background else None
-        self._entry = TurnEntry(arguments.text, is_background)
+        self._entry = TurnEntry(arguments.text, is_background, privacy=state.privacy)
         self._past = past = PastRun(self._entry, self._place, out=arguments.out)
         self._changes = past.changes = session.new_changes(self._author(), lambda: session.runs.push(past))
         self._observer = Observer(self._changes, goes_without_copies=session.settings.approve == "all")

@@ -27,7 +27,7 @@ def leaks(server):
 
 
 def test_schema_sends_code_names_and_columns_but_no_value(kernel, server, patients):
-    assert "not cleaned" in kernel.run("%squilla privacy schema").printed
+    kernel.run("%squilla privacy schema")
     server.script([("inspect_variable", {"name": name}) for name in ("df", "df['age']", "by_name", "first", "indexed")])
     kernel.run("%agent go")
     for words in ["pd.read_csv", "'age' int64", "Raised ValueError"]:
@@ -39,6 +39,20 @@ def test_none_sends_only_the_prompt(kernel, server, patients, folder):
     (folder / "AGENTS.md").write_text("Quimby")
     kernel.run("%squilla privacy none\n%agent go")
     assert server.said("user") == ["go"] and not leaks(server)
+
+
+@pytest.mark.parametrize("levels", [["schema"], ["none"], ["schema", "none"]])
+def test_a_stricter_level_holds_back_what_earlier_turns_were_sent(kernel, server, patients, levels):
+    server.script([("read_file", {"path": "p.csv"}), ("inspect_variable", {"name": "df"})], "It has one row.")
+    kernel.run("%agent How many rows?")
+    assert len(leaks(server)) == 3
+    for level in levels:
+        assert "still sent" in kernel.run(f"%squilla privacy {level}").printed
+        server.requests.clear()
+        kernel.run(f"%agent And at {level}?")
+        sent = json.dumps(server.requests)
+        assert not leaks(server) and "It has one row." in sent
+        assert ("'age' int64" in sent) == (level == "schema")
 
 
 READS = [("run_python", {"code": "plt.plot(df.age); int(first)"}), ("exec_command", {"command": "cat p.csv"})]
