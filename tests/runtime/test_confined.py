@@ -6,7 +6,6 @@ import ctypes
 import mmap
 import os
 import random
-import resource
 import select
 import signal
 import socket
@@ -31,6 +30,7 @@ from squilla_nb.runtime.output import Output
 from squilla_nb.runtime.scopes import Scope, Stopped, interruption
 from squilla_nb.types.errors import ToolError
 
+resource = pytest.importorskip("resource")
 pytestmark = needs_confinement
 HERE = "squilla_nb.runtime.executors.confined"
 
