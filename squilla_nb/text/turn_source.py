@@ -61,12 +61,9 @@ class TurnSource:
                 lines.append(f"# ---- agent undone{digests} ----")
                 digests = ""
             lines.append(f"# ---- agent {kind}{digests} ----")
-            lines.append(section.code if kind == "code" else _commented(section.code))
+            lines.append(section.code if kind == "code" else commented(section.code))
             digests = ""
         return "\n".join(lines)
-
-    def scratch_as_comments(self) -> str:
-        return "\n\n".join(_commented(section.code) for section in self.sections if section.is_scratch)
 
     def reads_back(self) -> bool:
         """Whether its text means the same. It does not if a line of the code could pass for a divider."""
@@ -135,7 +132,7 @@ def _dividers(lines: Sequence[str]) -> Iterator[tuple[int, re.Match[str]]]:
             )
 
 
-def _commented(code: str) -> str:
+def commented(code: str) -> str:
     return "\n".join(f"# {line}" if line else "#" for line in code.split("\n"))
 
 

@@ -27,6 +27,7 @@ from ..session import Session
 from ..tools.cell_editor import CellEditor
 from . import own_cell
 from .export.exporting import cells_of_turn
+from .export.scratch_code import as_plain_code
 
 NO_ANSWER = "The page did not answer in time, so nothing was kept. Try again."
 REPLACED = "Its cell is replaced by plain ones."
@@ -224,7 +225,7 @@ def _replace(session: Session, state: NotebookState, placed: PlacedTurn, code: T
     last = session.runs.by_place.get(cell.place or "")
     codes = [(id, source) for id, (kind, source) in zip(ids, cells, strict=True) if kind == "code"]
     _log_as_run(session, state, placed, codes)
-    if last and (drawing := [id for id, source in codes if source in code.code]):
+    if last and (drawing := [id for id, source in codes if any(source in part.code for part in code.sections)]):
         editor.show_as_saved(drawing[-1], last.outputs[1:])
     key = key_of(entry, cell.place)
     session.marks(state.document).add("replaced", [key])
@@ -237,11 +238,10 @@ def _plain_cells(session: Session, entry: TurnEntry, document: Document, code: T
     cells = [(kind, session.kernel.mask_models_words(text)) for kind, text in cells_of_turn(session, entry, document)]
     went_otherwise = entry.turn and entry.played and not _went_as_recorded(entry.turn, entry.played)
     if code.is_edited or went_otherwise:  # the cell's own text counts, with the user's comments
-        own = [("code", section.code) for section in code.sections if not section.is_scratch]
+        own = [("code", as_plain_code(s.code, document) if s.is_scratch else s.code) for s in code.sections]
         cells[1:] = [*own, *(cell for cell in cells[1:] if cell[0] != "code" or cell[1] == entry.bound)]
     answer = max(number for number, (kind, _) in enumerate(cells) if kind == "markdown")
-    looks = [("code", comments)] if (comments := code.scratch_as_comments()) else []
-    return [*cells[:answer], *looks, ("markdown", f"{cells[answer][1]}\n\n{_NOT_UPDATED}"), *cells[answer + 1 :]]
+    return [*cells[:answer], ("markdown", f"{cells[answer][1]}\n\n{_NOT_UPDATED}"), *cells[answer + 1 :]]
 
 
 def _as_undoable(session: Session, editor: CellEditor, key: str) -> PastRun:

@@ -10,6 +10,7 @@ from ..document.cells import Cell, Document
 from ..flow.facts import facts_of
 from ..flow.likeness import stands_in
 from .entries import TurnEntry
+from .turn_code import is_scratch
 
 _ALIKE = 0.6  # a kept cell that the user has edited is still about this much like its code
 
@@ -73,16 +74,16 @@ def names_in_cells(record: Record, document: Document) -> set[str]:
 
 
 def calls_of_the_turn(entry: TurnEntry, document: Document) -> list[Call]:
-    """Return a turn's calls, but for scratch work and those that cells own. `document` is seen from its cell."""
+    """Return a turn's calls, but for those that cells own. `document` is seen from its cell."""
     assert entry.turn is not None
-    calls = [
-        call for call in every_call(entry.turn) if not (call.name == "run_python" and call.arguments.get("scratch"))
-    ]
+    calls = list(every_call(entry.turn))
     if (record := entry.record) is None:
         return [call for call in calls if call.id.removesuffix(f"_{entry.turn.id[:6]}") not in entry.left_to_cells]
     in_cells = calls_in_cells(record, document)
     gone = [
-        call for call in record.every_call if call.id in in_cells or (call.replay == "never" and call.reads is not None)
+        call
+        for call in record.every_call
+        if call.id in in_cells or (call.replay == "never" and call.reads is not None and not is_scratch(call))
     ]
     left_to_cells = [(call.name, json.loads(call.arguments)) for call in gone]
     return [call for call in calls if (call.name, call.arguments) not in left_to_cells]

@@ -39,7 +39,11 @@ def in_order(record: Record) -> list[RecordedCall]:
 
 
 def code_in(call: RecordedCall) -> str:
-    code = str(json.loads(call.arguments).get("code", "")) if call.name == "run_python" else ""
+    return tidied(str(json.loads(call.arguments).get("code", ""))) if call.name == "run_python" else ""
+
+
+def tidied(code: str) -> str:
+    """Return code as it stands in a cell."""
     return code.replace("\r\n", "\n").strip("\n").rstrip()
 
 

@@ -19,6 +19,7 @@ from ...document.cells import Cell, Document
 from ...flow.facts import facts_of
 from ...flow.graph import Flow, Step
 from ...flow.syntax import as_source, statements
+from ...history import turn_code
 from ...history.entries import TurnEntry
 from ...history.kept_code import calls_of_the_turn
 from ...history.state import NotebookState
@@ -29,6 +30,7 @@ from . import file_writes
 from .conversation import UNDONE, answer, conversation_as_markdown, described, question
 from .literals import as_code, definitions_for
 from .maps import checks_labels, with_label_methods
+from .scratch_code import as_plain_code
 from .standalone import without_squilla
 
 _BINDS = re.compile(r"%agent\b.*? (?:-o|--out)[ =](\w+)")
@@ -144,12 +146,23 @@ def _of_turn(session: Session, entry: TurnEntry, document: Document) -> Iterator
         yield PlainCell("markdown", f"{question(entry.prompt)}\n\n{_NOT_RUN.format('map', 'its results are')}")
     if turn := entry.turn:
         yield PlainCell("markdown", question(turn.prompt))
+        looks = _scratch_that_stays(entry)
         for call in calls_of_the_turn(entry, document):
-            yield from _of_call(session, call, document)
+            if not (call.name == "run_python" and call.arguments.get("scratch")):
+                yield from _of_call(session, call, document)
+            elif (code := turn_code.tidied(str(call.arguments.get("code")))) in looks:
+                looks.remove(code)
+                yield PlainCell("code", as_plain_code(code, document))
         yield PlainCell("markdown", answer(entry, document.running))
         if entry.is_restored and (binds := _BINDS.search(document.running.source)):
             yield PlainCell("markdown", _NOT_RUN.format("turn", f"`{binds[1]}` is"))
     yield PlainCell("code", entry.bound)
+
+
+def _scratch_that_stays(entry: TurnEntry) -> set[str]:
+    """Return the scratch code that gave a number in the answer, or a plot or table that stays visible."""
+    pieces = turn_code.pieces_of(entry.record) if entry.record else []
+    return {piece.code for piece in pieces if piece.kind == "scratch"}
 
 
 def _of_call(session: Session, call: Call, document: Document) -> Iterator[PlainCell]:
