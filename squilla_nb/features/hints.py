@@ -23,7 +23,7 @@ _ABOUT_TEXT = re.compile(r"string dtype|could not convert|Unable to parse string
 
 
 @dataclass(frozen=True)
-class Column:
+class ListedColumn:
     """A column of a pandas frame, as a <kernel> block lists it. Its `name` is in quotes."""
 
     frame: str
@@ -48,13 +48,13 @@ class Column:
         return re.findall(r"'([^']*)'", samples[1]) if samples else []
 
 
-def columns_in(text: str) -> Iterator[Column]:
+def columns_in(text: str) -> Iterator[ListedColumn]:
     frame = ""
     for variable, kind, name, dtype, about in _FRAME_OR_COLUMN.findall(text.partition("</kernel>")[0]):
         if variable:
             frame = variable if kind == "pandas.DataFrame," else ""
         elif frame:
-            yield Column(frame, name, dtype, about)
+            yield ListedColumn(frame, name, dtype, about)
 
 
 def with_conversions(text: str) -> str:
@@ -63,11 +63,11 @@ def with_conversions(text: str) -> str:
     return text.replace("</kernel>", f"{''.join(lines)}</kernel>", 1)
 
 
-def _to_convert(text: str) -> list[Column]:
+def _to_convert(text: str) -> list[ListedColumn]:
     return [column for column in columns_in(text) if column.conversion][:3]
 
 
-def hint_for(error: str, code: str, columns: Sequence[Column]) -> str:
+def hint_for(error: str, code: str, columns: Sequence[ListedColumn]) -> str:
     """Return advice on the error that some code has raised, or ""."""
     headline = error.partition("\n")[0]
     if advice := next((advice for pattern, advice in _ADVICE if re.match(pattern, headline)), None):

@@ -12,7 +12,7 @@ from . import secret_settings
 from .secrets import is_mixed, is_placeholder, is_random, is_secret, looks_like_a_password, role_of_name
 
 
-class Finding(NamedTuple):
+class SecretSpan(NamedTuple):
     start: int
     end: int
     label: str  # "key" or "password"
@@ -36,11 +36,11 @@ class _Rule:
     accepts: Callable[[str], bool] = _is_real
     label: str = ""  # by default, it goes by the value
 
-    def find(self, text: str) -> Iterator[Finding]:
+    def find(self, text: str) -> Iterator[SecretSpan]:
         for found in re.finditer(self.pattern, text, re.ASCII | re.MULTILINE):
             group = found.lastindex or 0
             if self.accepts(found[group]):
-                yield Finding(*found.span(group), self.label or _label(found[group]))
+                yield SecretSpan(*found.span(group), self.label or _label(found[group]))
 
 
 class _Rules:
@@ -53,7 +53,7 @@ class _Rules:
             for hint in rule.hints.split():
                 self._hints.setdefault(hint[0], []).append((hint, number))
 
-    def find(self, text: str, lowered: str) -> list[Finding]:
+    def find(self, text: str, lowered: str) -> list[SecretSpan]:
         likely = [pair for first in self._hints if first in lowered for pair in self._hints[first]]
         numbers = {number for hint, number in likely if hint in lowered}
         return [finding for number in sorted(numbers) for finding in self._rules[number].find(text)]
@@ -165,7 +165,7 @@ _HEADER = re.compile(r"""^(?:[\w "'.()-]{0,40}([,;\t]))(?:[\w "'.()-]{0,40}\1){0
 _LINE = re.compile(r"\n([^\n\r]*)\r?")
 
 
-def _in_columns(text: str) -> Iterator[Finding]:
+def _in_columns(text: str) -> Iterator[SecretSpan]:
     """Yield the cells of a CSV table's columns of passwords and keys."""
     done = 0
     for header in _HEADER.finditer(text):
@@ -185,7 +185,7 @@ def _in_columns(text: str) -> Iterator[Finding]:
             start = line.start(1)
             for at, cell in enumerate(cells):
                 if at in columns and len(cell) > 3 and _is_real(cell.strip('"')) and not re.search(r"[ (]", cell):
-                    yield Finding(start, start + len(cell), _label(cell))
+                    yield SecretSpan(start, start + len(cell), _label(cell))
                 start += len(cell) + 1
             done = line.end()
 
@@ -194,22 +194,24 @@ def _label(value: str) -> str:
     return "key" if len(value) >= 12 and is_mixed(value[:200]) else "password"
 
 
-def keys_in(text: str) -> list[Finding]:
+def keys_in(text: str) -> list[SecretSpan]:
     """Return the keys in well-known formats."""
     return _FORMATS.find(text, text.lower())
 
 
-def secrets_in_context(text: str) -> list[Finding]:
+def secrets_in_context(text: str) -> list[SecretSpan]:
     """Return the secrets that are known by what stands around them."""
     lowered = text.lower()
     found = _CONTEXTS.find(text, lowered)
     if any(map(lowered.__contains__, secret_settings.HINTS)):
-        found += (Finding(start, end, _label(text[start:end])) for start, end in secret_settings.secret_settings(text))
+        found += (
+            SecretSpan(start, end, _label(text[start:end])) for start, end in secret_settings.secret_settings(text)
+        )
         found += _in_columns(text)
     return found
 
 
-def replaced(text: str, findings: list[Finding]) -> str:
+def replaced(text: str, findings: list[SecretSpan]) -> str:
     """Return the text with a mask in the place of each finding. Those that overlap share one."""
     if not findings:
         return text

@@ -24,7 +24,7 @@ def simplified(messages: Sequence[Message]) -> list[Message]:
     Such a model takes a library's traceback frames for its own code, and keeps copying a call that it sees fail twice.
     """
     kept: list[Message] = []
-    columns: dict[tuple[str, str], hints.Column] = {}
+    columns: dict[tuple[str, str], hints.ListedColumn] = {}
     code_by_call = {call.id: str(call.arguments.get("code", "")) for message in messages for call in message.calls}
     for message in messages:
         text = message.text

@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 from pathlib import Path
 
-from .belonging import is_distinctive
+from .notebook_identity import is_distinctive
 from .store import Entry
 
 

@@ -12,8 +12,8 @@ from typing import Any
 from ..runtime.executors.thread import off_loop
 from ..runtime.scopes import Scope
 from . import map_versions
-from .map_record import Asker, Item, Job, MapRecord, Setup
-from .map_versions import Version
+from .map_record import Asker, Item, MapRecord, RecordedJob, RecordedSetup
+from .map_versions import MapVersion
 from .matching import QuestionKey, RecordStore
 from .record import digest
 
@@ -30,15 +30,15 @@ class MapJournal:
         self._asker = asker
         self.known: dict[str, Item] = {}
         self.server_errors: dict[str, Item] = {}  # of the items that kept failing while the server took others
-        self.setups: dict[str, Setup] = {}
+        self.setups: dict[str, RecordedSetup] = {}
         self.spent = 0.0
         self.budgets: set[float] = set()
         self.caveat: str | None = None
         self.in_journal = True
         self.newer: dict[str, Any] | None = None  # a record that this version can't read
-        self._versions: dict[Asker | None, Version] = {}
-        self._jobs: dict[str, Job] = {}
-        self._setup_keys: dict[Setup, str] = {}
+        self._versions: dict[Asker | None, MapVersion] = {}
+        self._jobs: dict[str, RecordedJob] = {}
+        self._setup_keys: dict[RecordedSetup, str] = {}
         self._left_out = (0, 0)  # the time of the newest record that states it, and the count
         self._outdated: dict[str, int] = {}  # the times of the results that a fresh run set out to replace
         self._to_outdate: dict[str, int] = {}
@@ -68,7 +68,7 @@ class MapJournal:
                 self._jobs[job.token] = job
         if record.left_out is not None:
             self._left_out = max(self._left_out, (record.time, record.left_out))
-        self._versions.setdefault(record.asker, Version(record.asker)).add(record, from_journal=from_journal)
+        self._versions.setdefault(record.asker, MapVersion(record.asker)).add(record, from_journal=from_journal)
 
     def choose_version(self, keys: Sequence[str], *, fresh: bool) -> None:
         """Settle which result each of these items has, where several maps have asked it."""
@@ -119,24 +119,24 @@ class MapJournal:
         self._unwritten_errors.append(item)
         self._note()
 
-    def key_of(self, setup: Setup) -> str:
+    def key_of(self, setup: RecordedSetup) -> str:
         """Return the key by which an item names its setup."""
         if setup not in self._setup_keys:
             self._setup_keys[setup] = digest(vars(setup))[:6]
             self.setups[self._setup_keys[setup]] = setup
         return self._setup_keys[setup]
 
-    def save_job(self, job: Job) -> None:
+    def save_job(self, job: RecordedJob) -> None:
         """Start writing a job's present state."""
         earlier = self._jobs.get(job.token)
         self._jobs[job.token] = job = dataclasses.replace(job, revision=earlier.revision + 1 if earlier else 0)
         self._note(jobs=(*self._unwritten_fields.get("jobs", ()), job))
 
-    def awaited(self, job: Job) -> list[str]:
+    def awaited(self, job: RecordedJob) -> list[str]:
         """Return the keys of a job's requests that have had no result since it was submitted."""
         return [key for key in job.keys if key not in self.known or self.known[key].time < job.time]
 
-    def jobs_for(self, keys: Iterable[str]) -> list[Job]:
+    def jobs_for(self, keys: Iterable[str]) -> list[RecordedJob]:
         """Return the jobs from which any of these keys is awaited, oldest first."""
         jobs = [job for job in self._jobs.values() if job.keys]
         wanted = set(keys) if jobs else set()

@@ -43,7 +43,7 @@ class Asker:
 
 
 @dataclass(frozen=True)
-class Setup:
+class RecordedSetup:
     """How the model was asked for some items. `fields` is the JSON of the settings that went with each request."""
 
     version: str
@@ -54,7 +54,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Job:
+class RecordedJob:
     """A job at a batch service, with the `keys` that are still to be collected. `token` is our own name for it."""
 
     token: str
@@ -84,8 +84,8 @@ class MapRecord:
     asker: Asker | None = None
     server_errors: tuple[Item, ...] = ()  # failures that the next run asks again
     left_out: int | None = None  # how many results were too many for an output; 0 once the user has given them up
-    setups: dict[str, Setup] = field(default_factory=dict)
-    jobs: tuple[Job, ...] = ()
+    setups: dict[str, RecordedSetup] = field(default_factory=dict)
+    jobs: tuple[RecordedJob, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if value or name not in _OMITTED_IF_EMPTY}

@@ -7,7 +7,7 @@ from .map_record import Asker, Item, MapRecord
 
 
 @dataclass
-class Version:
+class MapVersion:
     """One asker's newest result for each item. Records from before askers were noted share the asker None."""
 
     asker: Asker | None
@@ -29,10 +29,10 @@ class Version:
             self.time = max(self.time, item.time)
 
 
-def ranked(versions: Iterable[Version], asker: Asker, keys: Set[str]) -> list[Version]:
+def ranked(versions: Iterable[MapVersion], asker: Asker, keys: Set[str]) -> list[MapVersion]:
     """Return the versions, nearest first: the asker's own, then by how many of its items they hold, then the newest."""
 
-    def nearness(version: Version) -> tuple[bool, bool, int, int]:
+    def nearness(version: MapVersion) -> tuple[bool, bool, int, int]:
         other = version.asker
         same_name = other is not None and other.name == asker.name
         same_cell = other is not None and other.cell is not None and other.cell == asker.cell
@@ -42,7 +42,7 @@ def ranked(versions: Iterable[Version], asker: Asker, keys: Set[str]) -> list[Ve
     return sorted(versions, key=nearness, reverse=True)
 
 
-def merged(versions: Iterable[Version]) -> tuple[dict[str, Item], dict[str, int]]:
+def merged(versions: Iterable[MapVersion]) -> tuple[dict[str, Item], dict[str, int]]:
     """Return each item's result from the first version that has one, and the marks of outdated results.
 
     A failure gives way to a later answer from any version.

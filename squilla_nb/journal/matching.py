@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..text import plural
-from .belonging import Notebook, is_distinctive
 from .compat import read_record
+from .notebook_identity import Notebook, is_distinctive
 from .record import MARKER, TURNS_NAMED, VERSION, Record, RecordedCall, TurnMark, encoded
 from .store import Entry, Journal, Notebooks, records_in
 

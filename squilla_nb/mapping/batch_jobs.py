@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..engine.turn_context import TurnContext
 from ..journal.map_journal import MapJournal
-from ..journal.map_record import Job
+from ..journal.map_record import RecordedJob
 from ..providers.batches.service import BatchService, Outcome, Status
 from ..runtime.scopes import first, racing
 from ..text import plural
@@ -57,7 +57,7 @@ class BatchJobs:
     async def _submit_job(self, token: str, entries: Mapping[str, bytes]) -> None:
         """Submit one job. It is saved first, so that one whose id never reaches us can still be found."""
         journal = self._journal
-        job = Job(token, self._name, time.time_ns() // 10**6, tuple(entries), journal.spent)
+        job = RecordedJob(token, self._name, time.time_ns() // 10**6, tuple(entries), journal.spent)
         journal.save_job(job)
         await journal.written()
         if not journal.in_journal:
@@ -74,7 +74,7 @@ class BatchJobs:
         journal.save_job(dataclasses.replace(job, id=id))
         await journal.written()
 
-    async def confirmed(self, job: Job) -> Job | None:
+    async def confirmed(self, job: RecordedJob) -> RecordedJob | None:
         """Return the job with its id, or None if it never reached the service."""
         if job.service != self._name:
             raise UsageError(f"This map has a batch at {job.service}. Run it with that provider, to collect the batch.")
@@ -85,7 +85,7 @@ class BatchJobs:
         self._journal.save_job(job)
         return job if id else None
 
-    async def cancel(self, job: Job) -> bool:
+    async def cancel(self, job: RecordedJob) -> bool:
         """Ask the service to cancel a job. Return False if it knows no such job, which is then forgotten."""
         try:
             if not (await self._patiently(lambda: self._service.status(job.id))).is_over:
@@ -97,7 +97,7 @@ class BatchJobs:
             return False
         return True
 
-    async def wait_for(self, job: Job, title: str) -> Status:
+    async def wait_for(self, job: RecordedJob, title: str) -> Status:
         """Return the job's status once it is over."""
         pause = FIRST_POLL
         while True:
@@ -121,7 +121,7 @@ class BatchJobs:
 
     async def collect(
         self,
-        job: Job,
+        job: RecordedJob,
         status: Status,
         wanted: Sequence[str],
         take: Callable[[str, Outcome], Awaitable[None]],

@@ -6,7 +6,7 @@ import heapq
 from collections.abc import AsyncIterator, Sequence
 
 from ..features.spending import MOST_UNPRICED
-from ..journal.map_record import Item, Job
+from ..journal.map_record import Item, RecordedJob
 from ..journal.recording import Recorder
 from ..providers import batches
 from ..providers.batches.exchanges import Delivery, drafted
@@ -93,7 +93,7 @@ class BatchAsker:
             awaited = self._map.journal.awaited(job)
             wanted = [key for key in awaited if key in numbers and numbers[key] not in self._map.tally.items]
 
-            async def take(key: str, outcome: Outcome, job: Job = job) -> None:
+            async def take(key: str, outcome: Outcome, job: RecordedJob = job) -> None:
                 await self._take(numbers[key], outcome, job)
 
             await jobs.collect(job, status, wanted, take, self._map.plan.concurrency)
@@ -102,7 +102,7 @@ class BatchAsker:
                 dataclasses.replace(job, keys=tuple(key for key in awaited if key not in numbers))
             )
 
-    async def _take(self, number: int, outcome: Outcome, job: Job) -> None:
+    async def _take(self, number: int, outcome: Outcome, job: RecordedJob) -> None:
         """Conclude a request from its outcome in a batch. A failure there is never retried at the full price."""
         state = self._map
         error: BaseException | None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..journal.map_record import Item, Setup
+from ..journal.map_record import Item, RecordedSetup
 from ..types.model import Model
 
 
@@ -24,18 +24,18 @@ class Provenance:
     repeat: int = 1
     caveat: str | None = None
     models: Mapping[str, int] = field(default_factory=dict)
-    setups: Mapping[Setup | None, int] = field(default_factory=dict)  # None where the record has none
+    setups: Mapping[RecordedSetup | None, int] = field(default_factory=dict)  # None where the record has none
     times: tuple[int, int] | None = None
     ties: int = 0  # rows whose repeated answers had no single commonest
 
 
-def setup_of(model: Model, mask: Callable[[str], str], *, masks_secrets: bool) -> Setup:
+def setup_of(model: Model, mask: Callable[[str], str], *, masks_secrets: bool) -> RecordedSetup:
     """Return the circumstances in which this model is asked now."""
     fields = json.dumps(dict(model.request_fields), ensure_ascii=False, sort_keys=True) if model.request_fields else ""
-    return Setup(_version(), model.access, mask(fields), masks_secrets)
+    return RecordedSetup(_version(), model.access, mask(fields), masks_secrets)
 
 
-def facts_of(items: Iterable[Item], setups: Mapping[str, Setup]) -> dict[str, Any]:
+def facts_of(items: Iterable[Item], setups: Mapping[str, RecordedSetup]) -> dict[str, Any]:
     """Return the fields of a Provenance that come from these items' records."""
     ended = list(items)
     answered = [item for item in ended if not item.failure] or ended

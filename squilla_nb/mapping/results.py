@@ -6,9 +6,9 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING, Any
 
-from ..journal.map_record import Setup
+from ..journal.map_record import RecordedSetup
 from ..types.errors import UsageError
-from .labels.column import Column
+from .labels.column import LabelColumn
 from .provenance import Provenance
 from .result_list import ResultList
 from .rows import Rows
@@ -50,9 +50,9 @@ class Results(ResultList):
     def _is_structured(self) -> bool:
         return self._fields != ["value"]
 
-    def _column(self, field: str | None) -> Column:
+    def _column(self, field: str | None) -> LabelColumn:
         self._check_order()
-        return Column.of(self, self._rows, self._provenance.schema if self._provenance else None, field)
+        return LabelColumn.of(self, self._rows, self._provenance.schema if self._provenance else None, field)
 
     def review(
         self, path: str | os.PathLike[str], n: int = 100, seed: int = 0, *, field: str | None = None
@@ -127,7 +127,7 @@ def restored(saved: Any, literals: dict[str, Any]) -> Results:
     results.extend(saved)
     vars(results).update(vars(saved))
     facts = literals["provenance"]
-    setups = {Setup(**setup) if setup else None: count for setup, count in facts["setups"]}
+    setups = {RecordedSetup(**setup) if setup else None: count for setup, count in facts["setups"]}
     results._provenance = Provenance(**{**facts, "setups": setups})
     results._rows = Rows(literals["ids"])
     return results

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..engine.run import Run
 from ..engine.turn_context import Origin, TurnContext
 from ..journal.map_journal import MapJournal
-from ..journal.map_record import Item, Setup
+from ..journal.map_record import Item, RecordedSetup
 from ..journal.recording import Recorder
 from ..journal.replaying import Replayer
 from ..journal.signing import signed
@@ -49,7 +49,7 @@ class MapState:
         return None if self.plan.is_attended else queue.UNATTENDED_PATIENCE
 
     @functools.cached_property
-    def setup(self) -> Setup:
+    def setup(self) -> RecordedSetup:
         return setup_of(self.model, self.context.mask, masks_secrets=self.context.config.mask_secrets)
 
     def unasked(self) -> list[int]:
@@ -83,7 +83,7 @@ class MapState:
         turn: Turn,
         error: BaseException | None,
         spent_before: float,
-        setup: Setup,
+        setup: RecordedSetup,
         recorder: Recorder | None = None,
     ) -> Item:
         """Return the record of a request whose turn has ended."""

@@ -22,7 +22,7 @@ def url_for(base_url: str, _: str) -> str:
     return http.join(base_url, "/messages")
 
 
-async def reply(target: wire.Endpoint, request: Request, on_text: OnText) -> Reply:
+async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
     tools = [{"name": t.name, "description": t.description, "input_schema": t.portable_schema} for t in request.tools]
     schema = target.answer_schema(request, "output_config", "format")
     output = {"effort": request.effort, "format": schema and {"type": "json_schema", "schema": schema}}

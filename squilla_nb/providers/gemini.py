@@ -25,7 +25,7 @@ def url_for(base_url: str, model: str) -> str:
     return f"{url}{'&' if '?' in url else '?'}alt=sse"
 
 
-async def reply(target: wire.Endpoint, request: Request, on_text: OnText) -> Reply:
+async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
     tools = [
         {"name": t.name, "description": t.description, "parametersJsonSchema": t.portable_schema} for t in request.tools
     ]

@@ -224,7 +224,7 @@ class HostedModel(ServedModel):
             secrets = [*endpoint.secrets, *self.fetched_keys]
             return dataclasses.replace(endpoint, headers=headers | credentials | added, secrets=secrets)
 
-        target = wire.Endpoint(client, endpoint, self._name, {**route.body, **self._body}, signed if signs_in else None)
+        target = wire.Target(client, endpoint, self._name, {**route.body, **self._body}, signed if signs_in else None)
         if self._inquiry:
             server = discovery.ServerProbe(client, await signed(b"") if signs_in else endpoint, self._name)
             if facts := await self._inquiry.facts(server):

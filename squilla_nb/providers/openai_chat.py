@@ -17,7 +17,7 @@ def url_for(base_url: str, _: str) -> str:
     return http.join(base_url, "/chat/completions")
 
 
-async def reply(target: wire.Endpoint, request: Request, on_text: OnText) -> Reply:
+async def reply(target: wire.Target, request: Request, on_text: OnText) -> Reply:
     tools = [
         {
             "type": "function",

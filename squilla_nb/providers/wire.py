@@ -43,7 +43,7 @@ def _merged(ours: Any, theirs: Any) -> Any:
 
 
 @dataclass
-class Endpoint:
+class Target:
     """One model at one address. It remembers its last request, most of which the next one repeats."""
 
     client: httpx.AsyncClient
@@ -89,7 +89,7 @@ class Endpoint:
 class EncodedHistory:
     """A request's messages, each encoded only once. It tracks whether a provider's signed data is still valid."""
 
-    def __init__(self, target: Endpoint, request: Request, tools: Any, encode: Encode) -> None:
+    def __init__(self, target: Target, request: Request, tools: Any, encode: Encode) -> None:
         self._origin = f"{target.endpoint.url} {target.model}"
         self._preamble, self._messages = (request.system, tools), list(request.messages)
         self._style = style = (request.quirks, request.shared_start)  # what else an encoding depends on

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from ..features.masking import Masker
-from ..journal.belonging import is_distinctive
+from ..journal.notebook_identity import is_distinctive
 from ..journal.record import Record
 from ..text.turn_source import TurnSource
 from .notebook_file import SavedCell

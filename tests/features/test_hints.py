@@ -3,11 +3,14 @@
 import pytest
 from support.server_kinds import as_vllm
 
-from squilla_nb.features.hints import Column, hint_for, hint_on_output
+from squilla_nb.features.hints import ListedColumn, hint_for, hint_on_output
 
 pandas = pytest.importorskip("pandas")
 
-COLUMNS = [Column("df", "'pay'", "str", ", such as '$1,200.50', '$3'"), Column("df", "'age'", "int64", ", such as 1")]
+COLUMNS = [
+    ListedColumn("df", "'pay'", "str", ", such as '$1,200.50', '$3'"),
+    ListedColumn("df", "'age'", "int64", ", such as 1"),
+]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +41,7 @@ def test_an_error_gets_its_hint(error, code, words):
     ],
 )
 def test_a_conversion_is_given_only_for_amounts_and_works(cells, numbers):
-    code = Column("df", "'a'", "str", f", such as {repr(cells)[1:-1]}").conversion
+    code = ListedColumn("df", "'a'", "str", f", such as {repr(cells)[1:-1]}").conversion
     assert (eval(code, {"pd": pandas, "df": pandas.DataFrame({"a": cells})}).tolist() if code else None) == numbers
 
 

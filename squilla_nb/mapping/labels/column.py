@@ -16,7 +16,7 @@ MAX_CLASSES = 200
 
 
 @dataclass(frozen=True)
-class Column:
+class LabelColumn:
     """A label for each row that the model answered, by position. `field` is None unless the answers are structured.
 
     `run` holds the positions of all the rows that were asked, failed ones included.
@@ -33,7 +33,7 @@ class Column:
     @classmethod
     def of(
         cls, results: ResultList, rows: Rows | None, schema: Mapping[str, Any] | None, field: str | None
-    ) -> "Column":
+    ) -> "LabelColumn":
         originals = results._originals or list(map(as_plain, results))
         answered = [position for position, (error, _, _) in enumerate(results._outcomes) if error is None]
         run = [position for position, (_, _, model) in enumerate(results._outcomes) if model is not None]

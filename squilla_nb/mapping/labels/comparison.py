@@ -9,7 +9,7 @@ from ...text import one_line, plural
 from ...types.errors import UsageError
 from . import display, statistics
 from .classes import name_of
-from .column import Column
+from .column import LabelColumn
 from .finding import RowFinder, listed
 from .truth import Checked
 
@@ -69,7 +69,7 @@ class Comparison:
         return f"<div>{figures}{display.remarks([self._verdict()])}{rows}{display.remarks(self.notes)}</div>"
 
 
-def compare(checked: Checked, other: Column) -> Comparison:
+def compare(checked: Checked, other: LabelColumn) -> Comparison:
     checked.require_labels()
     column = checked.column
     theirs = _answers_by_row(other, column, checked)
@@ -109,7 +109,7 @@ def compare(checked: Checked, other: Column) -> Comparison:
     )
 
 
-def _answers_by_row(other: Column, column: Column, checked: Checked) -> dict[int, Any]:
+def _answers_by_row(other: LabelColumn, column: LabelColumn, checked: Checked) -> dict[int, Any]:
     """Return the other map's answers by this one's positions, and spelt as this one's classes."""
     places = _places_in(other, column)
     if missing := [at for at in checked.labels if places[at] is None]:
@@ -127,7 +127,7 @@ def _answers_by_row(other: Column, column: Column, checked: Checked) -> dict[int
     return {at: spelt[other.answers[place]] for at, place in enumerate(places) if place in other.answers}
 
 
-def _places_in(other: Column, column: Column) -> list[Any]:
+def _places_in(other: LabelColumn, column: LabelColumn) -> list[Any]:
     """Return where each of this map's rows stands in the other: by its text, or if they share no text, by its index."""
     finder = RowFinder(other)
     names = list(map(str, column.keys))

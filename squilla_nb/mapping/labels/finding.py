@@ -4,14 +4,14 @@ import functools
 from collections.abc import Iterable
 
 from ...text import one_line
-from .column import Column
+from .column import LabelColumn
 from .sheet import ID, ROW, TEXT, Sheet
 
 _NAMED = 8
 
 
 class RowFinder:
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: LabelColumn) -> None:
         self._column = column
 
     @functools.cached_property

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...journal.map_record import Setup
+from ...journal.map_record import RecordedSetup
 from ...text import plural
 from ...types.cost import dollars
 from ..provenance import Provenance
@@ -78,7 +78,7 @@ def _setups(made: Provenance) -> Iterator[str]:
         yield f'We asked for the reasoning effort "{made.effort}".'
 
 
-def _setup_in_words(setup: Setup | None) -> str:
+def _setup_in_words(setup: RecordedSetup | None) -> str:
     if setup is None:
         return "recorded without their settings or means of access"
     access = ["by squilla_nb", setup.version, "as a batch job" if setup.is_batch else "", setup.access]

@@ -12,7 +12,7 @@ from ...types.errors import UsageError
 from ...types.messages import Image
 from . import sheet as sheets
 from .classes import name_of
-from .column import Column
+from .column import LabelColumn
 from .finding import RowFinder
 from .sample import MAX_SAMPLE, drawing_order, seed_in
 from .sheet import ID, ROW, SEED, TEXT, Sheet
@@ -38,7 +38,7 @@ class Review(os.PathLike[str]):
     The file is read again for each change, so that labels which were saved elsewhere meanwhile are kept.
     """
 
-    def __init__(self, column: Column, path: Path, prompt: str) -> None:
+    def __init__(self, column: LabelColumn, path: Path, prompt: str) -> None:
         self.path = path
         self.column = column
         self.prompt = prompt
@@ -47,7 +47,7 @@ class Review(os.PathLike[str]):
         self._heading = sheets.column_for(column.field)
 
     @classmethod
-    def open(cls, column: Column, path: Any, size: int, seed: int, prompt: str) -> "Review":
+    def open(cls, column: LabelColumn, path: Any, size: int, seed: int, prompt: str) -> "Review":
         """Return the review, after writing the rows that its file lacks."""
         check_count("n", size)
         check_count("seed", seed, least=0)

@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from .column import Column
+from .column import LabelColumn
 
 MAX_SAMPLE = 5_000  # rows
 
 
-def drawing_order(column: Column, seed: int) -> list[int]:
+def drawing_order(column: LabelColumn, seed: int) -> list[int]:
     """Return the positions of the rows that were run, in the order that they are drawn."""
     assert column.rows is not None
     ids = column.rows.ids
@@ -26,7 +26,7 @@ class Draw:
     needed: int  # the sample size that takes those in
 
     @classmethod
-    def of(cls, column: Column, seeds: Mapping[int, str], labelled: Collection[int]) -> "Draw | None":
+    def of(cls, column: LabelColumn, seeds: Mapping[int, str], labelled: Collection[int]) -> "Draw | None":
         """Return the draw, or None if review() didn't make it. `seeds` has the seed of each row of the sheet."""
         stated = {seed_in(seeds[position]) for position in labelled}
         seed = stated.pop() if len(stated) == 1 else None

@@ -13,7 +13,7 @@ from ...types.errors import UsageError
 from ..items import cells_of
 from . import sheet as sheets
 from .classes import name_of
-from .column import MAX_CLASSES, Column
+from .column import MAX_CLASSES, LabelColumn
 from .finding import RowFinder, listed
 from .sample import MAX_SAMPLE, Draw
 from .sheet import Sheet
@@ -25,7 +25,7 @@ _MOST_TO_ADD = 3  # times a sample's size; past that, a new sample is the better
 class Checked:
     """A column of the model's labels, and people's `labels` by position. `draw` is set if review() chose the rows."""
 
-    column: Column
+    column: LabelColumn
     labels: Mapping[int, Any]
     draw: Draw | None = None
 
@@ -82,7 +82,7 @@ class Checked:
         return notes
 
 
-def read_truth(column: Column, truth: Any) -> Checked:
+def read_truth(column: LabelColumn, truth: Any) -> Checked:
     """Return the labels in a Series, a mapping or a CSV. Empty ones are passed over."""
     if isinstance(truth, str | os.PathLike):
         return from_sheet(column, Sheet.read(sheets.checked_path(truth)))
@@ -112,7 +112,7 @@ def read_truth(column: Column, truth: Any) -> Checked:
     return Checked(column, _labels(column, zip(positions, (cell for _, cell in given), strict=True)))
 
 
-def from_sheet(column: Column, sheet: Sheet) -> Checked:
+def from_sheet(column: LabelColumn, sheet: Sheet) -> Checked:
     heading = sheets.column_for(column.field)
     if sheet.place_of(heading) is None:
         raise UsageError(
@@ -139,7 +139,7 @@ def from_sheet(column: Column, sheet: Sheet) -> Checked:
     return Checked(column, labels, Draw.of(column, seeds, labels))
 
 
-def _positions_of(column: Column, keys: Sequence[Any]) -> list[int]:
+def _positions_of(column: LabelColumn, keys: Sequence[Any]) -> list[int]:
     by_key = {key: position for position, key in enumerate(column.keys)}
     if unknown := [key for key in keys if key not in by_key]:
         raise UsageError(
@@ -158,12 +158,12 @@ def _positions_of(column: Column, keys: Sequence[Any]) -> list[int]:
     return positions
 
 
-def _refuse_repeats(column: Column, positions: Sequence[int]) -> None:
+def _refuse_repeats(column: LabelColumn, positions: Sequence[int]) -> None:
     if repeated := [position for position, count in Counter(positions).items() if count > 1]:
         raise UsageError(f"truth labels these rows more than once: {listed(map(column.name_of, repeated))}. Keep one.")
 
 
-def _labels(column: Column, cells: Iterable[tuple[int, Any]]) -> dict[int, Any]:
+def _labels(column: LabelColumn, cells: Iterable[tuple[int, Any]]) -> dict[int, Any]:
     """Return the class in each cell, by position."""
     labels = {}
     outside = []

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from ..values import attributes_of, library_of, variables
-from ..values.natures import is_users_type
 from ..values.objects.tables import quoted
 from ..values.pieces import Check, never_stop
+from ..values.value_types import is_users_type
 from .locations import IN_MEMORY, key_of, stamp_of
 
 COMPARED_BY_ROWS = 32_000_000  # bytes; a larger database counts by its size, its tables and their last rows

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...engine.history import with_other_ids
-from ...journal.belonging import is_distinctive
 from ...journal.compat import read_record
 from ...journal.matching import RecordStore, with_later_additions
+from ...journal.notebook_identity import is_distinctive
 from ...journal.record import Record
 from ...journal.restoring import restored
 from ...journal.store import Entry

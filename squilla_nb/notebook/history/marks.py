@@ -7,8 +7,8 @@ import contextlib
 import time
 from collections.abc import Iterable, Sequence
 
-from ...journal.belonging import is_distinctive
 from ...journal.matching import RecordStore
+from ...journal.notebook_identity import is_distinctive
 from ...journal.record import TurnMark
 from ...types.errors import ToolError
 from ..document.cells import Document

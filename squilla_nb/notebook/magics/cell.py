@@ -12,7 +12,7 @@ from ...assembly import Spec, checked_hooks
 from ...engine.interfaces import ActiveCall, RequestWrapper
 from ...engine.run import Run
 from ...engine.waiting import Waiter, refuse_nested_turn
-from ...journal.belonging import Notebook
+from ...journal.notebook_identity import Notebook
 from ...journal.record import digest
 from ...text import one_line
 from ...types import events

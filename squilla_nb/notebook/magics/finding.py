@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...journal.belonging import Notebook
 from ...journal.matching import Match, QuestionKey
+from ...journal.notebook_identity import Notebook
 from ...journal.record import Record, digest
 from ...journal.turn_journal import look_up
 from ...text.turn_source import DIGEST_LENGTH
@@ -25,7 +25,7 @@ from .rewording import Ask, Rewording
 
 
 @dataclass(frozen=True)
-class Finding:
+class FoundRecord:
     """A cell's question, and what is recorded for it."""
 
     state: NotebookState  # as it is once the cell's last run has been dealt with
@@ -59,7 +59,9 @@ class RecordFinder:
         """A digest of the question as it was typed."""
         return self._digest([], self.session.mask)
 
-    def find(self, state: NotebookState, rewording: Rewording | None, *, is_fresh: bool, approves_all: bool) -> Finding:
+    def find(
+        self, state: NotebookState, rewording: Rewording | None, *, is_fresh: bool, approves_all: bool
+    ) -> FoundRecord:
         """Find the record. If this is another question than last time, `rewording` first deals with that run."""
         code, last = self.code, self.last
         found = self._look_up(state, is_fresh=is_fresh, is_as_typed=is_fresh)
@@ -77,7 +79,7 @@ class RecordFinder:
             return found
         return self._look_up(self.session.catch_up(), is_fresh=found.is_fresh, is_as_typed=True)
 
-    def _look_up(self, state: NotebookState, *, is_fresh: bool, is_as_typed: bool) -> Finding:
+    def _look_up(self, state: NotebookState, *, is_fresh: bool, is_as_typed: bool) -> FoundRecord:
         code = self.code
         prompt = self.session.filled_in(self.arguments.text, self.namespace())
         prompt = prompt if is_as_typed else self._as_last_asked(prompt, state)
@@ -86,7 +88,7 @@ class RecordFinder:
         match = self._match(question, state, code.source.code_digest if code.exists else "")
         if match is None and code.is_for_another_prompt:  # it may have been reworded back
             match = self._match(question, state, "")
-        return Finding(state, prompt, question, match, is_fresh)
+        return FoundRecord(state, prompt, question, match, is_fresh)
 
     def _as_last_asked(self, prompt: FilledPrompt, state: NotebookState) -> FilledPrompt:
         """Return the prompt with its old values, if only the turn itself has changed them. It is the same question."""

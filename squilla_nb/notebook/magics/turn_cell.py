@@ -44,7 +44,7 @@ from ..tools.turn_cells import TurnCells
 from ..values.summaries import Summariser
 from ..view.state import Ending
 from .cell import AgentCell
-from .finding import Finding, RecordFinder
+from .finding import FoundRecord, RecordFinder
 from .outcome import TurnOutcome
 from .own_code import OwnCode
 from .rewording import Rewording
@@ -107,7 +107,7 @@ class TurnCell(AgentCell):
             planning.refuse_outside_agent(self._model)
         return self._new_run(spec, prompt, briefer, compared)
 
-    def _find_record(self) -> Finding:
+    def _find_record(self) -> FoundRecord:
         finder = RecordFinder(
             self._session,
             self._arguments,
@@ -228,7 +228,7 @@ class TurnCell(AgentCell):
         cells.is_live, cells.earlier = record is None, record.notebook if record else None
         return cells
 
-    def _new_journal(self, found: Finding, played: Playback | None) -> TurnJournal | None:
+    def _new_journal(self, found: FoundRecord, played: Playback | None) -> TurnJournal | None:
         session, document, mode = self._session, self._state.document, self._session.settings.replay
         if mode == "off" and played is None:
             return None

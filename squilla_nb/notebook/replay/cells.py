@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ...journal.belonging import is_distinctive
 from ...journal.dependencies import Dependency, Difference
+from ...journal.notebook_identity import is_distinctive
 from ...journal.record import digest
 from ..document.cells import Cell, Document
 from ..flow.syntax import structure_digest

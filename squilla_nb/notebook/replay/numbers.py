@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...features.number_sources import Source, has_source, sign_in
 from ...journal.abridging import GAP
-from ...journal.belonging import is_distinctive
 from ...journal.dependencies import NUMBERS, Dependency, Difference
+from ...journal.notebook_identity import is_distinctive
 from ...journal.record import Record, digest
 from ...journal.staleness import lost_number, texts_of
 from ..history.entries import TurnEntry

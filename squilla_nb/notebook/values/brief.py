@@ -13,8 +13,8 @@ from ...features.people import WITHHELD, identifies_people, role_of_column
 from ...text import one_line
 from . import kind_of, library_of
 from .labels import Labels
-from .natures import is_cache, slots_of, state_of
 from .personal import Identities
+from .value_types import is_cache, slots_of, state_of
 
 CONTAINERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
 _BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")")}

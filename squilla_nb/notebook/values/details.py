@@ -13,9 +13,9 @@ from ...types import images
 from ...types.messages import Image
 from . import frames, kind_of, library_of, objects
 from .brief import CONTAINERS, fields_of, listed, type_name
-from .natures import slots_of, state_of
 from .paths import look_up
 from .summaries import Summariser
+from .value_types import slots_of, state_of
 
 MAX_TEXT = 200_000  # characters of a string that go into a prompt whole
 MAX_WHOLE = 10_000  # characters of any other value

@@ -21,9 +21,9 @@ from ..flow.syntax import structure_digest
 from . import kind_of, library_of, pieces
 from .figures import drawn_in
 from .fitted import parameters_of
-from .natures import is_cache, is_users_type, nature_of, slots_of, state_of
 from .pieces import Check
 from .survey import MAPPINGS, SEQUENCES
+from .value_types import is_cache, is_users_type, nature_of, slots_of, state_of
 
 MAX_FILE = 2_000_000_000  # bytes; of a larger file, its size and an even sample of as many count
 UNREADABLE = "unreadable"

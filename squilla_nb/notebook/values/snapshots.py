@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import attributes_of
-from .natures import slots_of, state_of
 from .pieces import Check, never_stop, plain_frame
 from .survey import MAPPINGS, SEQUENCES, Survey, random_state, survey
+from .value_types import slots_of, state_of
 
 _Restore = Callable[[], object]
 

@@ -13,7 +13,7 @@ from ...types.tool import Tool
 from . import attributes_of, frames, kind_of, library_of, objects, personal
 from .brief import CONTAINERS, Brief, fields_of, listed, type_name
 from .labels import has_named_columns
-from .natures import is_cache, slots_of, state_of
+from .value_types import is_cache, slots_of, state_of
 
 _FRAMES = ("pandas frame", "polars frame")
 

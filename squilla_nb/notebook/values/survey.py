@@ -11,8 +11,8 @@ from typing import Any
 
 from . import attributes_of, pieces
 from .figures import drawn_in
-from .natures import is_cache, is_users_type, nature_of, slots_of, state_of
 from .pieces import Check
+from .value_types import is_cache, is_users_type, nature_of, slots_of, state_of
 
 MAX_PARTS = 1_000_000  # lists, dicts, arrays and other objects in one value
 _NUMBERS, _TEXTS = {int, float, bool, complex, type(None)}, {str, bytes}

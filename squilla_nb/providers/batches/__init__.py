@@ -13,5 +13,5 @@ _SERVICES: dict[str, type[BatchService]] = {
 }
 
 
-def service_for(name: str, target: wire.Endpoint) -> BatchService:
+def service_for(name: str, target: wire.Target) -> BatchService:
     return _SERVICES[name](target)

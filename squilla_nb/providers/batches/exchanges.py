@@ -13,16 +13,16 @@ _OnEvent = Callable[[dict[str, Any]], bool | None]
 
 
 class _Drafted(Exception):
-    def __init__(self, target: wire.Endpoint, body: bytes) -> None:
+    def __init__(self, target: wire.Target, body: bytes) -> None:
         self.target = target
         self.body = body
 
 
-async def _hold_back(target: wire.Endpoint, body: bytes, _: _OnEvent) -> bool:
+async def _hold_back(target: wire.Target, body: bytes, _: _OnEvent) -> bool:
     raise _Drafted(target, body)
 
 
-async def drafted(connection: Connection, request: Request) -> tuple[wire.Endpoint, dict[str, Any]]:
+async def drafted(connection: Connection, request: Request) -> tuple[wire.Target, dict[str, Any]]:
     """Return where a request would go and its body, without streaming. Nothing is sent."""
     try:
         await connection.reply(dataclasses.replace(request, exchange=_hold_back), lambda *_, **__: None)
@@ -58,5 +58,5 @@ class Delivery:
         self.usage, self.model = reply.usage, reply.model
         return reply
 
-    async def _read_out(self, target: wire.Endpoint, body: bytes, on_event: _OnEvent) -> bool:
+    async def _read_out(self, target: wire.Target, body: bytes, on_event: _OnEvent) -> bool:
         return any(map(on_event, self._events))

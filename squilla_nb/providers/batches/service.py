@@ -37,7 +37,7 @@ class BatchService(abc.ABC):
     max_requests: int  # in one job
     max_bytes: int
 
-    def __init__(self, target: wire.Endpoint) -> None:
+    def __init__(self, target: wire.Target) -> None:
         self._target = target
 
     @abc.abstractmethod

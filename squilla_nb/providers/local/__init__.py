@@ -118,7 +118,7 @@ class LocalModel(ServedModel):
             async with http.client_for(served.url) as client:
 
                 async def send(fields: Mapping[str, Any], request: Request, on_text: OnText) -> Reply:
-                    reply = await openai_chat.reply(wire.Endpoint(client, endpoint, "", fields), request, on_text)
+                    reply = await openai_chat.reply(wire.Target(client, endpoint, "", fields), request, on_text)
                     return dataclasses.replace(reply, model=None)  # it reports its file's path
 
                 if is_tiny:

@@ -29,8 +29,8 @@ class ServedModel(Model):
 
         async with self.connect_unmended(notifier) as connection:
             ask: Ask = connection.reply
-            for wrapper in (effort.nearest, tools.expressible, requests.fitted):  # from the inside out
+            for wrapper in (effort.map_effort, tools.expressible, requests.fit_request):  # from the inside out
                 ask = functools.partial(wrapper, self.profile, notifier, ask)
-            for reader in (replies.mended, code_blocks.with_block_as_call):
+            for reader in (replies.repair_replies, code_blocks.with_block_as_call):
                 ask = functools.partial(reader, self.profile, ask)
             yield dataclasses.replace(connection, reply=ask)

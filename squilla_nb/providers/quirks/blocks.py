@@ -15,7 +15,7 @@ _OTHER_LANGUAGES = ("bash", "sh", "shell", "zsh", "powershell", "cmd", "sql", "r
 
 
 @dataclass(frozen=True)
-class Block:
+class CodeBlock:
     prose: str  # all that comes before it
     language: str
     body: str
@@ -39,13 +39,13 @@ class Block:
         return len(nodes) > 1 and not any(isinstance(node, ast.Name | ast.alias) for node in nodes)
 
 
-def blocks_in(text: str) -> Iterator[Block]:
+def blocks_in(text: str) -> Iterator[CodeBlock]:
     at = 0
     while opening := _OPENING.search(text, at):
         closing = re.compile(rf"^[ \t]*{opening[1]}+[ \t\r]*$|{opening[1]}\s*\Z", re.MULTILINE)
         end = closing.search(text, opening.end())
         body = text[opening.end() : end.start() if end else len(text)]
-        yield Block(text[: opening.start()], opening[2].lower(), body, is_closed=end is not None)
+        yield CodeBlock(text[: opening.start()], opening[2].lower(), body, is_closed=end is not None)
         at = end.end() if end else len(text)
 
 
@@ -56,20 +56,20 @@ class BlockFinder:
     worked: Sequence[str] = ()
     is_typed: bool = False
 
-    def find(self, text: str) -> Block | None:
+    def find(self, text: str) -> CodeBlock | None:
         """Return the first block that is meant to run, whatever its language."""
         return next(filter(self._is_meant_to_run, blocks_in(text)), None)
 
-    def find_in_whole(self, text: str) -> Block | None:
+    def find_in_whole(self, text: str) -> CodeBlock | None:
         """Return the block of a finished reply, which may also be nothing but code that has lost its fence."""
         nodes = _nodes(text.strip())
         calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
         assigns = any(isinstance(node, ast.Assign) for node in nodes)
         if "print" in calls or (calls and assigns and not self.worked):
-            return Block("", "python", text.strip(), is_closed=False)
+            return CodeBlock("", "python", text.strip(), is_closed=False)
         return self.find(text)
 
-    def _is_meant_to_run(self, block: Block) -> bool:
+    def _is_meant_to_run(self, block: CodeBlock) -> bool:
         if not (block.is_python or block.language in _OTHER_LANGUAGES):
             return False
         if self.is_typed and block.is_data:

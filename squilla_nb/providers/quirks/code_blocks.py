@@ -10,7 +10,7 @@ from ...text import paragraphs
 from ...types.messages import CallRequest, Message, Opaque
 from ...types.model import Ask, CodeBlocks, OnText, Reply, Request
 from . import copying, mending
-from .blocks import Block, BlockFinder, blocks_in
+from .blocks import BlockFinder, CodeBlock, blocks_in
 from .profile import Profile
 
 _WRITTEN_AS_BLOCK = "block"  # the Opaque.origin of a block that is kept as written, for the model that wrote it
@@ -48,7 +48,7 @@ def _with_answer_as_printed(reply: Reply, request: Request, tool: str) -> Reply:
     """Hold a typed answer to the output of the turn's last round, also if the model had to be asked for it again."""
     if request.answer_schema is None or reply.calls:
         return reply
-    answer = mending.mended_answer(reply.text, dict(request.answer_schema))
+    answer = mending.repair_answer(reply.text, dict(request.answer_schema))
     messages = list(request.messages)
     while messages and messages[-1].role != "tool" and not messages[-1].prompt:
         messages.pop()
@@ -103,7 +103,7 @@ def _may_be_cut_short(reply: Reply) -> bool:
     return not reply.truncated and (is_open or reply.text.rstrip().endswith(":"))
 
 
-def _as_call(reply: Reply, block: Block, terms: CodeBlocks, profile: Profile) -> Reply:
+def _as_call(reply: Reply, block: CodeBlock, terms: CodeBlocks, profile: Profile) -> Reply:
     """Return the reply up to its block. What follows was written before any result, so it is dropped."""
     if not block.is_python:
         fault = f"Nothing ran: that block is {block.language}, and only Python runs here. Write it in a python block."

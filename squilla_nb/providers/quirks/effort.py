@@ -21,7 +21,7 @@ _ABOUT_EFFORT = re.compile(
 )
 
 
-async def nearest(profile: Profile, notifier: Notifier, ask: Ask, request: Request, on_text: OnText) -> Reply:
+async def map_effort(profile: Profile, notifier: Notifier, ask: Ask, request: Request, on_text: OnText) -> Reply:
     """Send the request. While the server refuses its effort, try the next nearest, and at last none."""
     if (asked := request.effort) is None:
         return await ask(request, on_text)
@@ -35,7 +35,7 @@ async def nearest(profile: Profile, notifier: Notifier, ask: Ask, request: Reque
             if level is None or asked in profile.efforts or not is_refused:
                 raise
     if asked not in profile.efforts and level != asked:
-        instead = f'so it gets the nearest, "{level}"' if level else "nor any other, so it works as it usually does"
+        instead = f'so it gets the map_effort, "{level}"' if level else "nor any other, so it works as it usually does"
         notifier.notice(f'This model has no effort "{asked}", {instead}.')
     profile.efforts[asked] = level
     return reply

@@ -52,7 +52,7 @@ def tool_named(name: str, tools: Sequence[Tool]) -> Tool | None:
     return meant
 
 
-def mended(call: CallRequest, tools: Sequence[Tool]) -> CallRequest:
+def repair_call(call: CallRequest, tools: Sequence[Tool]) -> CallRequest:
     if (tool := tool_named(call.name, tools)) is None:
         return call
     try:
@@ -62,7 +62,7 @@ def mended(call: CallRequest, tools: Sequence[Tool]) -> CallRequest:
     return without_fences(CallRequest(call.id, tool.name, arguments, call.fault), [tool])
 
 
-def mended_answer(text: str, schema: Schema) -> str:
+def repair_answer(text: str, schema: Schema) -> str:
     """Return a typed answer as the JSON that was meant. One that is valid already stays as it was written."""
     return _without_needless_object(_as_valid_json(text, schema), schema)
 

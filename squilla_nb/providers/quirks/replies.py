@@ -12,7 +12,7 @@ from .text_calls import CallFinder, ProseFilter
 from .thinking import Splitter
 
 
-async def mended(profile: Profile, ask: Ask, request: Request, on_text: OnText) -> Reply:
+async def repair_replies(profile: Profile, ask: Ask, request: Request, on_text: OnText) -> Reply:
     """Ask the model, and return its reply with the thinking removed and the calls extracted and repaired."""
     closer = profile.form.closer if profile.invents_results and request.tools else ""
     if not closer:
@@ -48,9 +48,9 @@ async def _read(profile: Profile, ask: Ask, request: Request, on_text: OnText) -
     if tools:
         reply = _with_calls_from_text(profile, reply, finder)
     if reply.calls:
-        return dataclasses.replace(reply, calls=tuple(mending.mended(call, tools) for call in reply.calls))
+        return dataclasses.replace(reply, calls=tuple(mending.repair_call(call, tools) for call in reply.calls))
     if request.answer_schema is not None:
-        return dataclasses.replace(reply, text=mending.mended_answer(reply.text, dict(request.answer_schema)))
+        return dataclasses.replace(reply, text=mending.repair_answer(reply.text, dict(request.answer_schema)))
     return reply
 
 

@@ -15,7 +15,7 @@ WRITTEN_AS_TEXT = "text"  # the Opaque.origin of calls that are kept as the mode
 _FILLER = Message("assistant", "I have the results.")
 
 
-async def fitted(profile: Profile, notifier: Notifier, ask: Ask, request: Request, on_text: OnText) -> Reply:
+async def fit_request(profile: Profile, notifier: Notifier, ask: Ask, request: Request, on_text: OnText) -> Reply:
     """Send the request, rewritten for the server's known quirks. If an error reveals another, retry with that too."""
     quirks = set(profile.quirks)
     while True:

@@ -12,10 +12,10 @@ from ...effects.locations import key_of, named_files
 from ...effects.namespace import KernelNamespace
 from ...flow.facts import CodeFacts
 from ...values import kind_of
-from ...values.natures import is_users_type
 from ...values.personal import personal_columns
 from ...values.pieces import Check
 from ...values.survey import survey
+from ...values.value_types import is_users_type
 from ..forecast import connections_in, libraries_of
 from ..run_python import room_to_take_back
 

@@ -9,7 +9,7 @@ from ....types.messages import Display
 from ...output import Output
 
 
-class Channel:
+class PipeToKernel:
     """The copy's end of the pipe."""
 
     def __init__(self, pipe: int) -> None:
@@ -33,7 +33,7 @@ class Channel:
 class SentOutput(Output):
     """A call's output in the copy. It keeps nothing, and passes all on to the real one as it comes."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: PipeToKernel) -> None:
         super().__init__(swallows=True)
         self._channel = channel
         self._display_ids: set[str | None] = set()

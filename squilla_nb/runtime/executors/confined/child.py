@@ -19,7 +19,7 @@ from ...context import CallContext, enter_call
 from ...results import describe, summary
 from ...scopes import Scope
 from . import health, paths, system_calls, thread_pools
-from .channel import Channel, SentOutput
+from .channel import PipeToKernel, SentOutput
 from .detaching import detach
 from .refusals import RefusalWatch, refusal_in
 from .terms import LARGEST_FILE, Confinement
@@ -48,7 +48,7 @@ class Launch:
 def live(launch: Launch) -> NoReturn:
     """Confine this process, do the work, and exit."""
     try:
-        channel = Channel(launch.messages)
+        channel = PipeToKernel(launch.messages)
         try:
             _confine(launch)
             _adapt(launch, channel)
@@ -83,7 +83,7 @@ def _limit(kind: int, most: int) -> None:
     resource.setrlimit(kind, (most, most))
 
 
-def _adapt(launch: Launch, channel: Channel) -> None:
+def _adapt(launch: Launch, channel: PipeToKernel) -> None:
     """Make Python and its libraries work in a process that has lost its threads and most of its rights."""
     output = SentOutput(channel)
     enter_call(dataclasses.replace(launch.call, scope=Scope(), output=output))
@@ -110,7 +110,7 @@ def _adapt(launch: Launch, channel: Channel) -> None:
     sys.addaudithook(RefusalWatch(channel, launch.terms, launch.folder))
 
 
-def _work(work: Work, channel: Channel) -> NoReturn:
+def _work(work: Work, channel: PipeToKernel) -> NoReturn:
     try:
         text = work(lambda note: channel.send("note", note))
     except BaseException as error:

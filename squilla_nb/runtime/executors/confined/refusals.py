@@ -14,7 +14,7 @@ from typing import Any
 
 from ....text import one_line
 from ...results import summary
-from .channel import Channel
+from .channel import PipeToKernel
 from .terms import Confinement
 
 _CHANGES = {f"os.{name}" for name in "remove rename mkdir rmdir chmod chown utime truncate setxattr".split()}  # noqa: SIM905
@@ -36,7 +36,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 class RefusalWatch:
     """An audit hook. It can't be removed, which is no matter in a copy."""
 
-    def __init__(self, channel: Channel, terms: Confinement, own_folder: str) -> None:
+    def __init__(self, channel: PipeToKernel, terms: Confinement, own_folder: str) -> None:
         self._channel, self._terms = channel, terms
         self._own_folder = os.path.join(own_folder, "")
         self._working_folder = os.path.join(os.getcwd(), "")
