@@ -1,7 +1,7 @@
 """A cell that is one turn of the conversation."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from ...assembly import Spec, address_of, model_name, new_turn
@@ -10,7 +10,6 @@ from ...engine.turn import TurnRun
 from ...journal.matching import RecordStore
 from ...journal.playback import Playback
 from ...journal.record import Record
-from ...journal.renewal import RenewalTerms, can_be_continued
 from ...journal.turn_journal import TurnJournal
 from ...types.messages import Turn
 from ...types.tool import Tool
@@ -23,20 +22,14 @@ from ..context.light import Lightener
 from ..context.prompt import FilledPrompt
 from ..document.capture import with_figures
 from ..document.offering import offer_cells
-from ..effects.locations import key_of_name
 from ..history import kept_code, turn_code
-from ..history.runs import key_of
 from ..replay import hazards, out_of_date, renewed
-from ..replay.circumstances import ReplayFacts
-from ..replay.dependencies import Excuses, KernelInputs, recorded_privacy
+from ..replay.dependencies import KernelInputs, recorded_privacy
 from ..replay.fingerprints import InputFingerprints, named_in_prompt
-from ..replay.last_run import RunStanding
 from ..replay.notes import about_lost_work, about_renewal, with_replay
-from ..replay.plan import ReplayPlan, plan_replay
-from ..replay.playback import of_its_method
+from ..replay.plan import ReplayPlan
 from ..replay.unfinished import UnfinishedWork
 from ..setup import planning
-from ..setup.saved_model import saved_model
 from ..setup.system_prompt import system_prompt
 from ..tools.cell_editor import CellEditor
 from ..tools.scratch.routing import why_not_confined
@@ -47,6 +40,7 @@ from .cell import AgentCell
 from .finding import FoundRecord, RecordFinder
 from .outcome import TurnOutcome
 from .own_code import OwnCode
+from .replaying import ReplayDecider, ReplaySetting
 from .rewording import Rewording
 
 _HOW_TO_ASK = 'run this cell once with --fresh, or after "%squilla refresh"'
@@ -61,7 +55,6 @@ class TurnCell(AgentCell):
         self._journal: TurnJournal | None = None
         self._unfinished: UnfinishedWork | None = None
         self._plan = ReplayPlan()
-        self._terms = RenewalTerms()
         if old_id := session.runs.follow_paste(self._place, arguments.text, self._state.document):
             session.flow.move(old_id, self._state.run.key)
         self._last = session.runs.by_place.get(self._place or "")
@@ -69,6 +62,14 @@ class TurnCell(AgentCell):
         if self._code.source.is_undone and arguments.redoes:
             self._code.redo()
         self._rewording = Rewording(session, past, self._last, self._code)
+        setting = ReplaySetting(
+            is_attended=self._attended,
+            runs_shown_code=self._approval != "none",
+            names_a_model=bool(self._model_spec),
+            settle_on_a_model=self._settle_on_a_model,
+            on_renewal=self._on_renewal,
+        )
+        self._decider = ReplayDecider(session, arguments, past, self._last, self._code, self._rewording, setting)
         past.can_start_over = not self._name
         session.flow.note_no_run(self._state.run)
         self._tools()  # a bad name fails before any question
@@ -83,10 +84,10 @@ class TurnCell(AgentCell):
         session = self._session
         found = self._find_record()
         self._state, prompt = found.state, found.prompt
-        playback = self._playback_of(found.record)
+        playback = self._decider.playback_of(self._state, found.record)
         record = playback.record if playback else None
         compared = None if playback is None or playback.is_derived else record
-        if (record is None and session.settings.replay != "strict") or self._is_second_try:
+        if (record is None and session.settings.replay != "strict") or self._decider.is_second_try:
             self._settle_on_a_model()
         self._cells = self._new_cells(record)
         self._skills.recall(found.record.digests("skill") if playback and found.record else ())
@@ -97,7 +98,9 @@ class TurnCell(AgentCell):
             self._inputs.measure(compared)
             self._observer.on_code = self._inputs.fingerprints.before_code
         if playback:
-            self._plan = self._agreed(self._plan_for(playback, spec.tools))
+            self._name_the_turn(playback.record.id)
+            plan = self._decider.plan_for(self._state, playback, spec.tools, self._inputs)
+            self._plan = self._decider.agreed(plan, self._view.ask_first)
         else:
             self._unfinished = UnfinishedWork(self._changes.files)
             self._observer.gate = self._unfinished.gate
@@ -127,45 +130,6 @@ class TurnCell(AgentCell):
         self._past.prompt_digest = self._code.prompt_digest
         return found
 
-    def _playback_of(self, record: Record | None) -> Playback | None:
-        """Return what the cell plays, or None if it asks the model, and settle when a replay goes on to ask it."""
-        session, code, mode = self._session, self._code, self._session.settings.replay
-        self._marks = session.marks(self._state.document)
-        self._is_second_try = record is not None and record.id in session.runs.to_renew
-        if record is None and mode == "strict" and not code.is_undone:
-            return None
-        played = code.playback(record, key_of(self._entry, self._place), runs_unasked=self._approval != "none")
-        if played is None:
-            return None
-        self._entry.undone = code.is_undone or self._marks.stays_undone(played.record.id)
-        if self._entry.undone:
-            return played
-        if record and self._is_second_try:
-            differences = session.runs.to_renew.pop(record.id)
-            if not played.is_derived and (self._is_private or not can_be_continued(record)):
-                played = of_its_method(played, kept_code.calls_in_cells(record, self._state.document), differences)
-        if played.is_derived or self._is_second_try:
-            self._rewording.take_back(self._state)
-        self._terms = self._renewal_terms(played)
-        return played
-
-    def _renewal_terms(self, played: Playback) -> RenewalTerms:
-        session, mode, out = self._session, self._session.settings.replay, self._arguments.out
-        if mode == "strict":
-            return RenewalTerms()
-        has_model = bool(self._model_spec or session.models.default or saved_model())
-        is_wanted = mode == "refresh" or self._arguments.renews or self._marks.wants_renewal(played.record.id)
-        if not played.has_answer:
-            is_wanted = has_model = has_model or bool(out and self._attended and self._settle_on_a_model())
-        can_continue = played.is_derived or (can_be_continued(played.record) and not self._is_private)
-        return RenewalTerms(
-            is_wanted=is_wanted or self._is_second_try,
-            binds=None if self._name else out,
-            can_continue=not self._name and (self._is_second_try or (can_continue and has_model)),
-            may_change_code=not self._code.source.is_edited,
-            on_start=self._on_renewal,
-        )
-
     def _on_renewal(self) -> None:
         self._cells.is_live = self._past.is_renewal = True
         self._name_the_turn(self._run.context.id)
@@ -175,49 +139,6 @@ class TurnCell(AgentCell):
         freshness = self._session.flow.freshness(without=self._state.run.key)
         briefer.remark(out_of_date.for_model(freshness) if self._state.privacy != "none" else "")
         return freshness.names()
-
-    def _plan_for(self, played: Playback, tools: Sequence[Tool]) -> ReplayPlan:
-        session, inputs, files, record = self._session, self._inputs, self._changes.files, played.record
-        self._name_the_turn(record.id)
-        inputs.excuses = Excuses(everything=played.is_derived)
-        last = self._last if self._last and (self._last.key == record.id or played.is_derived) else None
-        standing = RunStanding(last.changes, self._state.document, session.cell_log, session.runs) if last else None
-        facts = ReplayFacts(
-            record,
-            self._state,
-            tools,
-            files,
-            session.store,
-            standing,
-            self._attended,
-            self._past.out,
-            played.is_derived,
-        )
-        aborted_at = session.runs.aborted_at.get(record.id, set())
-        now = dataclasses.replace(
-            facts.circumstances(inputs.differences_at_start(record), aborted_at, is_undone=self._entry.undone),
-            approves_all=session.settings.approve == "all",
-            may_repeat_outside=flags.RERUN in self._arguments.given,
-        )
-        files.allowed = facts.allowed() if self._attended or not now.approves_all else None
-        plan = plan_replay(now)
-        inputs.excuses = Excuses(files=now.own_results, everything=now.is_undone or played.is_derived)
-        if last and plan.reason == "as left" and now.is_as_left:
-            inputs.excuses = Excuses(last.changes.variables.names(), now.own_results, last.differences)
-            self._terms = dataclasses.replace(self._terms, can_continue=self._is_second_try)
-        elif self._terms.is_wanted and not self._terms.can_continue and inputs.differences_at_start(record):
-            return plan_replay(dataclasses.replace(now, is_being_renewed=True))
-        return plan
-
-    def _agreed(self, plan: ReplayPlan) -> ReplayPlan:
-        """Return the plan as the user decides it. Raises ReplayError if it is harmful and nobody can."""
-        if plan.action == "fail":
-            raise hazards.refusal(plan)
-        if plan.action == "ask" and not self._view.ask_first(hazards.question(plan)).is_yes:
-            return plan.declined()
-        if (allowed := self._changes.files.allowed) is not None:
-            allowed.update(key_of_name(hazard.subject) for hazard in plan.hazards if hazard.kind == "unforeseen")
-        return plan
 
     def _new_cells(self, record: Record | None) -> TurnCells:
         session = self._session
@@ -251,7 +172,7 @@ class TurnCell(AgentCell):
             skipped=in_cells | self._plan.skipped,
             excused=excused,
             playback=played,
-            terms=self._terms,
+            terms=self._decider.terms,
             one_off=not self._attended,
         )
 
@@ -319,7 +240,9 @@ class TurnCell(AgentCell):
         session, given, document = self._session, self._arguments.given, self._state.document
         mask = session.digest_mask
         fingerprints = InputFingerprints(self._changes.variables, mask, self._arguments.out, record)
-        fingerprints.takes_all |= self._terms.can_continue and bool(self._terms.is_wanted or self._terms.binds)
+        fingerprints.takes_all |= self._decider.terms.can_continue and bool(
+            self._decider.terms.is_wanted or self._decider.terms.binds
+        )
         values = {} if session.settings.replay == "off" else prompt.others
         base_url = given.get(flags.BASE_URL) or session.models.base_url_for(self._model_spec)
         masker = session.masker if session.settings.mask_secrets else None
@@ -369,7 +292,9 @@ class TurnCell(AgentCell):
         if journal and journal.playback:
             self._session.runs.aborted_at[journal.playback.record.id] = set(self._observer.aborted_at)
             self._past.differences = [] if journal.was_renewed else self._inputs.lasting(journal.replay.differences)
-            self.is_superseded = self._outcome.mark_replay(turn, journal, self._marks, is_last=self._is_second_try)
+            self.is_superseded = self._outcome.mark_replay(
+                turn, journal, self._decider.marks, is_last=self._decider.is_second_try
+            )
 
     def _may_write_code(self, journal: TurnJournal) -> bool:
         is_running_later = self._name or self._entry.undone or journal.awaits_renewal

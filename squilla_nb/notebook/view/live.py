@@ -21,7 +21,7 @@ from ...text import encodable, one_line
 from ...types import events
 from ...types.question import Answer, Question
 from . import controls, drawing, views
-from .channel import PipeToKernel
+from .channel import Channel
 from .input_watch import input_watched
 from .pages import Pages, ViewPlace
 from .parts import Part, Patcher, joined
@@ -69,7 +69,7 @@ class LiveView(View):
         self._events: deque[events.Event] = deque()
         self._asking: dict[int, _Asking] = {}
         self._numbers, self._patcher = itertools.count(), Patcher()
-        self._channel: PipeToKernel | None = None
+        self._channel: Channel | None = None
         self._is_widget = self._was_removed = self._wants_all = self._is_over = False
         self._shown_at, self._send_all_after, self._html = 0.0, 0.25, ""
         self._drawing, self._wake = threading.RLock(), threading.Event()
@@ -198,7 +198,7 @@ class LiveView(View):
     def _appear(self) -> None:
         with self._drawing:
             if self._channel is None:
-                self._channel = channel = PipeToKernel(self._act, self._front_end.hears_from)
+                self._channel = channel = Channel(self._act, self._front_end.hears_from)
                 runs_widgets, can_find_out = self._front_end.runs_widgets, channel.hears_while_busy
                 self._is_widget = can_find_out or self._page_mends if runs_widgets is None else runs_widgets
                 self._display()
@@ -278,7 +278,7 @@ class LiveView(View):
                 self._output.update(bundle, metadata={LIVE: self._id}, raw=True)
         return self._send_patch(self._channel) if self._is_widget else len(self._html)
 
-    def _send_patch(self, channel: PipeToKernel) -> int:
+    def _send_patch(self, channel: Channel) -> int:
         whole, self._wants_all = self._wants_all, False
         # A page misses what is sent while it loads the widget, and an older kernel can't hear it ask for all.
         if not self.drawn.is_set and time.monotonic() - self._shown_at > self._send_all_after:
