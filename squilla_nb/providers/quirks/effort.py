@@ -35,7 +35,7 @@ async def map_effort(profile: Profile, notifier: Notifier, ask: Ask, request: Re
             if level is None or asked in profile.efforts or not is_refused:
                 raise
     if asked not in profile.efforts and level != asked:
-        instead = f'so it gets the map_effort, "{level}"' if level else "nor any other, so it works as it usually does"
+        instead = f'so it gets the nearest, "{level}"' if level else "nor any other, so it works as it usually does"
         notifier.notice(f'This model has no effort "{asked}", {instead}.')
     profile.efforts[asked] = level
     return reply
