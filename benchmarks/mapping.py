@@ -15,6 +15,7 @@ from .report import table, verdict
 AT_ONCE, LATENCY = 32, 0.25
 SETUP = """\
 %load_ext squilla_nb
+%config Squilla.budget = None
 %squilla model openai-chat:slow-{latency:.0f} --base-url {url}
 import pandas, pydantic
 class Label(pydantic.BaseModel):
