@@ -29,7 +29,7 @@ if WINDOWS:  # cat, touch and the like, for the commands of scripted models
 
 
 def pytest_collection_modifyitems(items):
-    """Mark the tests that need a kernel or a browser, by their fixtures. `make quick` leaves them out."""
+    """Mark the tests that need a kernel or a browser, by their fixtures. One that starts its own is marked by hand."""
     for item in items:
         if "served" in item.fixturenames:
             item.add_marker("browser")

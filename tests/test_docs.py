@@ -35,6 +35,7 @@ def test_a_python_example_runs(folder, code, monkeypatch):
     exec(code, {"__name__": "example"})
 
 
+@pytest.mark.kernel
 def test_the_readmes_example_runs_in_nbclient(folder, server, monkeypatch):
     monkeypatch.setenv("SQUILLA_MODEL", "openai-chat:m")
     monkeypatch.setenv("SQUILLA_BASE_URL", server.url)

@@ -59,6 +59,7 @@ def test_the_committed_transcripts_are_scored_as_the_checks_score_them():
             assert expected.is_met_by(one["answer"], one["value"]) is one["right"], one["task"]
 
 
+@pytest.mark.kernel
 def test_both_arms_run_code_and_a_second_run_does_only_what_is_missing(server, folder):
     def evaluate():
         command = [sys.executable, "-m", "benchmarks.eval", "openai-chat:m", "--out", folder, "--only", "no-sex"]

@@ -21,12 +21,14 @@ def nbval(folder, change=lambda text: text):
     return subprocess.run(command, env=os.environ | {"SQUILLA_REPLAY": "strict"}, capture_output=True, text=True)
 
 
+@pytest.mark.kernel
 def test_the_notebook_passes_strict_nbval_with_only_its_data(folder):
     """One of its turns was undone by a cell that is gone, and one has numbers from the cells above."""
     ran = nbval(folder)
     assert ran.returncode == 0, ran.stdout
 
 
+@pytest.mark.kernel
 def test_nbval_sees_a_change_in_the_cell_above(folder):
     ran = nbval(folder, lambda text: text.replace("import numpy as np", "import numpy as np, math"))
     assert "Stale: the code of the cell above has changed" in ran.stdout

@@ -7,10 +7,12 @@ import sys
 
 import nbconvert
 import nbformat
+import pytest
 
 TOUR = pathlib.Path(__file__).parents[1] / "notebooks" / "tour.ipynb"
 
 
+@pytest.mark.kernel
 def test_nbval_fails_on_a_changed_answer_and_nothing_else(folder):
     notebook = nbformat.read(TOUR, as_version=4)
     (script,) = [cell for cell in notebook.cells if "There is no east station" in cell.source]

@@ -12,6 +12,7 @@ from support.system_notebook import write_data
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.kernel
 def test_the_other_systems_notebook_passes_strict_nbval_with_its_data_in_this_systems_line_ends(folder):
     shutil.copy(ROOT / "tests/fixtures/systems" / ("linux.ipynb" if WINDOWS else "wine.ipynb"), folder / "copy.ipynb")
     write_data(folder)

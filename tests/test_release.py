@@ -95,6 +95,7 @@ def test_a_stripped_notebook_runs_from_its_journal_as_it_did(page, folder, name)
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
+@pytest.mark.kernel
 def test_a_notebook_passes_strict_nbval(folder, notebook):
     pytest.importorskip("statsmodels", reason="it needs the examples extra")
     if notebook.stem == "tour" and time.get_clock_info("monotonic").resolution > 0.001:

@@ -53,6 +53,7 @@ def test_context_is_told_again_after_a_rollback_or_a_reset(kernel, server):
     assert "x = 'needle'" in told(kernel, server)
 
 
+@pytest.mark.kernel
 def test_a_cell_that_failed_before_the_extension_was_loaded_is_known(folder, server):
     with Kernel(folder) as kernel:
         kernel.attempt("int('x1')")

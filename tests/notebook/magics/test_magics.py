@@ -247,6 +247,7 @@ def test_a_terminal_waits_for_the_prompt_of_a_cell_magic(kernel, typed, status):
     assert kernel.value(f"get_ipython().check_complete({typed!r})[0]") == status
 
 
+@pytest.mark.kernel
 def test_loading_the_extension_imports_no_http_client(folder):
     with Kernel(folder) as kernel:
         kernel.run("%load_ext squilla_nb\nimport sys")

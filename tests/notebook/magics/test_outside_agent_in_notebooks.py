@@ -8,6 +8,7 @@ import sys
 import nbclient
 import nbformat
 import psutil
+import pytest
 from support import is_running, wait_until
 
 SHELL = {"kind": "execute", "title": "make data", "rawInput": {"command": "make data"}}
@@ -101,6 +102,7 @@ def test_an_interrupt_stops_kernel_code_and_the_agent_ends_with_the_kernel(new_k
     wait_until(lambda: not is_running(pid))
 
 
+@pytest.mark.kernel
 def test_strict_nbval_passes_where_the_agent_is_not_installed(outside, folder, tmp_path, monkeypatch):
     arguments = outside.spec.removeprefix("acp:")
     (programs := tmp_path / "programs").mkdir()

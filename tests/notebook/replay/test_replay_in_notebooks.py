@@ -154,6 +154,7 @@ def test_run_all_twice_in_one_kernel_leaves_the_conversation_as_it_was(lab, kern
     assert (kernel.run("%squilla history").printed, len(server.requests)) == (first, 3)
 
 
+@pytest.mark.kernel
 def test_cells_around_the_one_that_loads_us_count_the_same_on_a_second_run(folder, server):
     load = f"%load_ext squilla_nb\n%squilla model openai-chat:m --base-url {server.url}"
     before = "import sys; print('early'); print('warning', file=sys.stderr); 7"
@@ -217,6 +218,7 @@ def test_a_replay_at_a_lower_privacy_level_lets_no_result_into_the_conversation(
     assert "1 2 3" not in json.dumps(server.requests[-1])
 
 
+@pytest.mark.kernel
 def test_the_notebook_alone_replays_for_a_co_author_with_no_key(folder, tmp_path, monkeypatch):
     (folder / "data.txt").write_text("1 2 3")
     monkeypatch.setenv("SQUILLA_APPROVE", "all")
@@ -239,6 +241,7 @@ def test_the_notebook_alone_replays_for_a_co_author_with_no_key(folder, tmp_path
     assert "5 passed" in report and (elsewhere / "renamed.ipynb").read_bytes() == before, report
 
 
+@pytest.mark.kernel
 def test_two_notebooks_with_one_question_each_keep_their_own_answer(folder, server):
     cells = [f"%load_ext squilla_nb\n%squilla model openai-chat:m --base-url {server.url}", "%agent --fresh go"]
     for name in ("older", "newer"):

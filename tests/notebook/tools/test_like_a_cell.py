@@ -75,6 +75,7 @@ def test_the_workers_of_a_tool_that_returns_a_value_print_for_the_user_only(kern
 
 
 @needs_posix
+@pytest.mark.kernel
 def test_other_processes_print_to_the_call_and_our_requests_and_colours_stay_out(folder, server, monkeypatch):
     monkeypatch.delenv("PYTEST_CURRENT_TEST")  # with it, ipykernel ignores what other processes write
     with Kernel(folder) as kernel:
