@@ -145,7 +145,9 @@ class MapCell(AgentCell):
         )
         if not journal.store.journals:
             return ending
-        return self._with_record(with_replay(ending, self._map.replay, None, in_journal=journal.in_journal))
+        return self._with_record(
+            with_replay(ending, self._map.replay, None, _HOW_TO_ASK, in_journal=journal.in_journal)
+        )
 
     def _map_entry(self, turn: Turn, answered: int) -> MapEntry:
         results, mask = self._map.results, self._session.mask

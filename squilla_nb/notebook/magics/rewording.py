@@ -59,7 +59,7 @@ class Rewording:
         if not title:
             self._tell_of_outside_effects(now, state)
             return False
-        if ask and (asks_always or is_edited) and _wants_it_kept(ask, title, has_code):
+        if ask and (asks_always or is_edited) and _wants_it_kept(ask, title, has_code, is_edited):
             self.notes.append(self._keep(state))
             self.was_kept = True
             self.for_model = "The user has kept what this cell's last run did, and typed a new request over it."
@@ -197,10 +197,11 @@ def _outside(now: RunStanding, but: set[str]) -> list[str]:
     return [*unseen, *dict.fromkeys(changes.outside)]
 
 
-def _wants_it_kept(ask: Ask, title: str, is_in_cell: bool) -> bool:
+def _wants_it_kept(ask: Ask, title: str, is_in_cell: bool, is_edited: bool) -> bool:
     moves = "The old turn moves to a cell above" if is_in_cell else "Its code becomes a cell above"
+    drops = "Delete the code, your edits included" if is_edited else "Take that back"
     choices = [
-        Choice("over", "Start over", "Take that back, and then ask"),
+        Choice("over", "Start over", f"{drops}, and then ask"),
         Choice("keep", "Keep it", f"{moves}, and this is a follow-up"),
     ]
     answer = ask(Question(title, choices, f"{title} Start over [Enter], or keep it [k]? ", is_list=True))

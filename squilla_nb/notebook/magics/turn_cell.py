@@ -44,6 +44,7 @@ from .replaying import ReplayDecider, ReplaySetting
 from .rewording import Rewording
 
 _HOW_TO_ASK = 'run this cell once with --fresh, or after "%squilla refresh"'
+_HOW_TO_RENEW = 'press Refresh, or run this cell after "%squilla refresh"'
 _ONLY_LOOKED = "This turn could only look. To go ahead, say so in a new agent cell without --plan."
 
 
@@ -344,4 +345,4 @@ class TurnCell(AgentCell):
             shows_results=journal.replay.is_derived and not journal.was_renewed,
         )
         stored = journal.for_output(self._listing_tools) if self._session.settings.replay != "off" else None
-        return with_replay(ending, journal.replay, stored, in_journal=journal.in_journal)
+        return with_replay(ending, journal.replay, stored, _HOW_TO_RENEW, in_journal=journal.in_journal)

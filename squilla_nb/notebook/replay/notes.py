@@ -16,7 +16,9 @@ from ..view.state import Ending
 from . import renewed
 
 
-def with_replay(ending: Ending, replay: Replay, stored: dict[str, Any] | None, *, in_journal: bool) -> Ending:
+def with_replay(
+    ending: Ending, replay: Replay, stored: dict[str, Any] | None, how_to_renew: str, *, in_journal: bool
+) -> Ending:
     notes = []
     if ending.turn.replayed:
         not_run = (call for call in replay.not_run.values() if call.started is not None)
@@ -36,7 +38,7 @@ def with_replay(ending: Ending, replay: Replay, stored: dict[str, Any] | None, *
     return dataclasses.replace(
         ending,
         notes=[*notes, *ending.notes, *replay.store.new_warnings()],
-        banner=banner(ending.turn.stale, replay.how_to_ask),
+        banner=banner(ending.turn.stale, how_to_renew),
         metadata=metadata,
         recorded=replay.calls,
         not_run=replay.not_run,
