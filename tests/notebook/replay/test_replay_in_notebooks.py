@@ -110,7 +110,7 @@ def test_each_dependency_makes_a_replay_stale(lab, kernel, server, folder, befor
     assert stale(run_all()) == ""
     (folder / "data.txt").write_text("1 2 4")
     cell = run_all()
-    assert says in stale(cell) and "--fresh" in stale(cell) and says in cell.html and cell.text.endswith(answer)
+    assert says in stale(cell) and "Refresh" in stale(cell) and says in cell.html and cell.text.endswith(answer)
     kernel.run("del said\n%config Squilla.replay = 'strict'")
     cell = run_all(check=False)
     assert (
