@@ -1,6 +1,7 @@
 """Sends fewer images to a server that refuses some, and descriptions to a model that takes none."""
 
 import dataclasses
+import operator
 import re
 from collections.abc import Sequence
 
@@ -23,7 +24,7 @@ async def images_within_limits(model: Model, run: ActiveRequest, send: Send, req
 
     Refusals vary too much to read a limit from them. An image that had to go is described in later requests too.
     """
-    if not any(message.images for message in request.messages):
+    if not any(map(operator.attrgetter("images"), request.messages)):
         return await send(request)
     if not model.sees_images:
         return await send(dataclasses.replace(request, messages=list(map(in_words, request.messages))))
