@@ -48,5 +48,7 @@ class Dialogue:
         self._book.reset(run)
         for entry, turn in self._book.finished():  # they stay with their cells, and their context is most of their size
             entry.turn = without_context(turn)
+            for message in turn.messages:
+                message.encoded.clear()
         self.notes.clear()
         self.unsent_steering.clear()

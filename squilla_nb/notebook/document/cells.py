@@ -20,6 +20,7 @@ from .request import ExecuteRequest
 
 KEPT_TEXT = 40_000  # characters of a cell's outputs; far more than is sent, so a key split by this cut is never sent
 _SHORT_ID = 8
+_REMEMBERED = 8_192  # sources whose analysis is kept, since each magic makes all the cells anew
 _CUT_BY_LINK = "\n[…]\n"
 _AGENT_MAGIC = re.compile(r"^[ \t]*(?:[\w.]+ *= *)?%%?agent\b", re.MULTILINE)
 _COMMAND = re.compile(r"^[ \t]*%squilla[ \t]+(\w+)[ \t]*([^#\n]*)", re.MULTILINE)
@@ -29,9 +30,18 @@ _ONLY_OURS = re.compile(_AGENT_CELL + r"[\s\S]*|(\s*+(%(agent|squilla)\b|%\w*loa
 Origin = Literal["link", "file", "log"]
 
 
+@functools.lru_cache(maxsize=_REMEMBERED)
 def is_only_ours(source: str) -> bool:
     """Whether this code holds nothing but our magics and comments."""
     return bool(_ONLY_OURS.fullmatch(source))
+
+
+@functools.lru_cache(maxsize=_REMEMBERED)
+def _turn_in(source: str) -> TurnSource | None:
+    try:
+        return turn_source.of_cell(source)
+    except DamagedCell:
+        return None
 
 
 def asks_the_agent(source: str) -> bool:
@@ -122,7 +132,7 @@ class Cell:
             tags=tuple(map(str, tags)) if isinstance(tags := metadata.get("tags"), list) else (),
         )
 
-    @functools.cached_property
+    @property
     def is_ours(self) -> bool:
         return self.kind == "code" and is_only_ours(self.source)
 
@@ -134,13 +144,10 @@ class Cell:
     def asks_the_agent(self) -> bool:
         return self.kind == "code" and asks_the_agent(self.source)
 
-    @functools.cached_property
+    @property
     def turn_source(self) -> TurnSource | None:
         """Its prompt and code, if it is one whole %%agent that is not damaged."""
-        try:
-            return turn_source.of_cell(self.source) if self.kind == "code" else None
-        except DamagedCell:
-            return None
+        return _turn_in(self.source) if self.kind == "code" else None
 
     @property
     def is_edited(self) -> bool:

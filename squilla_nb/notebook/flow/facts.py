@@ -5,13 +5,15 @@ import functools
 import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from . import names
 from .commands import facts_of_command
 from .paths import PathFinder, PathUse
 from .syntax import statements, with_magics_opened
 
+_T = TypeVar("_T")
+_NOTHING: frozenset[Any] = frozenset()
 _DYNAMIC = {"eval", "exec", "globals", "locals", "vars"}
 _SQL_WRITE = re.compile(
     r"(?:^|[;)])\s*(?:insert\s+(?:or\s+\w+\s+)?into|replace\s+into|merge\s+into|update\s+\S+(?:\s+\w+){0,2}\s+set\s"
@@ -186,17 +188,22 @@ class _Analysis:
         commands = list(map(facts_of_command, self._finder.commands))
         held = filter(None, map(self._text_of, self.reads))
         return CodeFacts(
-            frozenset(self.mentions),
-            frozenset(self.reads),
-            frozenset(self.binds),
-            frozenset(self.changes - {""}),
+            _frozen(self.mentions),
+            _frozen(self.reads),
+            _frozen(self.binds),
+            _frozen(self.changes - {""}),
             bool(self.changes),
-            frozenset(self.attributes),
+            _frozen(self.attributes),
             (*self.texts, *held),
-            frozenset(self._finder.uses).union(*(command.paths for command in commands)),
+            _frozen(self._finder.uses.union(*(command.paths for command in commands))),
             tuple(program for command in commands for program in command.unknown_programs),
             commands=tuple(self._finder.commands),
-            magics=frozenset(self._finder.magics),
-            imports=frozenset(self.imports),
-            aliases=frozenset(self.aliases),
+            magics=_frozen(self._finder.magics),
+            imports=_frozen(self.imports),
+            aliases=_frozen(self.aliases),
         )
+
+
+def _frozen(items: Set[_T]) -> frozenset[_T]:
+    """Return the items as a frozen set. Most are empty and many facts are kept, so those share one."""
+    return frozenset(items) if items else _NOTHING

@@ -51,7 +51,7 @@ class KernelFlow:
     # What the magics report
 
     def note_turn(self, run: CellRun, reads: Set[str], makes: Set[str], answer: str) -> None:
-        note = self._notes.setdefault(run, _Note())
+        note = self._note_on(run, _Note())
         note.reads |= reads - note.makes
         note.makes |= makes
         note.answer += answer
@@ -59,7 +59,11 @@ class KernelFlow:
 
     def note_no_run(self, run: CellRun) -> None:
         """Note that this run of a cell leaves its last one standing."""
-        self._notes.setdefault(run, _Note(keeps_last_run=True))
+        self._note_on(run, _Note(keeps_last_run=True))
+
+    def _note_on(self, run: CellRun, new: _Note) -> _Note:
+        """Return a run's note. That of a run with no cell id is not kept, as the graph never takes it in."""
+        return self._notes.setdefault(run, new) if run.request.cell_id else new
 
     def take_back(self, key: str, names: Iterable[str]) -> None:
         """Note that these variables are again as they were before a cell's last run."""
@@ -81,7 +85,7 @@ class KernelFlow:
         self.take_back(key, names)
         self.undone[key] = by.key if by else ""
         if by is not None:
-            note, changed = self._notes.setdefault(by, _Note()), self._replaced.get(key, {}).keys() & set(names)
+            note, changed = self._note_on(by, _Note()), self._replaced.get(key, {}).keys() & set(names)
             earlier = note.undo or StepRun(by.key)
             inputs = {name: before[name] for name in changed if name in before}
             outputs = {name: self._current.setdefault(name, Version(by.key, ABSENT)) for name in changed}
