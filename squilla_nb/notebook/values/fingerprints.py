@@ -7,6 +7,7 @@ import contextlib
 import inspect
 import itertools
 import math
+import os
 import re
 import tempfile
 import zlib
@@ -118,10 +119,11 @@ def _rounded(floats: Any) -> Any:
 
 def _without_random_name(text: str) -> str:
     """Return a temporary path without the parts that differ in each run and on each machine. Other text stays."""
-    if not _RANDOM_NAME.search(text):
+    path = text.replace(os.sep, "/")
+    if not _RANDOM_NAME.search(path):
         return text
-    rest = text.removeprefix(Path(tempfile.gettempdir()).as_posix())
-    return _RANDOM_NAME.sub("", rest, count=1) if rest != text and rest.startswith("/tmp") else text
+    rest = path.removeprefix(Path(tempfile.gettempdir()).as_posix())
+    return _RANDOM_NAME.sub("", rest, count=1) if rest != path and rest.startswith("/tmp") else text
 
 
 class _Hasher:
@@ -137,7 +139,7 @@ class _Hasher:
             if len(value) >= 1_000:
                 return self._of_long_text(value)
             text = _system.as_on_posix(value) if "\\" in value else value
-            return self._mask(_without_random_name(text) if "/tmp" in text else text).replace("\r", "")
+            return self._mask(_without_random_name(text) if "tmp" in text else text).replace("\r", "")
         if kind is float:
             return "nan" if value != value else f"{value + 0.0:.10g}"
         if kind is int or kind is bool:
