@@ -66,7 +66,6 @@ WINE_ENV = {
     "PYTHONPATH": "Z:" + str(ROOT).replace("/", "\\"),
     "XDG_CACHE_HOME": f"Z:{CACHE}",  # where `make demo` has put the embedded model
     "JUPYTER_PATH": r"C:\python\Lib\site-packages\share\jupyter",  # where pip's --target puts templates
-    "PYTEST_PLUGINS": "squilla_nb.notebook.nbval_plugin",  # we are not installed there, so we have no entry point
     "PYTHONPYCACHEPREFIX": r"C:\pycache",
     "PYTHONDONTWRITEBYTECODE": "",
 }
@@ -112,6 +111,17 @@ def install_packages():
         listing.write_text("\n".join([*installed, *missing]))
 
 
+def register_project():
+    """Give the project the version and the entry points that installing it would. Its code stays in this folder."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    folder = PACKAGES / "squilla_nb-0.dist-info"
+    folder.mkdir(exist_ok=True)
+    (folder / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
+    with (folder / "entry_points.txt").open("w") as file:
+        for group, points in project["entry-points"].items():
+            print(f"[{group}]", *(f"{name} = {target}" for name, target in points.items()), sep="\n", file=file)
+
+
 def adapt_packages():
     shutil.rmtree(PACKAGES / "debugpy", ignore_errors=True)  # it takes a third of each kernel's start
     # Dask waits for Windows's coarse clock to give one reading three times, which Wine's fine one may never do.
@@ -130,6 +140,7 @@ def main():
     install_wine()
     install_python()
     install_packages()
+    register_project()
     (PACKAGES / "sitecustomize.py").write_text(QUICK_IMPORTS)
     arguments = ["--ignore", "tests/notebook/browser", *AGAIN_IF_A_PORT_IS_TAKEN, *(sys.argv[1:] or IN_PARALLEL)]
     command = ["wine", r"C:\python\python.exe", "-m", "pytest", "-q", *arguments]
