@@ -43,7 +43,7 @@ def test_a_turn_imports_no_command_line_and_no_journal_and_httpx_keeps_its_own(s
         squilla_nb.Agent("openai-chat:m", base_url="{server.url}").run_sync("Hello")
         assert not {{"rich", "click", "squilla_nb.journal.record"}} & sys.modules.keys()
         sys.modules["httpx"].main(["--help"])"""
-    assert "HTTP client" in subprocess.check_output([sys.executable, "-c", code], encoding="utf-8")
+    assert "HTTP client" in subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], encoding="utf-8")
 
 
 def test_importing_the_package_imports_nothing_heavy():

@@ -1,6 +1,7 @@
 """Keys, addresses and agents' settings that lie in a project's folder. Every key here is made up."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -27,6 +28,8 @@ def claude(folder, tmp_path, monkeypatch):
 
 
 def git(*arguments):
+    if not shutil.which("git"):
+        pytest.skip("it needs git")
     subprocess.run(["git", *arguments], check=True, capture_output=True)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import ssl
 import subprocess
 import sys
@@ -72,6 +73,8 @@ def test_headers_set_for_one_provider_go_to_no_other(kernel, server, claude):
 def test_a_certificate_is_trusted_from_each_source(tmp_path, monkeypatch, source):
     if source == "the system" and sys.platform != "linux":
         pytest.skip("only Linux's store can be imitated")
+    if WINDOWS and "WINEPREFIX" in os.environ:
+        pytest.skip("Wine refuses the call by which truststore adds certificates to the system's")
     for name in http.CERTIFICATE_VARIABLES:
         monkeypatch.delenv(name, raising=False)
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"

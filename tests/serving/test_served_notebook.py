@@ -95,7 +95,8 @@ def test_a_long_call_gives_a_handle_and_a_forgotten_approval_expires(serve, kern
 
     notebook.add("%squilla approve all")
     assert "wait_for_call(id=2)" in agent.run(GATE + "6 * 7")
-    kernel.until_file("began")
+    while not (kernel.folder / "began").exists():  # or it would expire on a slow machine
+        assert "has not ended" in agent.call("wait_for_call", id=2)
     (kernel.folder / "go").touch()
     assert kernel.until(lambda: "has not ended" not in (said := agent.call("wait_for_call", id=2)) and said)[:2] == "42"
     assert kernel.value("'late' in globals()") is False

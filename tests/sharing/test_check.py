@@ -111,7 +111,7 @@ def with_record(record):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (None, "No such file"),
+        (None, "can't be read"),
         ("", "not JSON"),
         ("a,b\n1,2", "not JSON"),
         ("\udcff\udcfe\udc80", "not JSON"),

@@ -44,7 +44,7 @@ def test_the_names_that_code_uses(code, reads, binds, changes):
     ],
 )
 def test_the_paths_that_code_names(code, uses):
-    assert {(path.text, path.use) for path in facts_of(code).paths} >= set(uses.items())
+    assert {(path.text.replace("\\", "/"), path.use) for path in facts_of(code).paths} >= set(uses.items())
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_code_that_no_longer_fits_is_mended_and_the_change_is_shown(page, server
 
 def test_an_old_result_of_a_command_is_not_given_to_the_model_as_new(page, server, folder):
     (folder / "d.csv").write_text("1\n")
-    server.script([("exec_command", {"command": "wc -l d.csv"})], "One line.", "I must count again.")
+    server.script([("exec_command", {"command": "cat d.csv"})], "One line.", "I must count again.")
     nb = page("%agent -y count")
     nb.run(0), (folder / "d.csv").write_text("1\n2\n"), nb.run(0, wish="renew")
     assert server.said("tool") == ["Not run again, so its old result is left out."]
