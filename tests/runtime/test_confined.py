@@ -61,7 +61,7 @@ def world(folder):
         with open("mapped", "r+b") as file:
             w.mapped = stack.enter_context(mmap.mmap(file.fileno(), 0))
         w.shared = stack.enter_context(mmap.mmap(-1, 4))
-        w.memfd = os.memfd_create("test")
+        w.memfd = ctypes.CDLL(None).memfd_create(b"test", 0)  # conda's Python has no os.memfd_create
         stack.callback(os.close, w.memfd)
         w.db = stack.enter_context(contextlib.closing(sqlite3.connect("d.db", isolation_level=None)))
         w.db.execute("create table t (n)")
