@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import gc
 import os
 import re
 import threading
@@ -26,6 +27,17 @@ FILES = "AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE BOTO_CONFIG GOOGLE_APPLICAT
 os.environ |= dict.fromkeys(FILES.split(), os.devnull)
 if WINDOWS:  # cat, touch and the like, for the commands of scripted models
     os.environ["PATH"] += f";{ROOT / 'tests' / 'support' / 'bin'}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector away from the libraries that the tests import. Walking them takes it seconds."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):
