@@ -56,7 +56,11 @@ def _failing_tools(round: Round) -> list[tuple[str, Hashable]]:
 
 def _repeated_reads(round: Round) -> list[tuple[str, Hashable]]:
     reads = {tool.name for tool in round.tools if tool.policy.only_reads}
-    return [(call.name, _identity(call)) for call in round.calls if call.status == "ok" and call.name in reads]
+    runs_code = {tool.name for tool in round.tools if tool.policy.code}
+    looks = (
+        call for call in round.calls if call.name in reads or (call.name in runs_code and call.arguments.get("scratch"))
+    )
+    return [(call.name, _identity(call)) for call in looks if call.status == "ok"]
 
 
 def for_one_turn(config: AgentConfig) -> list[Step]:

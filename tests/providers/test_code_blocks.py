@@ -159,3 +159,18 @@ async def test_an_answer_that_is_asked_for_again_keeps_the_digits_but_a_new_prom
     ran = [*ASKED, Message("assistant", "", (call,)), Message("tool", "0.8712", call_id="1")]
     reply = await Exchange("0.87").reply([*ran, Message("assistant", "It is 0.87."), last], {"type": "number"})
     assert json.loads(reply.text) == meant
+
+
+@pytest.mark.parametrize("since", [[], [Message("assistant", "It is 344."), Message("user", "[That does not fit.]")]])
+@pytest.mark.parametrize(
+    ("code", "is_scratch", "runs"),
+    [("print(len(df))", True, False), ("print(len(df))", False, True), ("len(df)", True, True)],
+)
+async def test_a_typed_answer_is_demanded_when_the_model_only_looks_again(since, code, is_scratch, runs):
+    async def ask(request, on_text):
+        return Reply("344" if request.answer_schema else f"```python\n{code}\n```")
+
+    blocks = CodeBlocks("run_python", lambda code: {"code": code, "scratch": is_scratch})
+    request = Request("", [*RAN, *since], (), answer_schema={"type": "integer"}, code_blocks=blocks)
+    reply = await with_block_as_call(Profile(), ask, request, lambda text, reasoning=False: None)
+    assert (len(reply.calls), reply.text) == ((1, "") if runs else (0, "344"))

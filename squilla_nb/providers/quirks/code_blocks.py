@@ -39,9 +39,30 @@ async def with_block_as_call(profile: Profile, ask: Ask, request: Request, on_te
         request.on_lost_reply(reply.usage, reply.model)
         reply = await ask(sent, lambda text, *, reasoning=False: on_text(""))
 
-    if block := None if reply.calls else finder.find_in_whole(reply.text):
+    block = None if reply.calls else finder.find_in_whole(reply.text)
+    if block and request.answer_schema is not None and _looks_again(block, request):
+        request.on_lost_reply(reply.usage, reply.model)
+        reply = await ask(in_blocks(request, profile), lambda text, *, reasoning=False: on_text(""))
+    elif block:
         return _as_call(reply, block, terms, profile)
     return _with_answer_as_printed(reply, request, terms.tool)
+
+
+def _looks_again(block: CodeBlock, request: Request) -> bool:
+    """Return whether a block only repeats the scratch code that has just worked. A small model may do so for good."""
+    terms = request.code_blocks
+    assert terms is not None
+    arguments = terms.arguments_for(block.code)
+    worked = _code_that_worked(_up_to_last_result(request.messages), terms.tool)
+    return bool(arguments.get("scratch")) and arguments["code"] in worked and not terms.is_due
+
+
+def _up_to_last_result(messages: Sequence[Message]) -> list[Message]:
+    """Return the messages without what was said since the turn's last result, or else since its prompt."""
+    kept = list(messages)
+    while kept and kept[-1].role != "tool" and not kept[-1].prompt:
+        kept.pop()
+    return kept
 
 
 def _with_answer_as_printed(reply: Reply, request: Request, tool: str) -> Reply:
@@ -49,9 +70,7 @@ def _with_answer_as_printed(reply: Reply, request: Request, tool: str) -> Reply:
     if request.answer_schema is None or reply.calls:
         return reply
     answer = mending.repair_answer(reply.text, dict(request.answer_schema))
-    messages = list(request.messages)
-    while messages and messages[-1].role != "tool" and not messages[-1].prompt:
-        messages.pop()
+    messages = _up_to_last_result(request.messages)
     if worked := _code_that_worked(messages, tool):
         prompt = next((message.prompt for message in reversed(messages) if message.prompt), "")
         answer = copying.as_printed(answer, prompt, worked[-1], messages[-1].text)

@@ -300,3 +300,9 @@ def test_a_background_turn_waits_for_the_users_cell_and_sees_its_result(kernel, 
     kernel.run("x = 'before'\n%agent --bg --out job go\ntime.sleep(0.3); x = 'after'")
     kernel.run("job.result()")
     assert server.said("tool") == ["'after'"]
+
+
+def test_a_model_that_keeps_repeating_one_look_is_warned_and_then_stopped(kernel, server):
+    server.otherwise = [("run_python", {"code": "6 * 7", "scratch": True})]
+    cell = kernel.run("%agent -y go")
+    assert len(server.requests) == 5 and "the same result in 5 rounds" in cell.text
