@@ -138,6 +138,7 @@ def new_turn(
 
     def request_wrappers(model: Model) -> list[RequestWrapper]:
         wrappers: list[RequestWrapper | None] = [
+            functools.partial(renewal.without_repeats, turn) if renewal and not model.is_outside_agent else None,
             functools.partial(renewal.around_request, turn) if renewal else None,
             functools.partial(abandoned_calls.named, turn),
             spec.light_request,

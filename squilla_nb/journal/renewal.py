@@ -17,6 +17,7 @@ from .recording import Recorder
 from .replaying import Replay
 
 LEFT_OUT = "Not run again, so its old result is left out."
+_HAS_RUN = "[That code has just run, and its results are above. Give the answer now, with no code.]"
 _TASK = "Call a tool only if the code failed, no longer fits the data, or doesn't give what you need."
 
 
@@ -72,6 +73,20 @@ class Renewal:
         at = sum(len(seen.messages) for seen in turn.seen) + self._own_messages
         messages = [*request.messages[:at], self._note, *request.messages[at:]]
         return await send(dataclasses.replace(request, messages=messages))
+
+    async def without_repeats(self, turn: TurnMessages, run: ActiveRequest, send: Send, request: Request) -> Reply:
+        """Demand the answer if the first reply only repeats calls that have just run, as a change would apply twice."""
+        reply = await send(request)
+        if not reply.calls or len(turn.messages) > self._own_messages:
+            return reply
+        ran = [(call.name, call.arguments) for call in turn.calls if call.status == "ok" and call.result != LEFT_OUT]
+        if any((call.name, call.arguments) not in ran for call in reply.calls):
+            return reply
+        if reply.text:
+            run.turn.emit(events.TextWithdrawn(reply.text))
+        run.turn.emit(events.RetryScheduled(run.attempts + 1, 0))
+        messages = [*request.messages, Message("user", _HAS_RUN)]
+        return await send(dataclasses.replace(request, messages=messages, may_call=False))
 
     def _words(self) -> str:
         record, replay = self._playback.record, self._replay

@@ -111,6 +111,14 @@ def test_an_old_result_of_a_command_is_not_given_to_the_model_as_new(page, serve
     assert server.said("tool") == ["Not run again, so its old result is left out."]
 
 
+def test_a_renewal_does_not_apply_the_code_twice_if_the_model_repeats_it(analysis, server, masses):
+    nb, written = analysis, analysis.sources[1]
+    server.script(python(CONVERT), "It is 5.5.")
+    nb.run(0, HEAVIER)
+    assert nb.run(1, wish="renew").text.endswith("It is 5.5.")
+    assert masses() == [4, 7] and nb.sources[1] == written and server.requests[-1]["tool_choice"] == "none"
+
+
 def test_a_turn_with_a_sub_agent_is_renewed_from_its_code(page, server, kernel, masses):
     scripts = {"go": [[("sessions_spawn", {"task": "help"})], [("sessions_wait", {})], "It is 4.5."]}
     server.otherwise = by_prompt(scripts | {"help": [python(CONVERT), "It is 4.5."]})
