@@ -14,7 +14,7 @@ from ...types.messages import Message
 from ...types.model import CodeBlocks
 from ..flow.facts import facts_of
 from ..flow.graph import Flow, Step
-from ..flow.syntax import is_import, statements
+from ..flow.syntax import as_source, is_import, statements
 from .intent import Intent, intent_of
 
 TOOL = "run_python"
@@ -22,6 +22,7 @@ NOT_AS_SCRATCH = "call it again without scratch"  # in the result of a call that
 _USUAL_ALIASES = {"pd": "pandas", "np": "numpy", "plt": "matplotlib.pyplot", "sns": "seaborn", "sm": "statsmodels.api"}
 _LOADING = re.compile(r"(\w+) = (?:\w+\.)*(?:read|load)_\w+\(.*\)")
 _ASKS_TO_LOAD = re.compile(r"\b(re-?)?(load|read)|\b(file|reset|restore|original)", re.IGNORECASE)
+_HAS_RUN = 'print("That code has already run.")'
 _MOST_FAILURES = 3  # in a row, after which the model may give up
 
 
@@ -54,7 +55,7 @@ class _BlockCalls:
     def arguments_for(self, code: str) -> dict[str, Any]:
         if code.startswith("%%"):
             return {"code": code}
-        code = self._without_reloading(code)
+        code = _without_repeated_start(self._without_reloading(code), _last_lasting_code(self.this_turn))
         whole = "\n".join([*self._missing_from(code), code])
         if not self._only_looks(whole):
             return {"code": whole}
@@ -97,6 +98,24 @@ class _BlockCalls:
         changing = {step.key for step in steps if any(name in self.variables for name in step.makes)}
         left_out = changing | Flow(steps).downstream(changing - imports)
         return [line for number, line in enumerate(lines) if str(number) not in left_out]
+
+
+def _last_lasting_code(messages: Sequence[Message]) -> str:
+    """Return the latest code that worked and was no scratch work."""
+    worked = {message.call_id for message in messages if not message.failed}
+    calls = [call for message in messages for call in message.calls if call.name == TOOL and call.id in worked]
+    lasting = [str(call.arguments.get("code", "")) for call in calls if not call.arguments.get("scratch")]
+    return lasting[-1] if lasting else ""
+
+
+def _without_repeated_start(code: str, earlier: str) -> str:
+    """Drop the earlier code from the start of a block. A small model copies it, which would apply its change twice."""
+    done = [ast.dump(statement) for statement in statements(earlier) if not is_import(statement)]
+    own = [statement for statement in statements(code) if not is_import(statement)]
+    if not done or [ast.dump(statement) for statement in own[: len(done)]] != done:
+        return code
+    imports = [statement for statement in statements(code) if is_import(statement)]
+    return as_source([*imports, *own[len(done) :]]) if own[len(done) :] else _HAS_RUN
 
 
 def _as_steps(lines: Sequence[str]) -> list[Step]:

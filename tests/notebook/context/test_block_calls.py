@@ -120,3 +120,23 @@ def test_a_block_is_written_into_its_cell_and_replays(page, server, kernel):
     nb.restart()
     assert all("Replayed" in cell.text and "Stale" not in cell.text for cell in nb.run_all()[1:])
     assert kernel.value("m") == [4, 5, 6.5] and len(server.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("block", "failed", "expected"),
+    [
+        ("df['m'] /= 1000\nprint(df.m.mean())", False, {"code": "print(df.m.mean())", "scratch": True}),
+        ('df["m"] /= 1000  # again\ndf["n"] = 1', False, {"code": "df['n'] = 1"}),
+        ("df['m'] /= 1000", False, {"code": 'print("That code has already run.")', "scratch": True}),
+        ("df['m'] /= 1000", True, {"code": "df['m'] /= 1000"}),
+        ("df['m'] /= 10", False, {"code": "df['m'] /= 10"}),
+    ],
+)
+def test_a_change_that_the_next_block_copies_is_not_applied_twice(block, failed, expected):
+    messages = [
+        Message("user", "Convert m to kg.", prompt="Convert m to kg."),
+        Message("assistant", "", (CallRequest("1", "run_python", {"code": "df['m'] /= 1000"}),)),
+        Message("tool", "(no output)", call_id="1", name="run_python", failed=failed),
+    ]
+    for since in ([], looked("df.shape")):
+        assert terms_for([*messages, *since], {"df"}).arguments_for(block) == expected
