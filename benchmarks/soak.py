@@ -63,11 +63,16 @@ def interrupt_one(kernel, server, draw):
     moment = time.monotonic() + draw.expovariate(1 / (0.04 if kind == "turn" else 0.08))
     kernel.until(lambda: time.monotonic() > moment)
     kernel.interrupt()
-    if draw.random() < 0.1:
+    is_doubled = draw.random() < 0.1
+    if is_doubled:
         time.sleep(draw.random() * 0.004)
         kernel.interrupt()
-    assert kernel.finish(cell, timeout=20).status == "error", "the turn did not end with an error"
-    assert kernel.finish(queued, timeout=20).status in ("aborted", "ok"), "the queued cell was lost"
+    try:
+        assert kernel.finish(cell, timeout=20).status == "error", "the turn did not end with an error"
+        assert kernel.finish(queued, timeout=20).status in ("aborted", "ok"), "the queued cell was lost"
+    except AssertionError as error:
+        error.add_note(f"After {'two interrupts' if is_doubled else 'one interrupt'} of this cell:\n{code}")
+        raise
     if kind == "background":
         kernel.run("%squilla stop\n%squilla wait")  # a handle is kept until a wait has reported on it
     return kind if "Interrupted" in cell.text else None
