@@ -10,6 +10,7 @@ import yaml
 from nbformat.v4 import new_markdown_cell
 from support import ROOT
 from support.saved import PNG, answered, cell, error, frame, printed, save, shown, squilla, turn
+from support.system import WINDOWS
 
 from squilla_nb.notebook.flow.syntax import structure_digest
 from squilla_nb.sharing.check import check
@@ -111,7 +112,7 @@ def with_record(record):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (None, "can't be read"),
+        (None, "not found" if WINDOWS else "No such file"),
         ("", "not JSON"),
         ("a,b\n1,2", "not JSON"),
         ("\udcff\udcfe\udc80", "not JSON"),
