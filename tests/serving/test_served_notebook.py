@@ -71,6 +71,27 @@ def test_lasting_work_is_approved_in_the_notebook_and_becomes_cells_that_undo_an
     assert told.startswith("[1.0, 3.0]") and "undone" in told
 
 
+# The agent has its answer, and makes its next move, before the thread that answered can go on.
+DAWDLING = """
+from squilla_nb.notebook.serving.clients import ServedCall
+answer = ServedCall.answer
+ServedCall.answer = lambda *args, answer=answer, sleep=time.sleep: (answer(*args), sleep(0.3))
+"""
+
+
+def test_a_call_that_follows_an_answer_at_once_is_undone_by_itself(serve, kernel):
+    notebook, agent = serve("%squilla approve all", "masses = []", DAWDLING)
+    try:
+        for mass in (1, 2, 3):
+            agent.run(f"masses.append({mass})")
+        notebook.add("%squilla undo")
+    finally:
+        kernel.run("ServedCall.answer = answer")
+    assert notebook.sources[4:] == ["masses.append(1)", "masses.append(2)", "%squilla undo"]
+    told = agent.run("masses")
+    assert told.startswith("[1, 2]") and "undone" in told
+
+
 def test_cells_are_edited_only_as_the_agent_saw_them_and_a_deleted_serving_cell_ends_it(serve, kernel):
     notebook, agent = serve("%squilla approve all", "rate = 2")
     agent.call("read_notebook")

@@ -58,17 +58,28 @@ class CallGroup(Run):
         super().__init__(turn.context, "")
         self._setup, self._waiting = turn.setup, waiting
         self._taken: dict[str, ServedCall] = {}
+        self._unanswered = 0
         self._calls: Sequence[Call] = ()
         self.changed = asyncio.Event()
         self.context.watchers.append(self._on_event)
 
     def take(self) -> list[IncomingCall]:
+        """Take the waiting calls, unless all of ours are answered: a call that follows those is undone by itself."""
+        if self._taken and not self._unanswered:
+            return []
         incoming = []
         while self._waiting and not self.scope.is_set:
             call = self._waiting.popleft()
             self._taken[call.request.id] = call
-            incoming.append(IncomingCall(call.request, functools.partial(_answer, call)))
+            self._unanswered += 1
+            incoming.append(IncomingCall(call.request, functools.partial(self._answer, call)))
         return incoming
+
+    def _answer(self, served: ServedCall, call: Call) -> None:
+        self._unanswered -= 1
+        news = served.client.news
+        served.client.news = []
+        served.answer(Result(paragraphs(call.result, *news), call.status, call.images))
 
     def served_call(self, call: ActiveCall) -> ServedCall:
         return self._taken[call.request.id]
@@ -89,11 +100,6 @@ class CallGroup(Run):
 
     def snapshot(self, error: BaseException | None) -> Turn:
         return Turn(self.context.id, "", "", *status_of(error, None), Usage(), "", tuple(self._calls), ())
-
-
-def _answer(served: ServedCall, call: Call) -> None:
-    news, served.client.news = served.client.news, []
-    served.answer(Result(paragraphs(call.result, *news), call.status, call.images))
 
 
 class GroupSetup:
