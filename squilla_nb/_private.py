@@ -190,6 +190,17 @@ def _ignore_interrupts() -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
+def protect_output_thread(shell: Any) -> None:
+    """Keep an interrupt from marking the thread that sends the kernel's output as ended.
+
+    ipykernel asks that thread's is_alive() for each message, and before Python 3.13 an interrupt in that call makes
+    the answer false for good. Every thread then writes to one socket, and messages are garbled or lost.
+    """
+    thread = getattr(getattr(getattr(shell, "kernel", None), "iopub_thread", None), "thread", None)
+    if thread is not None and sys.version_info < (3, 13):
+        thread.is_alive = lambda: thread in threading.enumerate()
+
+
 def always_reply(shell: Any) -> None:
     """End a cell with an error if an interrupt lands in the kernel's code around it, before that shield is up.
 

@@ -47,7 +47,8 @@ def _interruptible() -> Iterator[None]:
     try:
         yield
     finally:
-        if previous is not None:
+        # An interrupt can skip this block's end, which then runs when garbage is collected, perhaps in a later cell.
+        if previous is not None and signal.getsignal(signal.SIGINT) is interrupt:
             signal.signal(signal.SIGINT, previous)
     if interrupted:
         raise KeyboardInterrupt

@@ -23,6 +23,7 @@ def load(shell: Any) -> None:
     recorder.attach(shell)
     review.attach(shell)
     _private.always_reply(shell)
+    _private.protect_output_thread(shell)
     shell.configurables.append(magics.kernel.settings)
     # They go ahead of the transformers that strip >>> and indentation.
     shell.input_transformers_cleanup[1:1] = [Rewriter(shell, cell_magics=False), Rewriter(shell, cell_magics=True)]

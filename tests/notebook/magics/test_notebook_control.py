@@ -324,3 +324,42 @@ def test_an_interrupt_that_lands_in_the_kernels_own_code_leaves_the_cell_its_rep
     assert kernel.finish(queued).status == "aborted"
     kernel.run("%unload_ext squilla_nb")
     assert not kernel.value("'do_execute' in vars(ours)")
+
+
+# Raises where a signal's handler would: just after a lock has refused.
+INTERRUPTED_QUESTION = """
+import sys
+output_thread = get_ipython().kernel.iopub_thread.thread
+def interrupt(frame, event, function):
+    if event == "c_return" and function.__name__ == "acquire":
+        raise KeyboardInterrupt
+sys.setprofile(interrupt)
+try:
+    output_thread.is_alive()
+except KeyboardInterrupt:
+    pass
+sys.setprofile(None)
+"""
+
+
+def test_an_interrupt_while_the_kernel_sends_output_leaves_that_to_one_thread(kernel):
+    kernel.run(INTERRUPTED_QUESTION)
+    kernel.run(
+        "senders = __import__('queue').Queue()\n"
+        "get_ipython().kernel.iopub_thread.schedule(lambda: senders.put(threading.current_thread()))"
+    )
+    assert kernel.value("senders.get() is output_thread")
+
+
+def test_an_earlier_cells_skipped_clean_up_does_not_make_a_turn_deaf(kernel, server):
+    kernel.run(
+        "from squilla_nb.notebook.magics.definitions import _interruptible\n"
+        "await asyncio.sleep(0)\n"
+        "unended = [_interruptible()]\n"
+        "unended[0].__enter__()"
+    )
+    server.script([("run_python", {"code": "unended.pop().gen.close()\nmark('began')\ntime.sleep(600)"})])
+    cell = kernel.start("%agent -y go", stdin=True)
+    kernel.until_file("began")
+    kernel.interrupt()
+    assert "Interrupted" in kernel.finish(cell, timeout=20).text
