@@ -19,6 +19,7 @@ from typing import Any, Protocol
 from ... import _system
 from ..flow.commands import facts_of_command
 from ..flow.paths import PathUse
+from ..values.stand_in import StandIn
 from .locations import files_under
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -33,31 +34,6 @@ class FileListener(Protocol):
     def connects(self, path: str) -> None: ...
     def names(self, paths: frozenset[PathUse]) -> None: ...
     def reaches_outside(self, what: str) -> None: ...
-
-
-class _StandIn:
-    """Calls `before` and then the original. A module that keeps it can't tell it from that."""
-
-    def __init__(self, original: Any, before: Callable[..., None]) -> None:
-        functools.update_wrapper(self, original)
-        self.original, self._before = original, before
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._before(*args, **kwargs)
-        return self.original(*args, **kwargs)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        is_method = instance is not None and hasattr(self.original, "__get__")
-        return functools.partial(self, instance) if is_method else self
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self.original == getattr(other, "original", other))
-
-    def __hash__(self) -> int:
-        return hash(self.original)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (sys.modules[self.original.__module__], self.original.__name__)
 
 
 class Interception:
@@ -76,12 +52,12 @@ class Interception:
         namespace, replaced = self._shell.user_ns, []
         try:
             for owner, name, hear in self._watched():
-                stand_in = _StandIn(vars(owner)[name], functools.partial(self._tell, hear))
+                stand_in = StandIn(vars(owner)[name], functools.partial(self._tell, hear))
                 replaced.append((owner, name, stand_in))
                 setattr(owner, name, stand_in)
             by_id = {id(stand_in.original): stand_in for _, _, stand_in in replaced}
             if own_open := self._shell.user_ns_hidden.get("open"):  # IPython's
-                by_id.setdefault(id(own_open), _StandIn(own_open, functools.partial(self._tell, self._open)))
+                by_id.setdefault(id(own_open), StandIn(own_open, functools.partial(self._tell, self._open)))
             namespace.update({name: by_id[id(value)] for name, value in namespace.items() if id(value) in by_id})
             self._is_on = True
             yield
@@ -90,7 +66,7 @@ class Interception:
             for owner, name, stand_in in replaced:
                 if vars(owner)[name] is stand_in:  # else the code has put its own there
                     setattr(owner, name, stand_in.original)
-            namespace.update({name: value.original for name, value in namespace.items() if type(value) is _StandIn})
+            namespace.update({name: value.original for name, value in namespace.items() if type(value) is StandIn})
 
     def _watched(self) -> Iterator[tuple[Any, str, Callable[..., None]]]:
         import http.client

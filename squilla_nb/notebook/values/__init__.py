@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from .stand_in import StandIn
+
 _KINDS = {
     ("pandas", "DataFrame"): "pandas frame",
     ("pandas", "Series"): "pandas series",
@@ -55,6 +57,7 @@ def attributes_of(value: object) -> dict[str, Any]:
 def variables(shell: Any) -> Iterator[tuple[str, Any]]:
     """Yield the names and values of the user's variables, oldest first. It is safe on any thread."""
     hidden = shell.user_ns_hidden
-    for name, value in shell.user_ns.copy().items():
-        if isinstance(name, str) and not _IPYTHONS_OWN.fullmatch(name) and hidden.get(name, hidden) is not value:
+    for name, held in shell.user_ns.copy().items():
+        value = held.original if type(held) is StandIn else held
+        if isinstance(name, str) and hidden.get(name, hidden) is not value and not _IPYTHONS_OWN.fullmatch(name):
             yield name, value

@@ -166,3 +166,19 @@ def test_bad_input_says_why_and_sends_nothing(kernel, server, flags, says):
 
 def test_no_items_bind_an_empty_result(kernel, server):
     assert kernel.run("%agent --each [] -o none Hi").text.startswith("Done · 0 items") and kernel.value("none") == []
+
+
+def test_an_item_that_ends_while_anothers_code_runs_changes_no_variable(kernel, server):
+    kernel.run(
+        "from os import remove\n"
+        "def until(name):\n    while not os.path.exists(name): time.sleep(0.01)\n"
+        "@tool(concurrency='safe')\ndef meet(): mark('waiting'); until('began')\n"
+        "@tool(concurrency='safe')\ndef early(): until('waiting')\n"
+        "@tool(concurrency='safe')\ndef release(): mark('go')"
+    )
+    code = [("run_python", {"code": "mark('began'); until('go')"})]
+    server.otherwise = by_prompt(
+        {"a": [[("early", {})], code, "Ran."], "b": [[("meet", {})], [("release", {})], "Met."]}
+    )
+    kernel.run("%%agent -y --each ['a','b'] -j2 -t run_python,meet,early,release\n$`item`", stdin=True)
+    assert not re.search(r"\b(open|remove)\b", kernel.run("%squilla undo").printed)
