@@ -100,7 +100,9 @@ def describe(error: BaseException) -> str:
         lines.append(f"    {error.text.strip()[:200]}")
     if isinstance(error, RuntimeError) and "different" in lines[0] and "loop" in lines[0]:
         lines.append("This object belongs to the kernel's event loop, which runs only while a cell awaits the turn.")
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_internal(frame.filename)]
+    # Python keeps each file whose line is looked up, so only the lines that are shown are.
+    stack = traceback.StackSummary.extract(traceback.walk_tb(error.__traceback__), lookup_lines=False)
+    frames = [frame for frame in stack if not _is_internal(frame.filename)]
     if frames:
         lines.append("Traceback (most recent call last):")
     for index, frame in enumerate(frames):

@@ -83,32 +83,33 @@ class CellWriter:
     def outline(self, held: Mapping[str, OutlineLine], budget: int) -> ContextPart:
         """Return the lines of the outline that the model doesn't hold. If they don't fit, the nearest go first."""
         document = self.document
-        lines = [
-            (cell, OutlineLine(cell.id, number, outlined_source(cell), _state(cell)))
-            for number, cell in enumerate(document.cells, 1)
-            if cell.source.strip() or cell is document.running
-        ]
-        width = min(_LONGEST_START, budget // len(lines) - _LINE)
-        nearest = sorted(lines, key=lambda pair: abs(pair[1].position - 1 - document.here))[: max(3, budget // _LINE)]
-        new = sorted((pair for pair in nearest if held.get(pair[0].id) != pair[1]), key=lambda pair: pair[1].position)
+        listed = [index for index, cell in enumerate(document.cells) if cell.source.strip() or index == document.here]
+        width = min(_LONGEST_START, budget // len(listed) - _LINE)
+        nearest = sorted(listed, key=lambda index: abs(index - document.here))[: max(3, budget // _LINE)]
+        lines = {document.cells[index]: _line_of(document, index) for index in sorted(nearest)}
+        new = [(cell, line) for cell, line in lines.items() if held.get(cell.id) != line]
         title = "Outline, new or updated lines:" if held else "Outline of the notebook (position, id, state):"
         rows = [title] if new else []
         rows += [
             f"{line.position}. {document.short_id(cell)} {line.state}{self._start(cell, width)}" for cell, line in new
         ]
-        if len(nearest) < len(lines) and not held:
-            rows.append(f"[{plural(len(lines) - len(nearest), 'cell')} further away left out]")
+        if len(nearest) < len(listed) and not held:
+            rows.append(f"[{plural(len(listed) - len(nearest), 'cell')} further away left out]")
         rows.append(f"This message is from cell {document.here + 1}.")
         if (last := document.last_run) and last is not document.code_above:
             rows[-1] += f" The cell that ran last is {document.position(last)}."
-        running = [line for cell, line in lines if cell is document.running]
-        return ContextPart("\n".join(rows), outline=(*(line for _, line in new), *running))
+        return ContextPart("\n".join(rows), outline=(*(line for _, line in new), lines[document.running]))
 
     def _start(self, cell: Cell, width: int) -> str:
         if width < 10 or cell.is_ours or cell.asks_the_agent or not self.may_show(cell):
             return ""
         first = cell.source.lstrip().partition("\n")[0][:2_000]
         return f": {one_line(self.mask(first), width)}"
+
+
+def _line_of(document: Document, index: int) -> OutlineLine:
+    cell = document.cells[index]
+    return OutlineLine(cell.id, index + 1, outlined_source(cell), _state(cell))
 
 
 def _state(cell: Cell) -> str:

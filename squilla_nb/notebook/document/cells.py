@@ -44,6 +44,7 @@ def _turn_in(source: str) -> TurnSource | None:
         return None
 
 
+@functools.lru_cache(maxsize=_REMEMBERED)
 def asks_the_agent(source: str) -> bool:
     return "%agent" in source and bool(_AGENT_MAGIC.search(source))
 
@@ -83,6 +84,7 @@ class CellRun:
     outputs: Outputs = Outputs()
     mark: CellMark | None = None  # digests of what it gave, once it has ended, by the rules of version 1
     output_digest: str = ""  # by those of version 3; empty where its output is not known
+    as_cell: "Cell | None" = field(default=None, repr=False)  # for the documents whose snapshot lacks it
 
 
 Run = CellRun  # its name in the turns that were pickled with release 0.2.0

@@ -96,8 +96,11 @@ def _gaps(saved: Sequence[Cell], run_of: Mapping[int, CellRun], lacking: Sequenc
 
 
 def _from_run(run: CellRun) -> Cell:
-    made_up = run.request.cell_id is None
-    return Cell(run.key, "code", run.source, run.count, run.outputs, id_is_made_up=made_up, run=run)
+    """Return a run as a cell. Documents share it, as each magic reads a new one and some are kept."""
+    if run.as_cell is None or run.as_cell.outputs is not run.outputs or run.as_cell.source != run.source:
+        made_up = run.request.cell_id is None
+        run.as_cell = Cell(run.key, "code", run.source, run.count, run.outputs, id_is_made_up=made_up, run=run)
+    return run.as_cell
 
 
 def _corrected(cell: Cell, run: CellRun, as_of: float) -> Cell:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,7 +36,7 @@ class TurnEntry:
     map: MapEntry | None = None
     undone: bool = False
     privacy: str = "none"  # the strictest level at which its messages may be sent as they are
-    variables: Set[str] = frozenset()  # those that it made or changed in this kernel
+    variables: Collection[str] = ()  # those that it made or changed in this kernel
     left_to_cells: Set[str] = frozenset()  # the ids of the calls that its cells took over
 
     @property

@@ -323,7 +323,7 @@ class AgentCell(abc.ABC):
         self._settle(turn)
         ending = self._conclude(Ending(turn, self._closing_notes(turn)))
         ending = dataclasses.replace(ending, changes=self._changes.summary())
-        self._entry.variables = {*self._changes.variables.names(), self._arguments.out or ""}
+        self._entry.variables = (*self._changes.variables.names(), *filter(None, [self._arguments.out]))
         if self.is_superseded:
             self._session.book.forget(self._state.run, self._entry)
             self._view.discard()

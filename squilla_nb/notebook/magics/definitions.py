@@ -16,7 +16,7 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from ... import _private
 from ...runtime.executors.kernel import on_kernel_thread
 from ...text import visible
-from ...types.errors import SquillaError, UsageError
+from ...types.errors import SquillaError, TurnInterrupted, UsageError
 from .. import flags
 from ..document.capture import without_traceback
 from ..document.request import ExecuteRequest
@@ -89,9 +89,13 @@ class AgentMagics(Magics):
             error.args = (self.session.mask(str(error)),)
             without_traceback(error)
             raise
-        except (KeyboardInterrupt, asyncio.CancelledError) as error:  # one that came before the turn had begun
+        except (TurnInterrupted, asyncio.CancelledError) as error:
             _private.without_traceback(error, "Interrupted.")
             raise
+        except KeyboardInterrupt:  # it came before the turn had begun
+            bare = KeyboardInterrupt()  # or Python would read, and keep, the source of each frame that it has stopped
+            _private.without_traceback(bare, "Interrupted.")
+            raise bare from None
 
     @no_var_expand
     @needs_local_scope

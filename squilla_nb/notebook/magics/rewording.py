@@ -107,7 +107,7 @@ class Rewording:
     def _cells_to_remove(self, state: NotebookState, *, with_built: bool) -> list[Cell]:
         """Return the cells that keep the last answer's code, or that it built, unless the user has edited them."""
         document = state.document
-        marked = [cell for cell in document.cells if cell.mark.get("digest") == code_digest(cell.source)]
+        marked = [cell for cell in document.cells if cell.mark and cell.mark.get("digest") == code_digest(cell.source)]
         if not (marked and state.has_link):
             return []
         if self._last and self._last.entry.turn:
