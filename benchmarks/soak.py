@@ -3,7 +3,10 @@
 It fails on a hang, a lost cell, an orphan, a leaked thread or widget, an invalid history, or growing memory.
 """
 
+import contextlib
+import os
 import random
+import signal
 import statistics
 import sys
 import time
@@ -51,6 +54,22 @@ def draw_cell(draw):
     return kind, f"{timed}%%agent\n{go}", replies
 
 
+def account_of_hang(kernel, *cells):
+    """Return where the kernel's threads are, and the cells' last messages before and after one more request."""
+
+    def messages():
+        kinds = ([item["content"].get("execution_state", item["msg_type"]) for item in cell.messages] for cell in cells)
+        return str([own[-8:] for own in kinds])
+
+    before = messages()
+    os.kill(kernel.pid, signal.SIGUSR1)
+    later = kernel.start("pass")
+    with contextlib.suppress(AssertionError):
+        kernel.finish(later, timeout=5)
+    answered = f"A later request was {'answered' if later.reply else 'not answered'}."
+    return "\n".join([(kernel.folder / "threads.txt").read_text(), before, answered, messages()])
+
+
 def interrupt_one(kernel, server, draw):
     """Returns the cell's kind if its turn had begun; if not, the interrupt has hit our preparations."""
     kind, code, replies = draw_cell(draw)
@@ -72,6 +91,7 @@ def interrupt_one(kernel, server, draw):
         assert kernel.finish(queued, timeout=20).status in ("aborted", "ok"), "the queued cell was lost"
     except AssertionError as error:
         error.add_note(f"After {'two interrupts' if is_doubled else 'one interrupt'} of this cell:\n{code}")
+        error.add_note(account_of_hang(kernel, cell, queued))
         raise
     if kind == "background":
         kernel.run("%squilla stop\n%squilla wait")  # a handle is kept until a wait has reported on it
@@ -83,6 +103,7 @@ def main(count=1000, seed=0):
     with kernel_and_server() as (kernel, server):
         process = psutil.Process(kernel.pid)
         kernel.run("%xmode Minimal")  # else IPython keeps the parsed source of every file in a traceback
+        kernel.run(f"import faulthandler; faulthandler.register({signal.SIGUSR1}, open('threads.txt', 'w'))")
         kernel.run("%agent warm up", stdin=True)
         threads = kernel.value("threading.active_count()")
         for number in range(1, count + 1):
