@@ -17,6 +17,10 @@ _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _SMALL_COUNT = 10  # a whole number up to this needs no source, as it may count the items of a list
 
 
+class StaleQuote(Message):
+    """A note that quotes a stale answer. A number that stands only there is a guess."""
+
+
 async def asked_again_if_guessed(turn: TurnMessages, run: ActiveRequest, send: Send, request: Request) -> Reply:
     """Send the request. If the answer is a guess, withdraw it and ask once more, with a note that is not kept."""
     reply = await send(request)
@@ -42,7 +46,8 @@ def _objection(answer: str, messages: Sequence[Message], code_tool: str, how: st
     """Return the note for an answer that follows failed code, or has a number or a name that no output holds."""
     if messages[-1].failed and messages[-1].name == code_tool:
         return f"[Don't answer yet: that code failed. {how} with corrected code.]"
-    shown = {_value(found) for item in messages if item.role != "assistant" for found in _NUMBER.findall(item.text)}
+    sources = (item for item in messages if item.role != "assistant" and not isinstance(item, StaleQuote))
+    shown = {_value(found) for item in sources for found in _NUMBER.findall(item.text)}
     prose = _CODE.sub("", answer)
     if all(_has_source(number, shown) for number in _NUMBER.findall(prose)) and not _names_a_sample(prose, messages):
         return None

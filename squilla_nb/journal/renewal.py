@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..engine.interfaces import ActiveRequest, Send
 from ..engine.turn_messages import TurnMessages
+from ..features.guessed_answers import StaleQuote
 from ..text import paragraphs
 from ..types import events
 from ..types.messages import Message
@@ -18,6 +19,7 @@ from .replaying import Replay
 
 LEFT_OUT = "Not run again, so its old result is left out."
 _HAS_RUN = "[That code has just run, and its results are above. Give the answer now, with no code.]"
+_FIRST_HAS_RUN = "[Your first call has just run, and its result is above. Make only the calls that are new.]"
 _TASK = "Call a tool only if the code failed, no longer fits the data, or doesn't give what you need."
 
 
@@ -64,7 +66,7 @@ class Renewal:
         ]
         turn.rounds = sum(bool(message.calls) for message in replies)
         turn.ended, turn.cut_short = False, None
-        self._note = Message("user", turn.context.mask(f"[{self._words()}]"))
+        self._note = StaleQuote("user", turn.context.mask(f"[{self._words()}]"))
         self._own_messages = len(turn.messages)
         turn.context.emit(events.RenewalStarted())
 
@@ -75,18 +77,27 @@ class Renewal:
         return await send(dataclasses.replace(request, messages=messages))
 
     async def without_repeats(self, turn: TurnMessages, run: ActiveRequest, send: Send, request: Request) -> Reply:
-        """Demand the answer if the first reply only repeats calls that have just run, as a change would apply twice."""
+        """Ask again if the first reply starts with a call that has just run, as its change would apply twice."""
         reply = await send(request)
-        if not reply.calls or len(turn.messages) > self._own_messages:
+        if len(turn.messages) > self._own_messages:
             return reply
         ran = [(call.name, call.arguments) for call in turn.calls if call.status == "ok" and call.result != LEFT_OUT]
-        if any((call.name, call.arguments) not in ran for call in reply.calls):
-            return reply
-        if reply.text:
-            run.turn.emit(events.TextWithdrawn(reply.text))
-        run.turn.emit(events.RetryScheduled(run.attempts + 1, 0))
-        messages = [*request.messages, Message("user", _HAS_RUN)]
-        return await send(dataclasses.replace(request, messages=messages, may_call=False))
+
+        def repeats(reply: Reply) -> list[bool]:
+            return [(call.name, call.arguments) in ran for call in reply.calls]
+
+        async def instead_of(reply: Reply, note: str, *, may_call: bool) -> Reply:
+            if reply.text:
+                run.turn.emit(events.TextWithdrawn(reply.text))
+            run.turn.emit(events.RetryScheduled(run.attempts + 1, 0))
+            messages = [*request.messages, Message("user", note)]
+            return await send(dataclasses.replace(request, messages=messages, may_call=may_call))
+
+        if any(repeats(reply)[:1]) and not all(repeats(reply)):
+            reply = await instead_of(reply, _FIRST_HAS_RUN, may_call=True)
+        if any(repeats(reply)[:1]):
+            reply = await instead_of(reply, _HAS_RUN, may_call=False)
+        return reply
 
     def _words(self) -> str:
         record, replay = self._playback.record, self._replay

@@ -119,6 +119,24 @@ def test_a_renewal_does_not_apply_the_code_twice_if_the_model_repeats_it(analysi
     assert masses() == [4, 7] and nb.sources[1] == written and server.requests[-1]["tool_choice"] == "none"
 
 
+@pytest.mark.parametrize("is_stubborn", [False, True])
+def test_nor_if_it_repeats_the_code_ahead_of_a_new_call(analysis, server, masses, is_stubborn):
+    look = python("print(max(masses))")
+    mixed = [*python(CONVERT), *look]
+    server.script(mixed, mixed if is_stubborn else look, "It is 5.5.")
+    analysis.run(0, HEAVIER), analysis.add("%squilla approve all")
+    assert analysis.run(1, wish="renew").text.endswith("It is 5.5.")
+    assert masses() == [4, 7] and ("7.0" in server.said("tool")[-1]) != is_stubborn
+
+
+def test_a_small_model_that_copies_its_old_number_is_sent_back(page, server):
+    look = python("print(sum(masses))")
+    server.script(look, "It is 9000.", "It is 9000.", "It is 11000.")
+    nb = page("%config Squilla.context_window = 8000", "masses = [4000, 5000]", "%%agent -y\ntotal")
+    nb.run_all(), nb.run(1, HEAVIER)
+    assert nb.run(2, wish="renew").text.endswith("It is 11000.")
+
+
 def test_a_turn_with_a_sub_agent_is_renewed_from_its_code(page, server, kernel, masses):
     scripts = {"go": [[("sessions_spawn", {"task": "help"})], [("sessions_wait", {})], "It is 4.5."]}
     server.otherwise = by_prompt(scripts | {"help": [python(CONVERT), "It is 4.5."]})
