@@ -1,4 +1,4 @@
-"""Reads the records of earlier releases, and words results as those did.
+"""Reads the records of earlier releases.
 
 None of this may change, or the digests that users have stored would no longer match.
 """
@@ -8,13 +8,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..engine.call_output import Rendering, ResultFor
-from ..runtime.executors.thread import off_loop
-from ..runtime.output import Output
-from ..runtime.scopes import Scope
-from ..text import as_on_screen, paragraphs
-from ..types.images import caption, pictures_in
-from ..types.messages import NO_OUTPUT, Result
 from .dependencies import Dependency
 from .record import CellMark, Record, validator
 
@@ -73,22 +66,3 @@ def _of_format_3(depends: _Depends) -> Iterator[Dependency]:
             yield Dependency("number in turn", number, check, place)
         else:
             yield Dependency("number in cell" if kind == "cell" else "number in variable", number, check, place)
-
-
-def rendering_of(record: Record) -> Rendering:
-    """Return how a replay must word its calls' results, to compare them with this record's."""
-    if record.rendering == 1:
-        return Rendering(1, reads_objects=False, finished=_finished_in_rendering_1)
-    return Rendering(record.rendering)
-
-
-async def _finished_in_rendering_1(result_for: ResultFor, output: Output) -> Result:
-    result = result_for(output.text(as_on_screen))
-    if not (displays := output.displays()):
-        return result if result.text else dataclasses.replace(result, text=NO_OUTPUT)
-    images = await off_loop(lambda: pictures_in(displays), Scope())
-    notes = [f"[Shown to the user: {caption(display)}]" for display in displays]
-    if output.displays_dropped:
-        notes.insert(0, f"[{output.displays_dropped:,} earlier displays were not kept.]")
-    text = paragraphs(result.text, *notes)
-    return dataclasses.replace(result, text=text, images=result.images + images, displays=displays)

@@ -19,13 +19,13 @@ from ..types.messages import CallRequest, Result
 from ..types.model import Connection, Model, Notifier, OnText, Reply, Request
 from ..types.tool import Policy
 from . import compare
-from .compat import rendering_of
 from .dependencies import Difference
 from .matching import RecordStore
 from .order import Order
 from .portability import relocated, states_with_other_line_ends
 from .record import Record, RecordedCall, Remark
 from .recording import file_of, state_of
+from .renderings import rendering_of
 from .restoring import WITHHELD
 from .signing import is_trusted, signed
 

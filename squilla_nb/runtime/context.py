@@ -6,23 +6,25 @@ import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from ..types.tool import Preview
 from .interception import intercepted
 from .output import Output
 from .scopes import Scope
 
+if TYPE_CHECKING:
+    from ..types.tool import Preview
+
 
 class Approve(Protocol):
-    async def __call__(self, preview: Preview, topic: str, **arguments: Any) -> bool:
+    async def __call__(self, preview: "Preview", topic: str, **arguments: Any) -> bool:
         """Ask for approval of a further step of this call, with these arguments changed. A denial ends the call.
 
         Returns True if an approver was asked, and False if everything is approved without asking.
         """
 
 
-async def _approve_without_asking(preview: Preview, topic: str, **arguments: Any) -> bool:
+async def _approve_without_asking(preview: "Preview", topic: str, **arguments: Any) -> bool:
     return False
 
 

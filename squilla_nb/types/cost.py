@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from .messages import Usage
-from .model import Model
+
+if TYPE_CHECKING:
+    from .model import Model
 
 CACHE_WRITE_FACTOR = 1.25  # times the input price, as both Anthropic and OpenAI charge
 
 
-def priced(usage: Usage, model: Model, reported: str | None, own_prices: Mapping[str, Sequence[float]]) -> Usage:
+def priced(usage: Usage, model: "Model", reported: str | None, own_prices: Mapping[str, Sequence[float]]) -> Usage:
     """Return the usage with its cost: by the user's price, else the server's figure, else the list price.
 
     `reported` is the model's name as its server gave it.

@@ -20,7 +20,7 @@ from ..document.colab import ColabNotebook
 from ..document.log import CellLog
 from ..document.saved import named_path
 from ..document.vscode import Windows
-from ..values.labels import CodeLog
+from ..values.code_log import CodeLog
 from .origins import Origins
 from .project_limits import limits_for
 from .settings import Squilla

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
-from ..flow.facts import CodeFacts, facts_of
+from ..flow.facts import CodeFacts
 from ..flow.graph import Flow, Step
-from ..flow.syntax import statements, with_magics_opened
 from . import kind_of
+from .code_log import CodeLog
 from .personal import Identities
 
 # The functions, methods and attributes that make labels of values.
@@ -21,21 +21,6 @@ _UNDOING = frozenset(["melt", "unpivot", "stack"])  # they make values of labels
 _SQL_PIVOT = re.compile(r"\b(pivot|crosstab)\b[\s\S]*\b(on|for|select)\b", re.IGNORECASE)
 _MOST_CELLS = 2_000_000  # that labels are looked for among
 _FRAMES = ("pandas frame", "polars frame")
-
-
-class CodeLog:
-    """The code that has run in a kernel. It is analysed only once a privacy level needs it."""
-
-    def __init__(self) -> None:
-        self._facts: dict[str, list[CodeFacts] | None] = {}
-
-    def note(self, source: str) -> None:
-        self._facts.setdefault(source, None)
-
-    def statements(self) -> list[CodeFacts]:
-        for source in [source for source, facts in list(self._facts.items()) if facts is None]:
-            self._facts[source] = [facts_of([statement]) for statement in with_magics_opened(statements(source))]
-        return [item for facts in list(self._facts.values()) for item in facts or ()]
 
 
 def _uses_any(facts: CodeFacts, words: Set[str]) -> bool:

@@ -12,8 +12,9 @@ import polars as pl
 import pytest
 from support.documents import rewrite, write_workbook
 
+from squilla_nb.notebook.values.code_log import CodeLog
 from squilla_nb.notebook.values.details import inspected
-from squilla_nb.notebook.values.labels import CodeLog, Labels
+from squilla_nb.notebook.values.labels import Labels
 from squilla_nb.notebook.values.summaries import Summariser
 
 TABLE = {
