@@ -14,9 +14,10 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 
 from .. import _private, _system
 from ..runtime.activity import repeating
+from ..runtime.context import on_kernel_thread
 from ..runtime.executors import Executors
 from ..runtime.executors.job import Job
-from ..runtime.executors.kernel import LOOK_FOR_SIGNALS, holder, kernel_thread, on_kernel_thread
+from ..runtime.executors.kernel import LOOK_FOR_SIGNALS, holder, kernel_thread
 from ..runtime.scopes import call_in, first
 from ..types.errors import Cancelled, TurnInterrupted, UsageError
 from ..types.events import Event

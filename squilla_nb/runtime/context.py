@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -86,3 +87,7 @@ def take_text(output: Output, text: object) -> bool:
 def prints_captured() -> Iterator[None]:
     with diverted(sys.stdout, "write", take_text), diverted(sys.stderr, "write", take_text):
         yield
+
+
+def on_kernel_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

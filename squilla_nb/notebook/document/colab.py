@@ -1,13 +1,13 @@
 """Reads the notebook from Colab's page, as it is on no disk that the kernel has."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from ... import _private
 from ...journal.record import MARKER
+from ...runtime.context import on_kernel_thread
 from .saved import NotebookSnapshot, cells_from
 
 _TIMEOUT, _TIMEOUT_WHILE_SILENT = 10, 1  # seconds; the page sends every output whole
@@ -24,8 +24,7 @@ class ColabNotebook:
 
     def read(self) -> NotebookSnapshot | None:
         """Return the notebook as the page has it, or else as it last had it. None where this is not Colab."""
-        # Two threads would take each other's replies.
-        if _private.in_colab() and threading.current_thread() is threading.main_thread():
+        if _private.in_colab() and on_kernel_thread():  # two threads would take each other's replies
             try:
                 self._ask()
             except Exception as error:  # the request is private, and so are its errors

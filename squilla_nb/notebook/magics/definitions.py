@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import inspect
 import json
-import signal
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,6 @@ from IPython.core.error import TryNext
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 
 from ... import _private
-from ...runtime.executors.kernel import on_kernel_thread
 from ...text import visible
 from ...types.errors import SquillaError, TurnInterrupted, UsageError
 from .. import flags
@@ -23,35 +21,12 @@ from ..document.request import ExecuteRequest
 from ..document.vscode import WindowLink
 from ..setup.kernel_state import KernelState
 from ..view import NOTE
+from .interrupts import ignore_repeats, interruptible
 from .skill_completion import matching
 
 if TYPE_CHECKING:
     from ..session import Session
     from .cell import AgentCell
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """Make an interrupt raise KeyboardInterrupt in blocking code, such as a slow $`expression`.
-
-    In an awaiting cell it otherwise would not. If the code swallows it, as finalisers do, it is raised at the end.
-    """
-    interrupted = False
-
-    def interrupt(*_: object) -> None:
-        nonlocal interrupted
-        interrupted = True
-        raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGINT, interrupt) if on_kernel_thread() else None
-    try:
-        yield
-    finally:
-        # An interrupt can skip this block's end, which then runs when garbage is collected, perhaps in a later cell.
-        if previous is not None and signal.getsignal(signal.SIGINT) is interrupt:
-            signal.signal(signal.SIGINT, previous)
-    if interrupted:
-        raise KeyboardInterrupt
 
 
 def _help_for_flags() -> str:
@@ -90,9 +65,11 @@ class AgentMagics(Magics):
             without_traceback(error)
             raise
         except (TurnInterrupted, asyncio.CancelledError) as error:
+            ignore_repeats(self.kernel.shell)
             _private.without_traceback(error, "Interrupted.")
             raise
         except KeyboardInterrupt:  # it came before the turn had begun
+            ignore_repeats(self.kernel.shell)
             bare = KeyboardInterrupt()  # or Python would read, and keep, the source of each frame that it has stopped
             _private.without_traceback(bare, "Interrupted.")
             raise bare from None
@@ -133,7 +110,7 @@ class AgentMagics(Magics):
     def _cell(
         self, line: str, body: str, local_ns: dict[str, Any] | None = None, *, awaits: bool = False
     ) -> "AgentCell":
-        with _interruptible():
+        with interruptible():
             from .arguments import MagicArguments
             from .map_cell import MapCell
             from .turn_cell import TurnCell

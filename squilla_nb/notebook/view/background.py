@@ -11,8 +11,9 @@ from ...assembly import checked_text
 from ...engine.run import Run
 from ...engine.waiting import BackgroundWaiter, start_in_background
 from ...runtime.activity import repeating
+from ...runtime.context import on_kernel_thread
 from ...runtime.executors.job import Job
-from ...runtime.executors.kernel import kernel_thread, on_kernel_thread
+from ...runtime.executors.kernel import kernel_thread
 from ...runtime.scopes import call_in
 from ...types.errors import SquillaError, UsageError, suggest
 from ...types.messages import Turn

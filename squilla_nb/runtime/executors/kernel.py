@@ -21,10 +21,6 @@ from .signal_waker import SignalWaker
 LOOK_FOR_SIGNALS = 0.1  # seconds; a signal that lands on another thread doesn't wake the kernel's
 
 
-def on_kernel_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
-
-
 def _called(job: Job) -> None:
     """Call the job's work. `holder` looks for this frame on the stack to tell which job is running."""
     job.scope.check()

@@ -353,9 +353,9 @@ def test_an_interrupt_while_the_kernel_sends_output_leaves_that_to_one_thread(ke
 
 def test_an_earlier_cells_skipped_clean_up_does_not_make_a_turn_deaf(kernel, server):
     kernel.run(
-        "from squilla_nb.notebook.magics.definitions import _interruptible\n"
+        "from squilla_nb.notebook.magics.interrupts import interruptible\n"
         "await asyncio.sleep(0)\n"
-        "unended = [_interruptible()]\n"
+        "unended = [interruptible()]\n"
         "unended[0].__enter__()"
     )
     server.script([("run_python", {"code": "unended.pop().gen.close()\nmark('began')\ntime.sleep(600)"})])
@@ -363,3 +363,16 @@ def test_an_earlier_cells_skipped_clean_up_does_not_make_a_turn_deaf(kernel, ser
     kernel.until_file("began")
     kernel.interrupt()
     assert "Interrupted" in kernel.finish(cell, timeout=20).text
+
+
+def test_an_interrupt_that_comes_twice_ends_a_magic_once_and_a_later_one_still_counts(kernel):
+    cell = kernel.run(
+        "import signal\n"
+        "def interrupt(): signal.raise_signal(signal.SIGINT)\n"
+        "try:\n    %agent See $`interrupt()`\n"
+        "except KeyboardInterrupt:\n    interrupt()\n    print('once')\n"
+        "time.sleep(0.3)\n"
+        "try:\n    interrupt()\n"
+        "except KeyboardInterrupt:\n    print('again')"
+    )
+    assert cell.printed.split() == ["once", "again"]
