@@ -23,7 +23,8 @@ from ..values.stand_in import StandIn
 from .locations import files_under
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
-_PASSES_ON = ("subprocess", "os", "asyncio", "contextlib", "IPython", "ipykernel", "pexpect", "ptyprocess", __name__)
+_OURS = (__name__, StandIn.__module__)
+_PASSES_ON = ("subprocess", "os", "asyncio", "contextlib", "IPython", "ipykernel", "pexpect", "ptyprocess", *_OURS)
 
 
 class FileListener(Protocol):
