@@ -17,8 +17,10 @@ KEY = "made-up-key-4f9a8c7d6e5b4a3c2d1e"
 def unnamed(kernel, server, folder):
     """The kernel with no model named, an empty cache, and `server` in place of the hub."""
     places = {"HF_ENDPOINT": server.address, "SQUILLA_CACHE_DIR": str(folder / "cache"), "HF_HUB_OFFLINE": "0"}
+    earlier = kernel.value(f"{{name: os.environ[name] for name in {list(places)} if name in os.environ}}")
     kernel.run(f"{UNNAMED}\nos.environ.update({places!r})")
     yield kernel
+    kernel.run(f"import os\nfor name in {list(places)}: os.environ.pop(name, None)\nos.environ.update({earlier!r})")
     kernel.run("from squilla_nb.providers import keys\nkeys.typed.clear()")
     forget_model()
 
