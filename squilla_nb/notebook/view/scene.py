@@ -67,7 +67,7 @@ class Scene:
             if row.child:
                 lanes[row] = inside = list[Part]()
                 children = [*children, Part(f"{row.key}c", f"<div>{SLOT}</div>", inside), *_answer_of(row)]
-            # A page never takes `open` from us again, so a lane that starts open is the user's to fold.
+            # A page takes `open` from us once for each kind, so a lane that starts open is the user's to fold.
             is_open = " open" * (row.key in self.opened or bool(row.child and not timeline.turn))
             kind = "squilla-lane" if row.child else "squilla-row"
             body = f'<div style="{drawing.ROW}">{cells}</div>'

@@ -132,7 +132,8 @@ def test_a_narrow_window_reads_well_and_a_dead_address_becomes_no_default(lab, s
     lab.page.set_viewport_size({"width": 520, "height": 900})
     table = "| Site | Depth |\n|---|--:|\n| Oslo | 12 |"
     asks = "ask_user", {"question": "Use **which** column?\n\n- <i>one</i>", "options": ["`depth`", "None"]}
-    spawns = [("sessions_spawn", {"task": "Look"}), ("sessions_wait", {})]
+    waits = python("import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.05)")
+    spawns = [waits, ("sessions_spawn", {"task": "Look"}), ("sessions_wait", {})]
     scripts = {"Go": [spawns, [asks], [python("name = input('Name? ')")], table], "Look": ["A line.\n\n" * 40]}
     server.otherwise = by_prompt(scripts)
     lab.create("a.ipynb", "%load_ext squilla_nb\n%config Squilla.max_retries = 0", "%agent -y Go")
@@ -153,6 +154,8 @@ def test_a_narrow_window_reads_well_and_a_dead_address_becomes_no_default(lab, s
     assert not saved_file().exists()
     choose(server.url, "Only in this kernel")
 
+    expect(own.locator(".squilla-row", has_text="sessions_spawn")).to_be_visible()  # a closed row, then an open lane
+    (lab.folder / "go").touch()
     expect(own.locator(".squilla-question strong")).to_have_text("which")
     expect(own.locator(".squilla-question li")).to_have_text("<i>one</i>")
     assert own.locator(".squilla-lane [tabindex]").last.bounding_box()["height"] > 400

@@ -200,7 +200,8 @@ function morph(node, wanted) {
     }
   }
   if (!(node instanceof Element && wanted instanceof Element)) return;
-  const isThePages = (/** @type {string} */ name) => name === "open" || name === "aria-disabled";
+  const isSameKind = node.className === wanted.className; // a closed row may become a lane, which starts open
+  const isThePages = (/** @type {string} */ name) => (name === "open" && isSameKind) || name === "aria-disabled";
   for (const name of node.getAttributeNames()) {
     if (!wanted.hasAttribute(name) && !isThePages(name)) {
       node.removeAttribute(name);
