@@ -179,7 +179,8 @@ class NumberSources:
             self.found = {figure: _source_in(turn.text, figure, sources) for figure in figures}
 
     def amend(self, turn: Turn) -> Turn:
-        if not self.found or turn.stale:  # the numbers of a stale answer are just stale
+        is_old = turn.stale or turn.status not in ("ok", "cut_short")  # a stale answer, or its unfinished renewal
+        if is_old or not self.found:
             return turn
         return dataclasses.replace(
             turn,
