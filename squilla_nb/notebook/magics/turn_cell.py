@@ -291,6 +291,8 @@ class TurnCell(AgentCell):
         for run in self._unfinished.runs if self._unfinished and self._changes.is_complete else ():
             self._session.write_log.mark_finished(run)
         if journal and journal.playback:
+            is_renewal = journal.terms.is_wanted or journal.was_renewed
+            self._entry.is_renewal_unfinished = is_renewal and turn.status not in ("ok", "cut_short")
             self._session.runs.aborted_at[journal.playback.record.id] = set(self._observer.aborted_at)
             self._past.differences = [] if journal.was_renewed else self._inputs.lasting(journal.replay.differences)
             self.is_superseded = self._outcome.mark_replay(

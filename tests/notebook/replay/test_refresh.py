@@ -4,7 +4,7 @@ import pytest
 from support.analysis import CONVERT, LOAD, python, sent
 from support.kernel import needs_clicks
 from support.page import markdown
-from support.server import by_prompt
+from support.server import by_prompt, hang, status
 
 pytestmark = needs_clicks
 HEAVIER = "masses = [4000.0, 7000.0]"
@@ -73,6 +73,25 @@ def test_a_refresh_makes_afresh_what_is_changed_in_place(page, server, masses):
     assert numbers(plan) == [1, 3, 4] and plan["cells"][1]["writes"] == "out.txt"
     nb.refresh(plan)
     assert masses() == [8, 10, 1] and nb.plan_refresh()["cells"] == []
+
+
+@pytest.mark.parametrize("is_interrupted", [True, False])
+def test_a_refresh_takes_up_a_renewal_that_did_not_finish(analysis, server, kernel, masses, is_interrupted):
+    nb = analysis
+    nb.run(0, HEAVIER)
+
+    def interrupts(exchange):
+        kernel.interrupt()
+        hang()(exchange)
+
+    server.script(interrupts if is_interrupted else status(400))
+    stopped = nb.refresh(check=False)[1]
+    assert stopped.status == "error" and "Not found in any output" not in stopped.text
+    assert numbers(nb.plan_refresh())[-1:] == [2] and nb.buttons(1)[0] == "refresh"
+    server.script("The mean is 5.5 kg.")
+    assert "Renewed: 4.5 → 5.5." in nb.refresh()[1].text
+    assert masses() == [4, 7] and nb.plan_refresh()["cells"] == []
+    assert nb.press(1, "undo") == "Restored: masses." and masses() == [4000, 7000]
 
 
 def test_a_renewal_is_one_request_with_the_code_the_new_results_and_the_old_answer(analysis, server, masses):
