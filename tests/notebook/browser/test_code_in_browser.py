@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from support.analysis import CONVERT, LOAD, python
 from support.kernel import needs_clicks
+from support.server import hang
 
 pytestmark = [needs_clicks, pytest.mark.timeout(300)]
 
@@ -46,12 +47,18 @@ def test_the_code_is_written_undone_redone_and_refreshed(lab, server):
     assert lab.sources() == written
 
     lab.run(1, "masses = [4000.0, 7000.0]")
-    server.script("The mean is 5.5 kg.", "The most is 7.0 kg.")
+    server.script(hang(), "The mean is 5.5 kg.", "The most is 7.0 kg.")
     button(lab.cell(3), "Refresh").click()
     dialog = lab.page.get_by_role("dialog", name="Refresh")
     expect(dialog.locator("b")).to_have_text(["Cell 3", "Cell 4", "Cell 5"])
+    button(dialog, "Run 3 cells").click()
+    assert server.hanging.wait(60)
+    lab.command("notebook:interrupt-kernel")
+    expect(lab.output(2)).to_contain_text("Interrupted")
+    expect(lab.output(3)).to_contain_text("The most is 5.0 kg.")  # a cell that it didn't reach keeps its answer
+    button(lab.cell(3), "Refresh").click()
     dialog.get_by_role("checkbox").last.uncheck()
-    button(dialog, "Run 2 cells").click()
+    dialog.locator(".squilla-main").click()
     expect(lab.output(3)).to_contain_text("Renewed: 5.0 → 7.0.")
     expect(lab.page.locator(".squilla-outdated")).to_have_count(0)
     expect(lab.output(4)).to_contain_text("[4.0, 5.0]")
@@ -61,4 +68,4 @@ def test_the_code_is_written_undone_redone_and_refreshed(lab, server):
 
     lab.delete(1)
     expect(lab.cell(1)).to_contain_text("undone or deleted")
-    assert len(server.requests) == 6
+    assert len(server.requests) == 7

@@ -65,7 +65,7 @@ export function offerActions(openView, kernel, cell, summary, isCurrent) {
     const panel = openView();
     if (action === "again" && panel) {
       withNextRun(summary.cell, "fresh");
-      return cellRunner.run(panel, [cell]);
+      return cellRunner.run(panel, cell);
     }
     const buttons = bar.querySelectorAll("button");
     for (const button of buttons) button.disabled = true;

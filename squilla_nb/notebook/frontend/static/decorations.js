@@ -135,7 +135,7 @@ function watch(panel, cell) {
       title,
       onclick: () => {
         withNextRun(id, "redo");
-        cellRunner.run(panel, [cell]);
+        cellRunner.run(panel, cell);
       },
     });
     if (!redo.parentNode) cell.node.append(redo);

@@ -92,8 +92,8 @@ export async function plugins(load) {
     "@jupyterlab/codemirror",
     "@codemirror/view",
   ].map(load));
-  cellRunner.run = ({ content, sessionContext }, cells) =>
-    notebook.NotebookActions.runCells(content, cells, sessionContext);
+  cellRunner.run = ({ content, sessionContext }, cell) =>
+    notebook.NotebookActions.runCells(content, [cell], sessionContext);
   notebook.NotebookActions.executionScheduled.connect((
     /** @type {unknown} */ _,
     /** @type {Json} */ { cell },

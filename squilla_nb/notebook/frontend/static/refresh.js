@@ -45,13 +45,17 @@ function drawRow({ id, number, title, why, seconds, writes }) {
 }
 
 /**
+ * Runs cells until one fails. None is queued ahead, as JupyterLab would clear its output at once.
  * @param {Panel} panel
  * @param {string[]} ids
  */
-function runCells(panel, ids) {
-  const cells = panel.content.widgets.filter(({ model }) => ids.includes(model.sharedModel.id));
-  for (const { model } of cells) withNextRun(model.sharedModel.id, "renew");
-  return cellRunner.run(panel, cells);
+async function runCells(panel, ids) {
+  for (const id of ids) {
+    const cell = panel.content.widgets.find(({ model }) => model.sharedModel.id === id);
+    if (!cell) continue;
+    withNextRun(id, "renew");
+    if (!await cellRunner.run(panel, cell)) return;
+  }
 }
 
 /**

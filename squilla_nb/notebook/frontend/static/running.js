@@ -2,8 +2,11 @@
 
 /** @import { CellWidget, Json, Kernel, Panel, SharedCell } from "./types.js" */
 
-/** @type {{ run(panel: Panel, cells: CellWidget[]): unknown }} Set by the plug-in, which has JupyterLab's own. */
-export const cellRunner = { run() {} };
+/**
+ * Runs a cell, and says whether that went well. It is set by the plug-in, which has JupyterLab's own.
+ * @type {{ run(panel: Panel, cell: CellWidget): Promise<boolean> }}
+ */
+export const cellRunner = { run: () => Promise.resolve(false) };
 
 /** @type {Map<string, "fresh" | "renew" | "redo">} By a cell's id, what a button wants of its next run. */
 export const wishes = new Map();
