@@ -89,5 +89,6 @@ def first_difference(then: str, now: str, rules: int) -> str:
         if old != new and "characters left out" not in old:
             same = sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, old, new)))
             start = max(0, same - 25)
+            start = max(start - 15, old.rfind(" ", 0, start) + 1)  # the start of that word, unless it is long
             return f' (was "{one_line(old[start:], 60)}", now "{one_line(new[start:], 60)}")'
     return ""

@@ -1,6 +1,7 @@
 """Says what a renewal has changed: the answer's numbers, and the turn's code. It is pure."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 
 from ...features.number_sources import NUMBER, figures_in
@@ -8,6 +9,7 @@ from ...text import few, one_line
 from ...tools.files.diffs import hunks
 
 _MOST_NUMBERS = 12
+_WORD = re.compile(r"[^\W\d]+")
 
 
 def changed_numbers(old: str, new: str) -> list[tuple[str, str]]:
@@ -24,8 +26,24 @@ def changed_numbers(old: str, new: str) -> list[tuple[str, str]]:
         if kind != "equal" and len(was) == len(now):
             pairs += zip(was, now, strict=True)
         elif kind != "equal":
-            pairs += [*((number, "") for number in was), *(("", number) for number in now)]
+            pairs += _paired_by_wording(old, was, new, now)
     return list(dict.fromkeys(pairs))
+
+
+def _paired_by_wording(old: str, was: list[str], new: str, now: list[str]) -> Iterator[tuple[str, str]]:
+    """Pair the numbers that follow the same two words in both answers. The others stand alone."""
+    wordings = difflib.SequenceMatcher(None, _words_before(was, old), _words_before(now, new), False)
+    for kind, start, end, new_start, new_end in wordings.get_opcodes():
+        if kind == "equal":
+            yield from zip(was[start:end], now[new_start:new_end], strict=True)
+        else:
+            yield from ((number, "") for number in was[start:end])
+            yield from (("", number) for number in now[new_start:new_end])
+
+
+def _words_before(numbers: list[str], answer: str) -> list[tuple[str, ...]]:
+    places = {found[0]: found.start() for found in reversed(list(NUMBER.finditer(answer)))}
+    return [tuple(_WORD.findall(answer, max(0, places[number] - 80), places[number])[-2:]) for number in numbers]
 
 
 def _numbers(answer: str) -> list[str]:

@@ -2,7 +2,9 @@
 
 import pytest
 
+from squilla_nb.journal.compare import first_difference
 from squilla_nb.journal.effect import Effect, FileChange
+from squilla_nb.journal.record import RULES
 from squilla_nb.notebook.flow.graph import Step
 from squilla_nb.notebook.replay.plan import Circumstances, FileState, KnownWrite, PlannedCall, plan_replay, standing_of
 from squilla_nb.notebook.replay.renewed import changed_numbers
@@ -91,8 +93,19 @@ def test_the_same_content_from_another_turn_is_not_the_turns_own_result():
         ("3 groups", "4 groups", [("3", "4")]),
         ("12.5 of 40", "Of 40, 12.5", []),
         ("12.5 of 40, and 7.5", "13.5 of 40", [("12.5", "13.5"), ("7.5", "")]),
+        (
+            "Males are 707 g, so 443 g more (p = 0.004), n = 324",
+            "Males are 697 g more (p = 0.002), n = 290",
+            [("707", "697"), ("443", ""), ("0.004", "0.002"), ("324", "290")],
+        ),
+        ("Of 40 birds, 12 fled", "The mean is 4.5", [("40", ""), ("12", ""), ("", "4.5")]),
         ("A has 11.5, B has 12.5", "A has 12.5, B has 11.5", [("11.5", "12.5"), ("12.5", "11.5")]),
     ],
 )
 def test_old_numbers_stand_beside_new_ones(old, new, pairs):
     assert changed_numbers(old, new) == pairs
+
+
+def test_a_difference_is_quoted_from_the_start_of_a_word():
+    then, now = (f"Dep. Variable: mass   R-squared: {value}" for value in (0.861, 0.868))
+    assert first_difference(then, now, RULES).startswith(' (was "Variable: mass R-squared: 0.861", now "Variable:')
