@@ -6,6 +6,7 @@ from ...text import few
 from ...types.errors import UsageError
 from ...types.question import Answer, Choice, Question
 from ..commands import keeping, refreshing, undoing
+from ..commands.buttons import TurnButtons
 from ..document.cells import Cell, CellChange
 from ..document.log import code_digest
 from ..effects.changes import net_writes
@@ -98,10 +99,14 @@ class Rewording:
             self.notes.append(self.for_model)
 
     def _keep(self, state: NotebookState) -> str:
+        session, last = self._session, self._last
         if self._code.exists:
-            return keeping.move_above(self._session, state, self._code.source, self._last, self._code.strip)
-        if self._last:
-            return keeping.keep_above(self._session, state, self._last.entry)
+            said = keeping.move_above(session, state, self._code.source, last, self._code.strip)
+            if last and (moved := session.cell_log.runs.get(last.place or "")):
+                session.screens.show_moved(state, moved, TurnButtons(session, last, is_map=False), list(last.outputs))
+            return said
+        if last:
+            return keeping.keep_above(session, state, last.entry)
         return "Kept the cells of the last answer."
 
     def _cells_to_remove(self, state: NotebookState, *, with_built: bool) -> list[Cell]:

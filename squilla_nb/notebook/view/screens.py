@@ -1,11 +1,13 @@
 """Chooses the kind of view that suits the front end which ran a cell."""
 
+import dataclasses
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.displaypub import CapturingDisplayPublisher
 
 from ... import _private
+from ..document.cells import CellRun
 from ..document.vscode import Windows
 from ..history.state import NotebookState
 from .pages import Buttons, Pages, ViewPlace
@@ -24,6 +26,12 @@ class Screens:
         self._windows = windows
         self._front_ends: defaultdict[str, FrontEnd] = defaultdict(FrontEnd)
         self.pages: Pages | None = None  # once a page with our extension has run a turn
+
+    def show_moved(self, state: NotebookState, to: CellRun, buttons: Buttons, outputs: list[dict[str, Any]]) -> None:
+        """Give its buttons and marks to a turn that has moved from the running cell to another."""
+        if self.pages and outputs:
+            run = dataclasses.replace(to, request=dataclasses.replace(state.run.request, cell_id=to.key))
+            self.pages.ended(f"squilla-{to.key}", ViewPlace.of(run, state.document, buttons), outputs)
 
     def new_view(
         self, state: NotebookState, buttons: Buttons, *, awaits: bool, live: "type[LiveView] | None" = None

@@ -69,3 +69,22 @@ def test_the_code_is_written_undone_redone_and_refreshed(lab, server):
     lab.delete(1)
     expect(lab.cell(1)).to_contain_text("undone or deleted")
     assert len(server.requests) == 7
+
+
+def test_a_turn_that_is_kept_above_a_follow_up_keeps_its_buttons_and_marks(lab, server):
+    setup = f"%load_ext squilla_nb\n%squilla model openai-chat:m --base-url {server.url}"
+    server.script(python(CONVERT), "The mean is 4.5 kg.", "Noted.")
+    lab.create("a.ipynb", setup, LOAD, "%%agent -y\nConvert to kg.")
+    lab.run_all()
+    lab.type(2, lab.sources()[2].replace("-y\nConvert to kg.", "\nAnd now?"))
+    lab.start(2)
+    button(lab.cell(2), "Keep it").click()
+    expect(lab.output(3)).to_contain_text("Noted.")
+    expect(lab.output(2).locator(".squilla-answer")).to_have_text(["The mean is 4.5 kg."])
+
+    lab.run(1)
+    expect(lab.cell(2)).to_contain_text("Out of date")
+    lab.save("a.ipynb"), lab.reload()
+    button(lab.cell(2), "Keep as cells").click()
+    expect(lab.page.locator(".squilla-prompt")).to_have_text(["And now?"])
+    assert CONVERT in lab.sources()
