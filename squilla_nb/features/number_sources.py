@@ -28,6 +28,9 @@ _NOT_FIGURES = re.compile(
     r"|(?m:^[ \t>#*]*\d+[.)](?=\s))|\b\w{2,9}://\S+|\]\([^)\s]*\)"  # list markers, addresses
     r"|\b\d{4}-\d\d(?:-\d\d)?\b|\b\d+/\d+/\d+\b|\b\d+(?:st|nd|rd|th)\b|\b(?:In|Out) ?\[\d+\]"
     r"|(?i:\b(?:cells?|lines?|steps?|figure|table|section|python|version) \d[\d.]*)"
+    r"|(?i:(?<![\d.])(?:80|89|9[0459]|99\.9) ?% "  # the level of an interval or a test
+    r"(?:bootstrap |confidence |credible |prediction ){,2}(?:CI|HDI|interval|band|level|limit)s?\b)"
+    r"|(?i:\bat the (?:1|5|10) ?% (?:significance )?level)"
 )
 _MATHS = re.compile(r"(?s:\$\$.*?\$\$|\\\[.{,5000}?\\\]|\\\(.{,5000}?\\\))|\$(?=\S)[^$\n]*[^\s$]\$(?!\d)")
 _STATED = re.compile(r"(?:=|\\approx)\s*([-−]?\d*\.\d+)(\\?%)?\s*(?=$|[,;$]|\\[]),;]|\\quad)")  # as in $p = 0.042$

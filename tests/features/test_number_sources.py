@@ -3,6 +3,7 @@
 import pytest
 
 from squilla_nb import Agent
+from squilla_nb.features.number_sources import figures_in
 from squilla_nb.testing import ScriptedModel, call
 
 
@@ -78,3 +79,19 @@ def _look():
 )
 def test_odd_text_is_no_trouble(text):
     assert "12.5" in unsourced(text, f"12.5 {text}")
+
+
+@pytest.mark.parametrize(
+    ("answer", "figures"),
+    [
+        ("4.2 kg (95% CI 4.1 to 4.3)", ["4.2", "4.1", "4.3"]),
+        ("The 90% bootstrap interval, and the 99 % confidence band", []),
+        ("It is significant at the 5% level.", []),
+        (
+            "95% of birds, 90% city dwellers, 99% confidence, a 42% interval, 0.95% CI",
+            ["95%", "90%", "99%", "42%", "0.95%"],
+        ),
+    ],
+)
+def test_the_level_of_an_interval_or_a_test_is_no_figure(answer, figures):
+    assert figures_in(answer) == figures
