@@ -18,6 +18,10 @@ from .recording import Recorder
 from .replaying import Replay
 
 LEFT_OUT = "Not run again, so its old result is left out."
+_CELL_IS_OLD = (
+    "The cell is still there, but did not run again here. Its variables may be old, and its old output is left out. "
+    "For current results, run its code as scratch code."
+)
 _HAS_RUN = "[That code has just run, and its results are above. Give the answer now, with no code.]"
 _FIRST_HAS_RUN = "[Your first call has just run, and its result is above. Make only the calls that are new.]"
 _TASK = "Call a tool only if the code failed, no longer fits the data, or doesn't give what you need."
@@ -50,17 +54,17 @@ class Renewal:
     def hand_over(self, turn: TurnMessages) -> None:
         """Take all that is old out of the turn: the model's prose, and the results of code that did not run."""
         replay, is_trusted = self._replay, self._playback.is_trusted
-        old = {id: then for id, then in replay.not_run.items() if then.id in replay.perishable and then.status == "ok"}
+        old = self._in_place_of_old_results(turn)
         for id, then in {**replay.not_run, **replay.run_in_part}.items():
             kept = dataclasses.replace(then, approved=then.approved and is_trusted, order=None)
-            self._recorder.carry_over(id, dataclasses.replace(kept, result=LEFT_OUT, images=()) if id in old else kept)
+            self._recorder.carry_over(id, dataclasses.replace(kept, result=old[id], images=()) if id in old else kept)
         turn.calls = [
-            dataclasses.replace(call, result=LEFT_OUT, images=()) if call.id in old else call for call in turn.calls
+            dataclasses.replace(call, result=old[call.id], images=()) if call.id in old else call for call in turn.calls
         ]
         replies = [message for message in turn.messages if message.role == "assistant"]
         self._recorder.keep_replies([bool(message.calls) for message in replies])
         turn.messages[1:] = [
-            _without_old_text(message, message.call_id in old)
+            _without_old_text(message, old.get(message.call_id or ""))
             for message in turn.messages[1:]
             if message.calls or message.role == "tool" or self._recorder.is_steering(message)
         ]
@@ -69,6 +73,19 @@ class Renewal:
         self._note = StaleQuote("user", turn.context.mask(f"[{self._words()}]"))
         self._own_messages = len(turn.messages)
         turn.context.emit(events.RenewalStarted())
+
+    def _in_place_of_old_results(self, turn: TurnMessages) -> dict[str, str]:
+        """Return what is said instead of each result that tells of the old data, by its call's id."""
+        replay, said = self._replay, {}
+        for call in turn.calls:
+            if (then := replay.not_run.get(call.id)) is None or then.status != "ok":
+                continue
+            if then.id in replay.perishable:
+                said[call.id] = LEFT_OUT
+            elif then.id in replay.cell_runs:
+                heading = call.result.partition("\n")[0]  # it names the cell
+                said[call.id] = f"{heading}\n{_CELL_IS_OLD}"
+        return said
 
     async def around_request(self, turn: TurnMessages, _: ActiveRequest, send: Send, request: Request) -> Reply:
         """Say what the model is to do. No record holds this, as it quotes the old answer."""
@@ -113,7 +130,7 @@ class Renewal:
         return paragraphs(ran, not_run, answer, f"Write it again from the new results, in the same form. {_TASK}")
 
 
-def _without_old_text(message: Message, is_old_result: bool) -> Message:
-    if is_old_result:
-        return dataclasses.replace(message, text=LEFT_OUT, images=())
+def _without_old_text(message: Message, instead: str | None) -> Message:
+    if instead:
+        return dataclasses.replace(message, text=instead, images=())
     return dataclasses.replace(message, text="") if message.calls else message

@@ -53,6 +53,7 @@ class Replay:
         self.after_failure: set[str] = set()  # by their ids in this run
         self.run_in_part: dict[str, RecordedCall] = {}  # the same
         self.perishable: set[str] = set()  # the recorded ids of the calls whose results follow the user's data
+        self.cell_runs: set[str] = set()  # and of those that wrote a cell and ran it
 
     @property
     def changes(self) -> list[str]:
@@ -115,6 +116,8 @@ class Replayer(Model):
         tool = call.tools.get(then.name)
         if tool and _is_perishable(tool.policy):
             self._replay.perishable.add(then.id)
+        elif tool and tool.policy.code and then.status == "ok" and tool.policy.code(json.loads(then.arguments)):
+            self._replay.cell_runs.add(then.id)
         ran_to_its_end = then.started is not None and then.status in ("ok", "error")
         never = then.replay == "never" or then.id in self._replay.skipped
         if not ran_to_its_end or never or (tool.policy.replay if tool else then.replay) != "run":

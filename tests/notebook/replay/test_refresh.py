@@ -301,3 +301,21 @@ def test_built_cells_are_in_order_run_alone_and_are_replaced_by_asking_again(pag
         assert "base" not in nb.sources[0]
     nb.delete(0), nb.restart(), nb.run_all()
     assert kernel.value("b") == 3
+
+
+def test_a_renewal_is_not_given_the_old_outputs_of_the_cells_that_the_turn_built(page, server, kernel):
+    total = "total = sum(masses)\nprint(total)"
+    server.script([("add_cell", {"source": total, "run": True})], "They weigh 9000.0 g.")
+    nb = page(LOAD, "%agent -y build")
+    nb.run_all()
+    for mass in (7000.0, 8000.0):
+        nb.run(0, f"masses = [4000.0, {mass}]")
+        server.script(python(total, scratch=True), f"They weigh {4000 + mass} g.")
+        asked = len(server.requests)
+        renewed = nb.refresh()[1]
+        first = server.said("tool", asked)[0]
+        assert first.startswith(f"[Added cell {nb.id(2)[:8]}.]") and first.count("its old output is left out") == 1
+        assert "9000" not in first and f"→ {4000 + mass}" in renewed.text
+        assert (nb.sources[2:], kernel.value("total")) == ([total], 4000 + mass)
+        nb.restart()
+        assert "Stale" not in nb.run_all()[1].text
