@@ -3,10 +3,12 @@
 import difflib
 import itertools
 import json
+from collections.abc import Sequence, Set
 
 from ...journal.record import Record, RecordedCall
 from ...types.messages import Call, every_call
 from ..document.cells import Cell, Document
+from ..document.log import code_digest
 from ..flow.facts import facts_of
 from ..flow.likeness import stands_in
 from .entries import TurnEntry
@@ -61,6 +63,21 @@ def calls_in_cells(record: Record, document: Document) -> set[str]:
         )
 
     return {call.id for call in record.every_call if (code := code_of(call)) and is_in_a_cell(call, code)}
+
+
+def unedited_cells(document: Document, turns: Set[str], records: Sequence[Record]) -> list[Cell]:
+    """Return the cells that these turns built or were kept as, and that the user has not edited.
+
+    A renewed turn has a new id, which its cells don't bear, so its record is asked too.
+    """
+    marked = [cell for cell in document.cells if cell.mark and cell.mark.get("digest") == code_digest(cell.source)]
+    homes = {call.cell_id for record in records for call in record.every_call}
+    ids = {*turns, *(cell.mark.get("turn") for cell in marked if cell.id in homes and cell.mark.get("kept"))}
+    edits = [edit for record in records if record.notebook for edit in record.notebook.edits]
+    added = {edit.id for edit in edits if edit.before is None}
+    written = {(edit.id, edit.after) for edit in edits if edit.id in added}
+    own = {cell.id for cell in marked if cell.mark.get("turn") in ids}
+    return [cell for cell in document.cells if cell.id in own or (cell.id, code_digest(cell.source)) in written]
 
 
 def names_in_cells(record: Record, document: Document) -> set[str]:

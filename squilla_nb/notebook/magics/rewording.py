@@ -8,7 +8,6 @@ from ...types.question import Answer, Choice, Question
 from ..commands import keeping, refreshing, undoing
 from ..commands.buttons import TurnButtons
 from ..document.cells import Cell, CellChange
-from ..document.log import code_digest
 from ..effects.changes import net_writes
 from ..effects.locations import for_user
 from ..effects.namespace import KernelNamespace
@@ -112,14 +111,16 @@ class Rewording:
     def _cells_to_remove(self, state: NotebookState, *, with_built: bool) -> list[Cell]:
         """Return the cells that keep the last answer's code, or that it built, unless the user has edited them."""
         document = state.document
-        marked = [cell for cell in document.cells if cell.mark and cell.mark.get("digest") == code_digest(cell.source)]
-        if not (marked and state.has_link):
+        if not (state.has_link and any(cell.mark.get("digest") for cell in document.cells)):
             return []
         if self._last and self._last.entry.turn:
-            ids = {self._last.entry.turn.id}
+            ids, records = {self._last.entry.turn.id}, [self._last.entry.record]
         else:
-            ids = {entry.id for entry in StoredRecords(self._session.store, document.path).of_cell(document.running)}
-        return [cell for cell in marked if cell.mark.get("turn") in ids and (with_built or cell.mark.get("kept"))]
+            stored = StoredRecords(self._session.store, document.path)
+            ids = {entry.id for entry in stored.of_cell(document.running)}
+            records = [stored.parsed(id) for id in ids]
+        own = kept_code.unedited_cells(document, ids, [record for record in records if record])
+        return [cell for cell in own if with_built or cell.mark.get("kept")]
 
     def _remove(self, state: NotebookState, cells: list[Cell]) -> None:
         if not cells:

@@ -4,7 +4,7 @@ import pytest
 from support.analysis import CONVERT, LOAD, python, sent
 from support.kernel import needs_clicks
 from support.page import markdown
-from support.server import by_prompt, hang, status
+from support.server import by_prompt, chunks_of, hang, status
 
 pytestmark = needs_clicks
 HEAVIER = "masses = [4000.0, 7000.0]"
@@ -319,3 +319,31 @@ def test_a_renewal_is_not_given_the_old_outputs_of_the_cells_that_the_turn_built
         assert (nb.sources[2:], kernel.value("total")) == ([total], 4000 + mass)
         nb.restart()
         assert "Stale" not in nb.run_all()[1].text
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_asking_again_replaces_the_cells_that_a_renewed_turn_had_built_and_mended(page, server, restarts):
+    def mend(exchange):
+        exchange.stream(chunks_of([("edit_cell", {"cell": nb.id(3), "source": "print(total)", "run": True})]))
+
+    adding = [("add_cell", {"source": s, "run": True}) for s in ("total = sum(masses)", "print(totl)", "mine = 1")]
+    server.script(adding, mend, "They weigh 9000.0 g.")
+    nb = page(LOAD, "%agent -y build")
+    nb.run_all(), nb.run(0, HEAVIER), nb.edit(4, "1", "2")
+    server.script("They weigh more.", [("add_cell", {"source": "anew = 1"})], "Built.")
+    assert "Renewed" in nb.refresh()[1].text
+    if restarts:
+        nb.restart(), nb.run(0)
+    nb.run(1, wish="fresh")
+    assert nb.sources[2:] == ["anew = 1", "mine = 2"]
+
+
+def test_starting_over_removes_the_cells_that_a_renewed_turn_was_kept_as(page, server):
+    server.script(python("total = sum(masses)", "half = total / 2"), "Done.", "Done again.", "Noted.")
+    nb = page(f"%config Squilla.code_in_cell = False\n{LOAD}", "%agent -y add up")
+    nb.run_all(), nb.press(1, "keep")
+    assert "half" in nb.sources[-1]
+    nb.edit(0, "5000", "7000"), nb.run(0)
+    assert "Renewed" in nb.refresh()[1].text
+    nb.run(1, "%agent -y something else")
+    assert nb.sources[2:] == []
