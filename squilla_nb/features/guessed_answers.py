@@ -75,4 +75,5 @@ def _has_source(written: str, shown: set[float]) -> bool:
     if written.isdigit() and _value(written) <= _SMALL_COUNT:
         return True
     last_digit = 10.0 ** -len(written.partition(".")[2])
-    return any(abs(source * scale - _value(written)) < last_digit for source in shown for scale in (1, 100))
+    percentages = {source * 100 for source in shown if source == 1 or not source.is_integer()}
+    return any(abs(source - _value(written)) < last_digit for source in shown | percentages)

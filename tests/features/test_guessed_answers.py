@@ -36,6 +36,12 @@ def test_an_answer_with_a_source_stands(kernel, server, answer):
     assert len(server.requests) == 2
 
 
+def test_a_count_is_no_source_for_a_hundred_times_as_much(kernel, server):
+    as_vllm(server)
+    server.script(code("print(437, 'birds')"), "They weigh 43700 g.", "I don't know.")
+    assert "43700" not in kernel.run("%agent -y How heavy?").text and len(server.requests) == 3
+
+
 def test_it_is_left_alone_after_a_denial_with_a_large_window_or_when_scripted(kernel, server):
     server.script("It is 0.57.", code("1"), "Perhaps 0.58.")
     kernel.run("%agent Guess\n%config Squilla.context_window = 8_000\n%agent Compute")
