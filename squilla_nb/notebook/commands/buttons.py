@@ -26,17 +26,23 @@ class TurnButtons:
     was_kept: bool = False
 
     def names(self) -> list[str]:
-        run, entry = self.run, self.run.entry
+        entry, worked = self.run.entry, self._run_that_worked
         is_in_cell = entry.record is not None and entry.record.in_cell is not None
         can_move = self._has_code and not (self.was_kept or entry.undone or self.is_map)
         offered = {
             "refresh": entry.is_stale and not self.is_map,
-            "undo": run in self.session.runs.undoable and not run.is_undone,
+            "undo": worked is not None and not worked.is_undone,
             "write": can_move and not is_in_cell and self._could_stand_in_cell,
             "keep": can_move,
             "again": not self.is_map,
         }
         return [name for name, is_there in offered.items() if is_there]
+
+    @property
+    def _run_that_worked(self) -> PastRun | None:
+        """The run that Undo takes back. It is an earlier one if this replay skipped its code."""
+        runs = reversed(self.session.runs.undoable)
+        return next((run for run in runs if run.entry is self.run.entry and not run.earlier_turn), None)
 
     @property
     def is_approved(self) -> bool:
@@ -61,8 +67,8 @@ class TurnButtons:
         if name not in self.names():
             return "That has been done, or is no longer possible."
         state = self.session.catch_up_for_page()
-        if name == "undo":
-            return undoing.undo_for_good(self.session, state, self.run)
+        if name == "undo" and (worked := self._run_that_worked):
+            return undoing.undo_for_good(self.session, state, worked)
         if (placed := next((item for item in state.placed if item.entry is self.run.entry), None)) is None:
             return _GONE
         if not state.has_link:

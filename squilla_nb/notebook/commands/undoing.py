@@ -143,7 +143,7 @@ def undo_cell(change: CellChange, editor: CellEditor, report: UndoReport) -> boo
         if change.before is not None and change.source is None:
             if cell is None:
                 editor.put_back(change.before, change.after)
-                report.restored.append("a deleted cell")
+                report.add("each deleted cell")
         elif cell is not None and cell.source != change.source:
             report.changed_since.append(name)
         elif cell is not None:

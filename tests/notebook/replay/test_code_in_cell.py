@@ -343,3 +343,10 @@ def test_writing_the_code_changes_no_earlier_message_so_the_prompt_cache_holds(p
     assert all("agent code" in source for source in nb.sources[1:])
     for earlier, later in itertools.pairwise(request["messages"] for request in server.requests):
         assert later[: len(earlier)] == earlier
+
+
+def test_undo_is_still_offered_once_a_second_run_has_skipped_the_code(analysis, masses):
+    nb = analysis
+    assert all("not run again" in nb.run(1).text for _ in range(2))
+    assert nb.press(1, "undo") == "Restored: masses." and masses() == [4000, 5000]
+    assert "agent undone" in nb.sources[1] and "undo" not in nb.buttons(1)
