@@ -1,19 +1,24 @@
 """What a turn's output says about its record and its replay."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ...journal.record import MARKER, MAX_IN_OUTPUT, STALE_MARKER, Record, encoded
 from ...journal.replaying import Replay
 from ...journal.staleness import banner
 from ...journal.turn_journal import TurnJournal
-from ...text import plural
+from ...text import one_line, plural
 from ...types.messages import Turn
 from ..document.cells import Document
 from ..document.log import code_digest
 from ..view.drawing import REPLAYED
 from ..view.state import Ending
 from . import renewed
+
+_LONGEST_FILE = 200_000  # bytes in which a renewal looks for its old numbers
 
 
 def with_replay(
@@ -51,9 +56,20 @@ def about_renewal(turn: Turn, journal: TurnJournal, document: Document) -> list[
         return []
     if not journal.playback.has_answer:
         return [] if journal.was_renewed else [renewed.why_unanswered(journal.unanswered)]
-    markdown = ((number, cell.source) for number, cell in enumerate(document.cells, 1) if cell.kind == "markdown")
     old = journal.playback.record.rounds[-1].text
-    return list(renewed.notes(old, turn.text, markdown)) if journal.was_renewed else []
+    return list(renewed.notes(old, turn.text, _prose(turn, document))) if journal.was_renewed else []
+
+
+def _prose(turn: Turn, document: Document) -> Iterator[tuple[str, str]]:
+    """Yield the name and text of each Markdown cell, and of each file whose words the turn's model wrote."""
+    for number, cell in enumerate(document.cells, 1):
+        if cell.kind == "markdown":
+            yield f"Markdown cell {number}", cell.source
+    writes = (call for call in turn.calls if call.name in ("write_file", "edit_file") and call.status == "ok")
+    for name in dict.fromkeys(str(call.arguments.get("path")) for call in writes):
+        with contextlib.suppress(OSError, ValueError):
+            if (path := Path(name)).is_file() and path.stat().st_size < _LONGEST_FILE:
+                yield one_line(name, 100), path.read_text(encoding="utf-8")
 
 
 def about_lost_work(record: Record, document: Document) -> str:

@@ -51,8 +51,8 @@ def _numbers(answer: str) -> list[str]:
     return [found[0] for found in NUMBER.finditer(answer) if found[0] in figures]
 
 
-def notes(old: str, new: str, markdown: Iterable[tuple[int, str]]) -> Iterator[str]:
-    """Yield what the output says of a renewal. `markdown` has each Markdown cell's number and text."""
+def notes(old: str, new: str, texts: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Yield what the output says of a renewal. `texts` may quote the old answer, and each has a name."""
     pairs = changed_numbers(old, new)
     said = [f"{was} → {now}" if was and now else f"{was} is gone" if was else f"{now} is new" for was, now in pairs]
     more = f"; and {len(said) - _MOST_NUMBERS:,} more" if len(said) > _MOST_NUMBERS else ""
@@ -60,9 +60,9 @@ def notes(old: str, new: str, markdown: Iterable[tuple[int, str]]) -> Iterator[s
         f"Renewed: {'; '.join(said[:_MOST_NUMBERS])}{more}." if said else "Renewed. The answer's numbers are the same."
     )
     gone = set(figures_in(old)) - set(figures_in(new))
-    for number, text in markdown if gone else ():
+    for name, text in texts if gone else ():
         if quoted := [figure for figure in figures_in(text) if figure in gone]:
-            yield f"Markdown cell {number} still says {few(quoted)}."
+            yield f"{name} still says {few(quoted)}."
 
 
 def code_diff(old: str, new: str) -> str:
