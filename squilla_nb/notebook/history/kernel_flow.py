@@ -3,7 +3,7 @@
 import ast
 import builtins
 import time
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,8 @@ class _Note:
     reads: set[str] = field(default_factory=set)
     makes: set[str] = field(default_factory=set)
     answer: str = ""
+    digests: dict[str, str] = field(default_factory=dict)  # of values that differ in each run in ways that don't count
+    is_map: bool = False
     keeps_last_run: bool = False  # it ran no code, as that of its last run still stands
     undo: StepRun | None = None
 
@@ -56,6 +58,14 @@ class KernelFlow:
         note.makes |= makes
         note.answer += answer
         note.keeps_last_run = False
+
+    def note_map(self, run: CellRun, reads: Set[str], out: str | None) -> None:
+        self.note_turn(run, reads, {out} if out else set(), "")
+        self._note_on(run, _Note()).is_map = True
+
+    def note_digest(self, run: CellRun, name: str, digest: str) -> None:
+        """Say what to compare a variable by that this run has made."""
+        self._note_on(run, _Note()).digests[name] = digest
 
     def note_no_run(self, run: CellRun) -> None:
         """Note that this run of a cell leaves its last one standing."""
@@ -188,8 +198,11 @@ class KernelFlow:
         facts = KernelNamespace(self._shell).facts(source)
         reads = {name for name in facts.reads | note.reads if kind_of(namespace.get(name)) != "module"}
         inputs = {name: self._current[name] for name in reads if name in self._current}
+        if note.is_map:  # a cell below usually adds its answers to the table that it reads
+            inputs |= self._given_above(run.key, inputs)
         makes = {name for name in facts.makes | note.makes if kind_of(namespace.get(name)) != "module"}
-        outputs = {name: Version(run.key) for name in makes if name in namespace or name in self._current}
+        made = (name for name in makes if name in namespace or name in self._current)
+        outputs = {name: Version(run.key, note.digests.get(name)) for name in made}
         for name in (facts.reads & inputs.keys()) - makes if facts.may_change and is_latest else ():
             now = Version(run.key)  # a function or a method may have changed it
             if inputs[name].digest is not None and not inputs[name].is_minor and not _is_defined(inputs[name]):
@@ -206,6 +219,13 @@ class KernelFlow:
         outputs[output_of(run.key)] = Version(run.key, (run.output_digest, note.answer), is_minor=True)
         return StepRun(run.key, inputs, outputs)
 
+    def _given_above(self, key: str, inputs: Mapping[str, Version]) -> dict[str, Version]:
+        """Return what the cells above gave, for those of a cell's inputs that a cell below has since changed."""
+        at = self._order.index(key) if key in self._order else 0
+        changed = {name for name, version in inputs.items() if version.writer in self._order[at + 1 :]}
+        above = (self._steps[id] for id in self._order[:at] if id in self._steps)
+        return {name: step.outputs[name] for step in above for name in changed & step.outputs.keys()}
+
     def _digest(self, name: str, version: Version, give_up: float) -> None:
         allowed = iter(range(20))  # checks, so that a small value is digested however late it is
 
@@ -219,5 +239,5 @@ class KernelFlow:
 
 
 def _is_defined(version: Version) -> bool:
-    """Whether it is known by the statement that defines or imports it."""
+    """Whether it is known by what made it: a definition, an import or a map."""
     return isinstance(version.digest, str)

@@ -11,7 +11,7 @@ from ...journal.map_record import Asker
 from ...journal.matching import QuestionKey, RecordStore
 from ...journal.record import MARKER, digest
 from ...journal.staleness import TurnInputs
-from ...mapping.items import Items
+from ...mapping.items import EXPRESSION_OR_CODE, Items
 from ...mapping.plan import AT_ONCE, Plan
 from ...mapping.results import Results
 from ...text import plural
@@ -19,6 +19,7 @@ from ...types.messages import Turn
 from ...types.tool import Tool
 from .. import flags
 from ..context.prompt import evaluate, item_renderer
+from ..effects.namespace import KernelNamespace
 from ..history.map_entries import MapEntry
 from ..history.runs import PastRun
 from ..replay.last_run import RunStanding
@@ -85,7 +86,16 @@ class MapCell(AgentCell):
         self._map = new_map(spec, self._conversation, arguments.text, plan, self._journal)
         self._map.context.attached[Summariser] = self._state.privacy
         self._asks = self._map.asks_the_model
+        self._note_in_flow()
         return self._prepare() if self._asks and self._settle_on_a_model() else self._map
+
+    def _note_in_flow(self) -> None:
+        """Tell the graph what the map reads and binds, so that Refresh never pairs new rows with old answers."""
+        arguments, namespace = self._arguments, KernelNamespace(self._session.shell)
+        in_prompt = (found[1].strip() for found in EXPRESSION_OR_CODE.finditer(arguments.text) if found[1])
+        reads = {name for code in in_prompt for name in namespace.facts(code).reads} - {"item"}
+        reads |= namespace.facts(arguments.given[flags.EACH]).reads | set(arguments.tools) & self._namespace().keys()
+        self._session.flow.note_map(self._state.run, reads, arguments.out)
 
     def _runs_that_stand(self, question: str, tools: Sequence[Tool]) -> list[PastRun]:
         """Return this map's earlier runs whose calls must not run again, as their effects are still there."""
@@ -101,6 +111,7 @@ class MapCell(AgentCell):
 
     def _settle(self, turn: Turn) -> None:
         super()._settle(turn)
+        self._entry.is_renewal_unfinished = self._arguments.renews and turn.status not in ("ok", "cut_short")
         self._past.items = self._items_run - self._done_before
         self._earlier += [self._past] if self._past.items else []
         self._session.runs.by_place.pop(self._place or "", None)
@@ -128,6 +139,8 @@ class MapCell(AgentCell):
                 self._bind(results)
             self._entry.bound, self._entry.said = self._as_bound(ending.turn), self._for_export(ending.turn, answers)
             self._entry.map = self._map_entry(ending.turn, answers)
+            if self._arguments.out and not self._name:
+                self._session.flow.note_digest(self._state.run, self._arguments.out, digest(self._entry.bound))
         elif self._name:
             self._entry.bound = self._as_bound(ending.turn)
         if answers or ending.turn.status != "failed":  # else its error names the cause

@@ -94,6 +94,19 @@ def test_a_refresh_takes_up_a_renewal_that_did_not_finish(analysis, server, kern
     assert nb.press(1, "undo") == "Restored: masses." and masses() == [4000, 7000]
 
 
+@pytest.mark.parametrize("rewrites", [False, True])
+def test_a_renewal_names_a_file_of_its_own_that_still_has_an_old_number(page, server, rewrites):
+    def write(total):
+        return [("write_file", {"path": "summary.md", "content": f"They weigh {total} g."})]
+
+    server.script(python("print(sum(masses))"), write(9000), "It is 9000.")
+    nb = page(LOAD, "%agent -y sum up")
+    nb.run_all(), nb.run(0, HEAVIER)
+    server.script(*[[("read_file", {"path": "summary.md"})], write(11000)] * rewrites, "It is 11000.")
+    renewed = nb.refresh()[1].text
+    assert "Renewed: 9000 → 11000" in renewed and ("summary.md still says 9000." in renewed) != rewrites
+
+
 def test_a_renewal_is_one_request_with_the_code_the_new_results_and_the_old_answer(analysis, server, masses):
     nb, written = analysis, analysis.sources[1]
     nb.cells.append(markdown("They weigh 4.5 kg."))
@@ -347,3 +360,43 @@ def test_starting_over_removes_the_cells_that_a_renewed_turn_was_kept_as(page, s
     assert "Renewed" in nb.refresh()[1].text
     nb.run(1, "%agent -y something else")
     assert nb.sources[2:] == []
+
+
+# Maps
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_refresh_asks_a_map_about_the_new_rows_before_its_answers_are_used(page, server, kernel, is_stopped):
+    def answer(exchange):
+        exchange.stream(chunks_of("true" if "cod" in str(server.said("user")) else "false"))
+
+    def interrupts(exchange):
+        kernel.interrupt()
+        hang()(exchange)
+
+    server.otherwise = answer
+    label = "%%agent --each names --type bool --out is_fish -j 1\n$`question` $`item`"
+    cells = ["question = 'A fish?'", "names = ['cod', 'cat']", label, "pairs = dict(zip(names, is_fish))"]
+    nb = page(*cells)
+    nb.run_all(), nb.run(2)
+    assert nb.plan_refresh()["cells"] == []
+    nb.run(1, "names = ['dog', 'cod', 'cat']")
+    kernel.until(lambda: nb.mark(2) == "Out of date: `names` has changed since it ran.")
+    if is_stopped:
+        server.script(interrupts)
+        nb.refresh(check=False)
+    assert list(nb.refresh()) == [2, 3] and len(server.requests) == 3 + is_stopped
+    assert kernel.value("pairs") == {"dog": False, "cod": True, "cat": False}
+    assert nb.plan_refresh()["cells"] == []
+    nb.run(0, "question = 'A bird?'")
+    assert numbers(nb.plan_refresh()) == [3, 4]
+
+
+def test_a_map_is_not_out_of_date_for_the_column_that_its_answers_became(page, server):
+    server.otherwise = by_prompt({}, "true")
+    label = "%%agent --each rows --type bool --out is_fish\nA fish? $`item['name']`"
+    nb = page("rows = [{'name': 'cod'}]", label, "rows[0]['is_fish'] = is_fish[0]")
+    nb.run_all(), nb.run(1)
+    assert nb.plan_refresh()["cells"] == []
+    nb.run(0, "rows = [{'name': 'eel'}]")
+    assert numbers(nb.plan_refresh()) == [2, 3]
