@@ -139,11 +139,13 @@ class ReplayDecider:
             return plan_replay(dataclasses.replace(now, is_being_renewed=True))
         return plan
 
-    def agreed(self, plan: ReplayPlan, ask: Callable[[Question], Answer]) -> ReplayPlan:
+    def agreed(self, played: Playback, plan: ReplayPlan, ask: Callable[[Question], Answer]) -> ReplayPlan:
         """Return the plan as the user decides it. Raises ReplayError if it is harmful and nobody can."""
         if plan.action == "fail":
             raise hazards.refusal(plan)
         if plan.action == "ask" and not ask(hazards.question(plan)).is_yes:
+            if played.has_answer:  # a model that is asked to renew it would only run that code again
+                self.terms = dataclasses.replace(self.terms, is_wanted=False)
             return plan.declined()
         if (allowed := self._past.changes.files.allowed) is not None:
             allowed.update(key_of_name(hazard.subject) for hazard in plan.hazards if hazard.kind == "unforeseen")

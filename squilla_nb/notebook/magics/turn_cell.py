@@ -101,7 +101,7 @@ class TurnCell(AgentCell):
         if playback:
             self._name_the_turn(playback.record.id)
             plan = self._decider.plan_for(self._state, playback, spec.tools, self._inputs)
-            self._plan = self._decider.agreed(plan, self._view.ask_first)
+            self._plan = self._decider.agreed(playback, plan, self._view.ask_first)
         else:
             self._unfinished = UnfinishedWork(self._changes.files)
             self._observer.gate = self._unfinished.gate

@@ -400,3 +400,14 @@ def test_a_map_is_not_out_of_date_for_the_column_that_its_answers_became(page, s
     assert nb.plan_refresh()["cells"] == []
     nb.run(0, "rows = [{'name': 'eel'}]")
     assert numbers(nb.plan_refresh()) == [2, 3]
+
+
+def test_only_showing_the_answer_asks_no_model_that_might_run_the_code_after_all(page, server, folder):
+    logs = "with open('log.txt', 'a') as file:\n    file.write('x')\nprint(sum(masses))"
+    server.script(python(logs), "It is 9000.")
+    nb = page(LOAD, "%agent -y log it")
+    nb.run_all(), nb.run(0, HEAVIER)
+    shown = nb.refresh(answers=["n"])[1]
+    assert "Stale" in shown.text and len(server.requests) == 2 and (folder / "log.txt").read_text() == "x"
+    server.script("It is 11000.")
+    assert "Renewed: 9000 → 11000." in nb.refresh(answers=["y"])[1].text and (folder / "log.txt").read_text() == "xx"
