@@ -30,6 +30,9 @@ def plan(session: Session, state: NotebookState, asked_from: str | None = None) 
     rebuild = freshness.rebuild(stale | freshness.causes.keys())
     if rebuild.missing and asked_from:
         rebuild = freshness.rebuild({asked_from})
+    else:  # a turn that failed before it did anything is no step of the graph
+        keys = {*stale, *rebuild.keys}
+        rebuild = Rebuild([key for cell in document.cells if (key := cell.place) and key in keys], rebuild.missing)
     return _for_page(session, state, freshness, rebuild, stale)
 
 

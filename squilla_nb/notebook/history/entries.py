@@ -35,14 +35,14 @@ class TurnEntry:
     said: str = ""  # what an export says of a map
     map: MapEntry | None = None
     undone: bool = False
-    is_renewal_unfinished: bool = False  # it was stopped or failed, so the record still has the old answer
+    needs_renewal: bool = False  # its renewal did not finish, or its recorded code now fails
     privacy: str = "none"  # the strictest level at which its messages may be sent as they are
     variables: Collection[str] = ()  # those that it made or changed in this kernel
     left_to_cells: Set[str] = frozenset()  # the ids of the calls that its cells took over
 
     @property
     def is_stale(self) -> bool:
-        return (self.is_renewal_unfinished or bool(self.turn and self.turn.stale)) and not self.undone
+        return (self.needs_renewal or bool(self.turn and self.turn.stale)) and not self.undone
 
     @property
     def is_sent(self) -> bool:

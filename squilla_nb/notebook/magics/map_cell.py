@@ -111,7 +111,7 @@ class MapCell(AgentCell):
 
     def _settle(self, turn: Turn) -> None:
         super()._settle(turn)
-        self._entry.is_renewal_unfinished = self._arguments.renews and turn.status not in ("ok", "cut_short")
+        self._entry.needs_renewal = self._arguments.renews and turn.status not in ("ok", "cut_short")
         self._past.items = self._items_run - self._done_before
         self._earlier += [self._past] if self._past.items else []
         self._session.runs.by_place.pop(self._place or "", None)

@@ -292,7 +292,8 @@ class TurnCell(AgentCell):
             self._session.write_log.mark_finished(run)
         if journal and journal.playback:
             is_renewal = journal.terms.is_wanted or journal.was_renewed
-            self._entry.is_renewal_unfinished = is_renewal and turn.status not in ("ok", "cut_short")
+            can_be_mended = bool(journal.replay.failure) and not past.is_edited and self._session.settings.keeps_records
+            self._entry.needs_renewal = (is_renewal or can_be_mended) and turn.status not in ("ok", "cut_short")
             self._session.runs.aborted_at[journal.playback.record.id] = set(self._observer.aborted_at)
             self._past.differences = [] if journal.was_renewed else self._inputs.lasting(journal.replay.differences)
             self.is_superseded = self._outcome.mark_replay(

@@ -411,3 +411,13 @@ def test_only_showing_the_answer_asks_no_model_that_might_run_the_code_after_all
     assert "Stale" in shown.text and len(server.requests) == 2 and (folder / "log.txt").read_text() == "x"
     server.script("It is 11000.")
     assert "Renewed: 9000 → 11000." in nb.refresh(answers=["y"])[1].text and (folder / "log.txt").read_text() == "xx"
+
+
+def test_a_replay_whose_code_now_fails_offers_refresh(analysis, server, kernel):
+    nb = analysis
+    nb.cells[0]["source"] = "weights = [4000.0, 7000.0]"
+    nb.restart()
+    assert "The replay stopped" in nb.run_all(check=False)[1].error and nb.buttons(1)[0] == "refresh"
+    server.script(python(CONVERT.replace("masses", "weights")), "The mean is 5.5 kg.")
+    assert list(nb.refresh(answers=["y"])) == [1] and kernel.value("weights") == [4, 7]
+    assert nb.plan_refresh()["cells"] == []
