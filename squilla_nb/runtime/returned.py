@@ -5,7 +5,7 @@ import io
 import re
 from typing import Any
 
-from ..text import charts, plural
+from ..text import plural
 from ..text.outputs import readable
 from ..types.images import MAX_PER_RESULT, picture_of
 from ..types.messages import Image
@@ -33,6 +33,8 @@ class ObjectReader:
         self.images: list[Image] = []
 
     def text_of(self, value: Any) -> str:
+        from ..text import charts  # slow to import, and most tools return no objects
+
         if table := _table(value):
             return table
         if charts.matplotlib.figure_of(value) is None and (chart := charts.described(value, detailed=True)):
