@@ -59,13 +59,12 @@ class KernelFlow:
         note.answer += answer
         note.keeps_last_run = False
 
-    def note_map(self, run: CellRun, reads: Set[str], out: str | None) -> None:
+    def note_map(self, run: CellRun, reads: Set[str], out: str | None, answers: str | None) -> None:
+        """Note a map. Its results are compared by the digest of their `answers`, where that is known."""
         self.note_turn(run, reads, {out} if out else set(), "")
-        self._note_on(run, _Note()).is_map = True
-
-    def note_digest(self, run: CellRun, name: str, digest: str) -> None:
-        """Say what to compare a variable by that this run has made."""
-        self._note_on(run, _Note()).digests[name] = digest
+        note = self._note_on(run, _Note())
+        note.is_map = True
+        note.digests |= {out: answers} if out and answers else {}
 
     def note_no_run(self, run: CellRun) -> None:
         """Note that this run of a cell leaves its last one standing."""

@@ -86,16 +86,19 @@ class MapCell(AgentCell):
         self._map = new_map(spec, self._conversation, arguments.text, plan, self._journal)
         self._map.context.attached[Summariser] = self._state.privacy
         self._asks = self._map.asks_the_model
-        self._note_in_flow()
+        if self._name:
+            self._note_in_flow()
+        else:
+            session.flow.note_no_run(self._state.run)  # until it has results
         return self._prepare() if self._asks and self._settle_on_a_model() else self._map
 
-    def _note_in_flow(self) -> None:
+    def _note_in_flow(self, answers: str | None = None) -> None:
         """Tell the graph what the map reads and binds, so that Refresh never pairs new rows with old answers."""
         arguments, namespace = self._arguments, KernelNamespace(self._session.shell)
         in_prompt = (found[1].strip() for found in EXPRESSION_OR_CODE.finditer(arguments.text) if found[1])
         reads = {name for code in in_prompt for name in namespace.facts(code).reads} - {"item"}
         reads |= namespace.facts(arguments.given[flags.EACH]).reads | set(arguments.tools) & self._namespace().keys()
-        self._session.flow.note_map(self._state.run, reads, arguments.out)
+        self._session.flow.note_map(self._state.run, reads, arguments.out, answers)
 
     def _runs_that_stand(self, question: str, tools: Sequence[Tool]) -> list[PastRun]:
         """Return this map's earlier runs whose calls must not run again, as their effects are still there."""
@@ -139,8 +142,8 @@ class MapCell(AgentCell):
                 self._bind(results)
             self._entry.bound, self._entry.said = self._as_bound(ending.turn), self._for_export(ending.turn, answers)
             self._entry.map = self._map_entry(ending.turn, answers)
-            if self._arguments.out and not self._name:
-                self._session.flow.note_digest(self._state.run, self._arguments.out, digest(self._entry.bound))
+            if not self._name:
+                self._note_in_flow(digest(self._entry.bound))
         elif self._name:
             self._entry.bound = self._as_bound(ending.turn)
         if answers or ending.turn.status != "failed":  # else its error names the cause

@@ -421,3 +421,12 @@ def test_a_replay_whose_code_now_fails_offers_refresh(analysis, server, kernel):
     server.script(python(CONVERT.replace("masses", "weights")), "The mean is 5.5 kg.")
     assert list(nb.refresh(answers=["y"])) == [1] and kernel.value("weights") == [4, 7]
     assert nb.plan_refresh()["cells"] == []
+
+
+def test_a_map_that_could_not_begin_stays_out_of_date(page, server, kernel):
+    server.otherwise = by_prompt({}, "true")
+    nb = page("names = ['cod']", "%%agent --each names --type bool --out is_fish\nA fish?", "%squilla status")
+    nb.run_all(), nb.run(0, "names = ['eel', 'cat']")
+    nb.add("%config Squilla.replay = 'strict'")
+    assert nb.run(1, check=False).status == "error"
+    assert numbers(nb.plan_refresh()) == [2]
