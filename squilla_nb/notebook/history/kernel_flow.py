@@ -58,6 +58,11 @@ class KernelFlow:
         note.makes |= makes
         note.answer += answer
         note.keeps_last_run = False
+        if run.ended and run.request.cell_id and run not in self._log.unread:  # a background turn outlives its cell
+            if self._log.runs.get(run.key) is run:
+                self._log.unread.append(run)
+            else:
+                self._notes.pop(run, None)
 
     def note_map(self, run: CellRun, reads: Set[str], out: str | None, answers: str | None) -> None:
         """Note a map. Its results are compared by the digest of their `answers`, where that is known."""

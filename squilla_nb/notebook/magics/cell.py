@@ -299,7 +299,7 @@ class AgentCell(abc.ABC):
                 raise
 
     def _start_in_background(self, name: str) -> Background | None:
-        """Start the turn in the background. Return its handle if this cell must wait for it, as for a replay."""
+        """Start the turn in the background. Return its handle if this cell must wait: in a replay or a Refresh."""
         session, run, waiter, captured = self._session, self._run, Waiter(self._run), contextlib.ExitStack()
 
         def join(event: events.Event) -> None:
@@ -316,7 +316,7 @@ class AgentCell(abc.ABC):
             self._bind(handle)
             session.background_turns.start(handle)
         waiter.raise_if_interrupted()
-        return None if self._asks_the_model else handle
+        return None if self._asks_the_model and not self._arguments.renews else handle
 
     def _finish(self, turn: Turn) -> None:
         self._session.models.has_hinted |= _HINT in self._notes

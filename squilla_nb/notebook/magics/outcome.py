@@ -91,7 +91,7 @@ class TurnOutcome:
             flow.undone.setdefault(self.state.run.key, "")
         elif self.stand_in:
             flow.note_redo(self.state.run.key)
-        if run.entry.undone or run.entry.in_background or self.left_nothing or self.stand_in:
+        if run.entry.undone or self.left_nothing or self.stand_in:
             return set()
         own = [effect for id, effect in changes.effects.items() if id not in run.entry.left_to_cells]
         of_cells = {name for id, effect in changes.effects.items() for name in effect.variables}

@@ -430,3 +430,19 @@ def test_a_map_that_could_not_begin_stays_out_of_date(page, server, kernel):
     nb.add("%config Squilla.replay = 'strict'")
     assert nb.run(1, check=False).status == "error"
     assert numbers(nb.plan_refresh()) == [2]
+
+
+# Background turns
+
+
+def test_a_refresh_makes_afresh_what_a_background_turn_made(page, server, kernel):
+    server.script(python("total = sum(masses)"), "Added up.")
+    nb = page(LOAD, "%agent -y --bg --out job add up", "%squilla wait", "half = total / 2")
+    nb.run_all()
+    assert nb.plan_refresh()["cells"] == []
+    nb.run(0, HEAVIER)
+    kernel.until(lambda: nb.mark(1) == "Out of date: `masses` has changed since it ran.")
+    assert "Stale" in nb.refresh()[1].text and numbers(nb.plan_refresh()) == [2, 4]
+    server.script(python("total = sum(masses)"), "Added up again.")
+    nb.refresh()
+    assert kernel.value("half") == 5500 and nb.plan_refresh()["cells"] == []
