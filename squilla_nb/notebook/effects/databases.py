@@ -5,6 +5,7 @@ Closing any other handle on the file would drop this process's locks on it.
 
 import contextlib
 import errno
+import gc
 import hashlib
 import os
 import sqlite3
@@ -84,6 +85,7 @@ class SqliteDatabase:
             _backup(saved, connection, never_stop)
 
     def remove(self) -> None:
+        gc.collect()  # a connection that undo has just unbound is in a cycle, and stays open until then
         if handles_on(self.key):
             raise in_use()
         os.unlink(self.key)

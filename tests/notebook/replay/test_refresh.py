@@ -446,3 +446,12 @@ def test_a_refresh_makes_afresh_what_a_background_turn_made(page, server, kernel
     server.script(python("total = sum(masses)"), "Added up again.")
     nb.refresh()
     assert kernel.value("half") == 5500 and nb.plan_refresh()["cells"] == []
+
+
+def test_undo_removes_a_database_that_only_the_turns_own_connection_had_open(page, server, folder):
+    makes = "con = sqlite3.connect('new.db')\npandas.DataFrame({'m': masses}).to_sql('birds', con)"
+    server.script(python(makes), "Stored.")
+    nb = page(f"import sqlite3, pandas\n{LOAD}", "%agent -y store them")
+    nb.run_all(), nb.edit(0, "5000", "7000"), nb.run(0)
+    assert nb.plan_refresh()["cells"][0]["writes"] == "to a database"
+    assert nb.press(1, "undo") == "Removed con, new.db." and not (folder / "new.db").exists()
