@@ -9,6 +9,7 @@ import random
 import shutil
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from ...context import CallContext, enter_call
@@ -51,14 +52,17 @@ async def _start_when_quiet(
     start: Callable[[], Supervisor], call: CallContext, scope: Scope, on_kernel: OnKernel
 ) -> Supervisor:
     waited_since: dict[bool, float] = {}
+    sightings = Counter[str]()  # the last thread seen may only have woken for a moment
     while True:
         try:
             return await _as_kernel_job(start, call, scope, on_kernel)
         except Busy as busy:
             is_ours = busy.thread.name.startswith("squilla")
+            sightings[busy.thread.name] += 1
             waited = time.monotonic() - waited_since.setdefault(is_ours, time.monotonic())
             if waited > (WAITS_FOR_OUR_THREAD if is_ours else WAITS_FOR_USERS_THREAD):
-                raise Obstacle(f'needs a copy of the kernel, whose thread "{busy.thread.name}" is busy') from None
+                alike = (name for name, _ in sightings.most_common() if name.startswith("squilla") == is_ours)
+                raise Obstacle(f'needs a copy of the kernel, whose thread "{next(alike)}" is busy') from None
         except OSError as error:
             raise Obstacle(f"needs a copy of the kernel, which the system refused ({error.strerror})") from None
         await first(scope, timeout=_PAUSE)
