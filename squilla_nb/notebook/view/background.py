@@ -11,7 +11,7 @@ from ...assembly import checked_text
 from ...engine.run import Run
 from ...engine.waiting import BackgroundWaiter, start_in_background
 from ...runtime.activity import repeating
-from ...runtime.context import on_kernel_thread
+from ...runtime.context import on_kernel_thread, prints_captured
 from ...runtime.executors.job import Job
 from ...runtime.executors.kernel import kernel_thread
 from ...runtime.scopes import call_in
@@ -154,6 +154,8 @@ class BackgroundTurns:
     def _after_cell(self, _: object) -> None:
         for handle in self.handles:
             handle._view.after_cell()
+        if self._loop and any(handle.status == "running" for handle in self.handles):
+            call_in(self._loop, _capture_prints_again)
 
     def _wake(self) -> None:
         if self._loop:
@@ -169,3 +171,9 @@ class BackgroundTurns:
         self._retry = (
             self._loop.call_later(_POLL_INTERVAL, self._serve) if kernel_thread.next_job(_needs_no_cell) else None
         )
+
+
+def _capture_prints_again() -> None:
+    """Put our wrappers back on the streams. As a cell ends, IPython takes off those that were put on during it."""
+    with prints_captured():
+        pass

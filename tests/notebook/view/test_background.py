@@ -324,3 +324,15 @@ def test_what_its_tool_prints_stays_in_the_call_after_the_user_has_run_a_cell(ke
     (folder / "a").touch()
     kernel.until(lambda: "Done" in cell.text)
     assert "at last" in cell.html and not cell.printed
+
+
+@pytest.mark.parametrize("stdin", [True, False], ids=["widget", "headless"])
+def test_what_a_call_prints_after_its_cell_has_returned_reaches_the_model(kernel, server, folder, stdin):
+    waits = "while not os.path.exists('go'):\n        time.sleep(0.01)\n    time.sleep(0.5)"
+    kernel.run(f"def chatter():\n    {waits}\n    print('late words')")
+    server.script([("chatter", {})], "Heard.")
+    starts = "%agent --bg -y -t chatter Go\ntime.sleep(0.5)"  # so the call begins while its cell still runs
+    cell = kernel.run(starts, stdin=stdin)
+    (folder / "go").touch()
+    kernel.until(lambda: "Heard." in cell.text)
+    assert "late words" in server.said("tool")[0] and len(cell.outputs) == 1
