@@ -350,3 +350,12 @@ def test_undo_is_still_offered_once_a_second_run_has_skipped_the_code(analysis, 
     assert all("not run again" in nb.run(1).text for _ in range(2))
     assert nb.press(1, "undo") == "Restored: masses." and masses() == [4000, 5000]
     assert "agent undone" in nb.sources[1] and "undo" not in nb.buttons(1)
+
+
+def test_undo_removes_a_database_that_only_the_turns_own_connection_had_open(page, server, folder):
+    makes = "con = sqlite3.connect('new.db')\npandas.DataFrame({'m': masses}).to_sql('birds', con)"
+    server.script(python(makes), "Stored.")
+    nb = page(f"import sqlite3, pandas\n{LOAD}", "%agent -y store them")
+    nb.run_all(), nb.edit(0, "5000", "7000"), nb.run(0)
+    assert nb.plan_refresh()["cells"][0]["writes"] == "to a database"
+    assert nb.press(1, "undo") == "Removed con, new.db." and not (folder / "new.db").exists()
